@@ -15,8 +15,8 @@ override CFLAGS += -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 $(BUILD)/obj/shim/%.o: override CPPFLAGS += -U_FORTIFY_SOURCE
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
-CORE := $(call objects,shim/core/*.c)
-SHIM := $(call objects,shim/*/*.c)
+CORE := $(call objects,shim/core/*/*.c)
+SHIM := $(call objects,shim/*/*.c shim/*/*/*.c)
 STARTER := $(call objects,tools/starter/*.c)
 TOOL := $(filter-out $(STARTER),$(call objects,tools/*.c tools/*/*.c))
 

@@ -44,7 +44,7 @@ $(BUILD)/libslotgpu.so: private override LDFLAGS += -Wl,--wrap=sg_hooks_start,--
 	-Wl,--auxiliary=$(basename $(basename $(RUNTIME)))
 
 # These run while the runtime starts, when it calls dlsym.
-EARLY := $(call objects,shim/hook/triggers.c tests/sanitizers/start.c)
+EARLY := $(call objects,shim/start/triggers.c tests/sanitizers/start.c)
 $(EARLY): override CFLAGS += -fno-sanitize=address,thread
 endif
 
@@ -57,7 +57,7 @@ address-programs:
 	@$(call copy_programs,asan)
 
 thread-programs:
-	@$(call SANITIZED,tsan,thread) $(BUILD)/tsan/libslotgpu.so $(BUILD)/tsan/tests/unit/test_threads
+	@$(call SANITIZED,tsan,thread) $(BUILD)/tsan/libslotgpu.so $(BUILD)/tsan/tests/unit/state/test_threads
 	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/tsan
 
 # SANITIZE=all runs every end-to-end test under ASan and UBSan, and those of threads under TSan.
@@ -78,6 +78,6 @@ test-sanitizers: test-programs
 	@$(MAKE) --no-print-directory address-programs thread-programs
 	@set -e; for program in $(UNIT_TESTS:$(T)/%=$(BUILD)/asan/tests/%); do \
 		ASAN_OPTIONS=detect_leaks=0 $$program; done
-	TSAN_OPTIONS=suppressions=tests/sanitizers/races.txt $(BUILD)/tsan/tests/unit/test_threads
+	TSAN_OPTIONS=suppressions=tests/sanitizers/races.txt $(BUILD)/tsan/tests/unit/state/test_threads
 	@$(call instrumented,asan) $(ADDRESS_TESTS)
 	@$(call instrumented,tsan) $(THREAD_TESTS)

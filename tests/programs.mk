@@ -147,14 +147,15 @@ $(IMAGE)/.complete: tests/sim/image-environment.sh tests/programs.mk $(T)/lib/li
 
 # ---- Unit tests ----
 
-UNIT_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/unit/*/test_*.c))
 
-$(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(CORE)
+$(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(CORE) \
+		$(BUILD)/obj/tools/records/ledger_copy.o
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) -Ishim -o $@ $(filter %.c,$^) $(CORE) $(UNIT_FLAGS) -lcmocka -pthread
+	$(CC) $(TEST_CFLAGS) -Ishim -Itools -Itests/unit -o $@ $(filter %.c %.o,$^) $(UNIT_FLAGS) -lcmocka -pthread
 
-$(T)/unit/test_pace: $(addprefix shim/job/,pace.c pace.h estimate.c estimate.h)
-$(T)/unit/test_pace: UNIT_FLAGS := -Wl,--wrap=sg_monotonic_ns
+$(T)/unit/time/test_pace: $(addprefix shim/job/time/,pace.c pace.h estimate.c estimate.h)
+$(T)/unit/time/test_pace: UNIT_FLAGS := -Wl,--wrap=sg_monotonic_ns
 
 SIM_PROGRAMS := $(T)/bin/cu-client \
 	$(if $(call have,sim),$(addprefix $(T)/,lib/libgpusim.so lib/libslowclock.so libexec/truth bin/lsmod \

@@ -43,7 +43,8 @@ bench: test-programs
 	@tests/sim/setup costs
 	$(PYTHON) -B tests/bench/bench.py $(BENCH)
 
-C_FILES = $(wildcard shim/*/*.[ch] tools/*.[ch] tools/*/*.[ch] tests/*/*.[ch] tests/*/*.cu $(DRIVER)/*.[ch])
+C_FILES = $(wildcard shim/*/*.[ch] shim/*/*/*.[ch] tools/*.[ch] tools/*/*.[ch] tests/*/*.[ch] tests/*/*.cu \
+	tests/unit/*/*.c $(DRIVER)/*.[ch])
 SCRIPTS = .ci/run tests/demo tests/gpu/pack tests/gpu/run \
 	$(filter-out %.md %/driver %/parts,$(wildcard tests/sim/* tests/sim/parts/*))
 
@@ -60,7 +61,7 @@ lint-sources: | $(T)/include/drm
 	$(PYTHON) -m flake8 --max-line-length 120 tests
 	MYPYPATH=tests/harness $(PYTHON) -m mypy --config-file tests/gpu/mypy.ini tests/gpu
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -I{} \
-		clang-tidy --quiet {} -- -std=gnu11 $(CPPFLAGS) -I$(DRIVER) -isystem $(T)/include \
+		clang-tidy --quiet {} -- -std=gnu11 $(CPPFLAGS) -Itests/unit -I$(DRIVER) -isystem $(T)/include \
 		-fno-caret-diagnostics
 
 lint-builds:

@@ -12,17 +12,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/notice.h"
-#include "core/state.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "history/files.h"
-#include "history/period.h"
-#include "history/saved.h"
-#include "history/scan.h"
-#include "history/sweep.h"
-#include "record.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/state/state.h"
+#include "core/state/status_file.h"
+#include "records/history.h"
+#include "records/period.h"
+#include "records/record.h"
+#include "records/saved.h"
+#include "records/scan.h"
+#include "records/sweep.h"
+#include "util/cli.h"
 
 #define DEFAULT_PAUSE_SECONDS 3600
 

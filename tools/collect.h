@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_COLLECT_H
 #define SG_TOOLS_COLLECT_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /*
  * What `slotgpu collect` does, but it prints nothing, and leaves the work to a `collect` that is

@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/limits.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "json.h"
-#include "node.h"
-#include "sightings.h"
-#include "table.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/config/limits.h"
+#include "query/node.h"
+#include "query/runtime_devices.h"
+#include "util/cli.h"
+#include "util/json.h"
+#include "util/table.h"
 
 static const struct sg_command list_command;
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/text.h"
-#include "core/words.h"
+#include "core/base/choices.h"
+#include "core/base/text.h"
+#include "util/cli.h"
 
 /* The linker gathers what SG_COMMAND registers. */
 extern const struct sg_command *commands[] __asm__("__start_sg_commands");

@@ -5,17 +5,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/entry.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "core/trace.h"
-#include "json.h"
-#include "launch.h"
-#include "output_file.h"
-#include "preload.h"
-#include "supervisor.h"
-#include "watcher.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/base/trace.h"
+#include "core/setup/job_setup.h"
+#include "launch/launch.h"
+#include "launch/supervisor.h"
+#include "launch/watcher.h"
+#include "util/cli.h"
+#include "util/json.h"
+#include "util/output_file.h"
+#include "util/preload.h"
 
 static const struct sg_command run_command;
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "hook/patch.h"
 #include "hook/walk.h"
 

@@ -1,6 +1,6 @@
 #include "hook/object.h"
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define VERSION_IS_HIDDEN 0x8000
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "hook/machine.h"
 
 static bool holds_address(const ElfW(Rela) *relocation)

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "hook/loader.h"
 
 static struct sg_mutex *_Atomic mutexes;

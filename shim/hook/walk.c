@@ -1,6 +1,6 @@
 #include "hook/walk.h"
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "hook/thread.h"
 
 /* Both waits end, since the other side may need a lock of the program's that this thread holds. */

@@ -5,14 +5,14 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "core/entry.h"
-#include "core/environment.h"
-#include "core/system.h"
+#include "core/base/system.h"
+#include "core/setup/environment.h"
+#include "core/setup/job_setup.h"
 #include "hook/library.h"
 #include "hook/loader.h"
 #include "hook/machine.h"
 #include "hook/thread.h"
-#include "job/account.h"
+#include "job/recorder.h"
 #include "trace/trace.h"
 
 /* Only the slotgpu command defines this. It reads jobs or starts them, and is not one itself. */

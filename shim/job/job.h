@@ -2,7 +2,7 @@
 #ifndef SG_JOB_JOB_H
 #define SG_JOB_JOB_H
 
-#include "core/marker.h"
+#include "core/setup/marker.h"
 
 /* Whether this process is in a job. */
 bool sg_job_exists(void);

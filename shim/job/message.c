@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 /*
  * The hashes of the topics so far. It only grows, and needs no lock, so it is sound after a fork.

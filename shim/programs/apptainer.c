@@ -8,12 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/environment.h"
-#include "core/system.h"
-#include "core/trace.h"
+#include "core/base/system.h"
+#include "core/base/trace.h"
+#include "core/setup/environment.h"
 #include "hook/loader.h"
-#include "job/account.h"
 #include "job/job.h"
+#include "job/recorder.h"
 #include "programs/apptainer_call.h"
 #include "programs/programs.h"
 

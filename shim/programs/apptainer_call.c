@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 enum effect { OWN_DEV = 1, CLEAN = 2, NV = 4, ROCM = 8, WRITABLE = 16 };
 

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/discover.h"
-#include "core/discovery_fault.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/discover.h"
+#include "core/scheduler/discovery_fault.h"
 #include "hook/loader.h"
 #include "hook/patch.h"
 #include "programs/programs.h"

@@ -7,9 +7,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "core/discovery_fault.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/scheduler/discovery_fault.h"
 #include "hook/loader.h"
 #include "job/job.h"
 

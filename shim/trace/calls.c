@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "trace/trace.h"
 
 /* Frameworks select their device before every operation. */

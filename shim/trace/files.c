@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "job/message.h"
-#include "job/view.h"
+#include "job/view/view.h"
 #include "trace/trace.h"
 
 const char *sg_traced_to;

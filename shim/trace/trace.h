@@ -5,7 +5,7 @@
 #ifndef SG_TRACE_TRACE_H
 #define SG_TRACE_TRACE_H
 
-#include "core/trace.h"
+#include "core/base/trace.h"
 #include "hook/library.h"
 
 /* NULL unless this process is traced. */

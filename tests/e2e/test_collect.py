@@ -30,7 +30,7 @@ ssize_t write(int fd, const void *from, size_t size)
 
 CALLER = r"""
 #include "collect.h"
-#include "record.h"
+#include "records/record.h"
 int main(int argc, char **argv)
 {
     struct sg_error error;
@@ -43,8 +43,8 @@ int main(int argc, char **argv)
 def caller(tmp_path_factory):
     """Calls the functions that other commands use."""
     directory, objects = tmp_path_factory.mktemp("caller"), TOOL.parent / "obj"
-    subprocess.run(["ar", "rcT", directory / "all.a", *objects.glob("tools/**/*.o"), *objects.glob("shim/core/*.o")],
-                   check=True)
+    subprocess.run(["ar", "rcT", directory / "all.a", *objects.glob("tools/**/*.o"),
+                    *objects.glob("shim/core/*/*.o")], check=True)
     subprocess.run(["cc", f"-I{ROOT}/tools", f"-I{ROOT}/shim", "-o", directory / "caller", "-xc", "-", "-xnone",
                     directory / "all.a", "-ljansson", "-lz"], input=CALLER, text=True, check=True)
     return directory / "caller"

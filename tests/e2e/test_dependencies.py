@@ -17,7 +17,8 @@ def closure(tmp_path_factory):
     """Runs tests/inspect/closure.c, and gives its rows by their first word."""
     driver, objects = tmp_path_factory.mktemp("closure") / "closure", PROGRAMS.parent / "obj"
     subprocess.run([*SANITIZED, "-o", driver, TESTS / "inspect/closure.c", *ROOT.glob("tools/elf/*.c"),
-                    objects / "tools/cli.o", *objects.glob("shim/core/*.o"), "-lelf"], check=True)
+                    ROOT / "tools/util/array.c", objects / "tools/util/cli.o",
+                    *objects.glob("shim/core/*/*.o"), "-lelf"], check=True)
 
     def run(*words, **options):
         rows = {"object": [], "problem": [], "candidate": [], "error": []}

@@ -6,7 +6,7 @@
 #include "fuzz.h"
 #include "inspect/reports.h"
 #include "inspect/targets.h"
-#include "json.h"
+#include "util/json.h"
 
 /* The input is a program in an image, and also the library that it may ask for. */
 FUZZ(dependencies)

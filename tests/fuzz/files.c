@@ -1,10 +1,10 @@
 /* The files that an admin writes, and those that the kernel and HTCondor leave. */
-#include "core/ad.h"
-#include "core/discover.h"
-#include "core/plain_text.h"
-#include "core/policy.h"
-#include "core/slot.h"
-#include "core/units.h"
+#include "core/base/plain_text.h"
+#include "core/config/policy.h"
+#include "core/gpu/discover.h"
+#include "core/scheduler/ad.h"
+#include "core/setup/cu_mask.h"
+#include "core/setup/slot.h"
 #include "fuzz.h"
 
 /* NULL if the map is refused. */

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/discover.h"
+#include "core/gpu/discover.h"
+#include "util/cli.h"
 
 struct target *targets;
 

@@ -6,7 +6,7 @@
 #define TESTS_FUZZ_H
 
 #include "../unit/support.h"
-#include "core/names.h"
+#include "core/gpu/names.h"
 
 struct target {
 	const char *name;

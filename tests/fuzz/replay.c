@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "fuzz.h"
+#include "util/cli.h"
 
 #define INPUTS "tests/fuzz/inputs/"
 #define PATIENCE_SECONDS 60 /* for an input that once made a parser loop */

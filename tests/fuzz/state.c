@@ -3,15 +3,15 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/board.h"
-#include "core/notice.h"
-#include "core/state.h"
+#include "core/state/peer_dir.h"
+#include "core/state/state.h"
+#include "core/state/status_file.h"
 #include "fuzz.h"
-#include "history/period.h"
-#include "history/row.h"
-#include "json.h"
-#include "record.h"
+#include "records/period.h"
+#include "records/record.h"
+#include "records/row.h"
+#include "util/cli.h"
+#include "util/json.h"
 
 #define NOW_NS (100 * SG_SECOND)
 

@@ -1,7 +1,7 @@
 /* What reaches a job in its environment and on its command line. */
-#include "core/export.h"
-#include "core/gres.h"
-#include "core/marker.h"
+#include "core/gpu/export.h"
+#include "core/scheduler/gres.h"
+#include "core/setup/marker.h"
 #include "fuzz.h"
 #include "programs/apptainer_call.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "elf/dependencies.h"
 
 static void print_candidates(struct sg_closure *closure, const char *name)

@@ -11,9 +11,9 @@
 
 #include <cmocka.h>
 
-#include "core/gpu.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/gpu.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

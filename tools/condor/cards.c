@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "layout.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "util/cli.h"
+#include "util/layout.h"
 
 #define SHORT_ID_LENGTH 12 /* "GPU-" and eight digits, as HTCondor has it */
 

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_CONDOR_CARDS_H
 #define SG_TOOLS_CONDOR_CARDS_H
 
-#include "node.h"
+#include "query/node.h"
 
 /* A property that repeats a card's id, which a slot's constraint cannot see otherwise. */
 #define SG_CARD_ID "SlotgpuId"

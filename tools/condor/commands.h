@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_CONDOR_COMMANDS_H
 #define SG_TOOLS_CONDOR_COMMANDS_H
 
-#include "cli.h"
+#include "util/cli.h"
 
 extern const struct sg_command sg_condor_config_command, sg_condor_inventory_command,
 	sg_condor_cron_command, sg_condor_prepare_command;

@@ -7,8 +7,8 @@
 #include "condor/drop_in.h"
 #include "condor/inventory_options.h"
 #include "condor/pilot.h"
-#include "core/state.h"
-#include "core/system.h"
+#include "core/base/system.h"
+#include "core/state/state.h"
 
 #define JOBS_ON_A_CARD 8 /* by memory, unless --repeat says otherwise */
 #define MOST_CPUS_PER_GPU 1024

@@ -5,15 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "classad.h"
 #include "collect.h"
 #include "condor/cards.h"
 #include "condor/commands.h"
-#include "core/export.h"
-#include "core/slot.h"
-#include "core/system.h"
-#include "preload.h"
-#include "sightings.h"
+#include "core/base/system.h"
+#include "core/gpu/export.h"
+#include "core/setup/slot.h"
+#include "query/runtime_devices.h"
+#include "util/classad.h"
+#include "util/preload.h"
 
 struct health {
 	struct sg_site site;

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/ad.h"
-#include "core/system.h"
-#include "preload.h"
+#include "core/base/system.h"
+#include "core/scheduler/ad.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 #define WRAPPER "slotgpu-wrapper"
 #define SSH_PRELOAD " -oSetEnv=LD_PRELOAD="

@@ -6,8 +6,8 @@
 #include "condor/commands.h"
 #include "condor/inventory_options.h"
 #include "condor/properties.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 struct inventory {
 	struct sg_inventory_options options;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "condor/commands.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define DEFAULT_COPIES 2
 

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/export.h"
-#include "core/system.h"
-#include "launch.h"
+#include "core/base/system.h"
+#include "core/gpu/export.h"
+#include "launch/launch.h"
+#include "util/cli.h"
 
 static int by_runtime_index(const void *a, const void *b)
 {

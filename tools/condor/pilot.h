@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_CONDOR_PILOT_H
 #define SG_TOOLS_CONDOR_PILOT_H
 
-#include "core/entry.h"
+#include "core/setup/job_setup.h"
 
 /*
  * Plans `entry` for this process, and returns the marker that its payloads start from, for the

@@ -4,11 +4,11 @@
  */
 #include <stdio.h>
 
-#include "classad.h"
 #include "condor/commands.h"
-#include "core/text.h"
-#include "launch.h"
-#include "preload.h"
+#include "core/base/text.h"
+#include "launch/launch.h"
+#include "util/classad.h"
+#include "util/preload.h"
 
 #define BACK_TO_THE_QUEUE 300 /* a lower code would hold the job */
 

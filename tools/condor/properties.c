@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "classad.h"
-#include "cli.h"
-#include "core/system.h"
-#include "sightings.h"
+#include "core/base/system.h"
+#include "query/runtime_devices.h"
+#include "util/classad.h"
+#include "util/cli.h"
 
 SG_PRINTF(3) static void put(json_t *ad, const char *name, const char *format, ...)
 {

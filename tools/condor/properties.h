@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "survey.h"
+#include "query/runtime_query.h"
 
 /* An object of ClassAd values as text. The card's memory is divided into `parts`. */
 json_t *sg_properties_describe(const struct sg_survey *survey, const struct sg_gpu *gpu,

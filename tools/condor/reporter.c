@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/ad.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/scheduler/ad.h"
 
 #define TOTAL "ChirpGPUsTotalSeconds"
 #define ROWS "ProvisionedResources"

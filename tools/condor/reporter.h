@@ -3,7 +3,7 @@
 #define SG_TOOLS_CONDOR_REPORTER_H
 
 #include "condor/chirp.h"
-#include "job_ad.h"
+#include "records/job_ad.h"
 
 /* A job that is killed outright loses at most this much. */
 #define SG_REPORT_PERIOD_S 2

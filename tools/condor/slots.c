@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/ad.h"
-#include "core/affinity.h"
-#include "core/system.h"
+#include "core/base/system.h"
+#include "core/scheduler/ad.h"
+#include "core/setup/affinity.h"
+#include "util/cli.h"
 
 #define MOST_NUMA_NODES 1024
 #define HTCONDORS_SLOT_TYPES 10

@@ -3,7 +3,7 @@
 #define SG_TOOLS_CONDOR_SLOTS_H
 
 #include "condor/cards.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 enum sg_condor_layout { SG_AS_THEY_ARE, SG_STATIC, SG_BY_MEMORY, SG_BY_NUMA };
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "container.h"
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "state.h"
 
 #define UVM "/dev/nvidia-uvm"
 

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "json.h"
-#include "table.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "util/cli.h"
+#include "util/json.h"
+#include "util/table.h"
 
 #define FORMAT_VERSION 1
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@%="

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "core/error.h"
-#include "core/gpu.h"
+#include "core/base/error.h"
+#include "core/gpu/gpu.h"
 
 /* A fault is a finding, and makes the exit status 1. A note is only worth knowing. */
 enum sg_weight { SG_NOTE, SG_FAULT };

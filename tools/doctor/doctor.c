@@ -1,9 +1,9 @@
 /* slotgpu doctor: why programs see no GPU here, and what to do about it. */
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "state.h"
+#include "util/cli.h"
 
 static const struct sg_command doctor_command;
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "state.h"
 
 #define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology"
 

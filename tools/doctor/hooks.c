@@ -4,13 +4,13 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "container.h"
-#include "core/environment.h"
-#include "core/system.h"
-#include "exam.h"
-#include "preload.h"
-#include "sightings.h"
+#include "core/base/system.h"
+#include "core/setup/environment.h"
+#include "query/runtime_devices.h"
+#include "state.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 struct trial {
 	struct sg_exam *exam;

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/discovery_fault.h"
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "core/scheduler/discovery_fault.h"
 #include "files.h"
 #include "loading.h"
+#include "state.h"
 
 #define TOOL SG_DISCOVERY_PROGRAM
 

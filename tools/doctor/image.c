@@ -4,14 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "container.h"
-#include "core/discover.h"
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "core/gpu/discover.h"
 #include "files.h"
 #include "loading.h"
-#include "preload.h"
+#include "state.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 #define VARIABLE "LD_LIBRARY_PATH"
 #define MOST_BINDS 256

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "container.h"
-#include "exam.h"
 #include "loading.h"
-#include "runtimes.h"
+#include "query/runtimes.h"
+#include "state.h"
 
 static void report_absent(struct sg_exam *exam, enum sg_api api)
 {

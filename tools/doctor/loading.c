@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "container.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "files.h"
-#include "runtimes.h"
+#include "query/runtimes.h"
 
 #define MOST_EVIDENCE 10
 

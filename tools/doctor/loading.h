@@ -4,7 +4,7 @@
 
 #include "diagnosis.h"
 #include "elf/dependencies.h"
-#include "survey.h"
+#include "query/runtime_query.h"
 
 /* Where libraries are looked for. */
 struct sg_loading {

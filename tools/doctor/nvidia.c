@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
 #include "files.h"
 #include "loading.h"
-#include "sightings.h"
+#include "query/runtime_devices.h"
+#include "state.h"
 
 enum {
 	CUDA_OUT_OF_MEMORY = 2,

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
 #include "loading.h"
+#include "state.h"
 
 #define VENDORS "/etc/OpenCL/vendors"
 

@@ -2,13 +2,13 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "cli.h"
-#include "core/discover.h"
-#include "core/limits.h"
-#include "core/text.h"
-#include "exam.h"
-#include "jobs.h"
-#include "json.h"
+#include "core/base/text.h"
+#include "core/config/limits.h"
+#include "core/gpu/discover.h"
+#include "records/jobs.h"
+#include "state.h"
+#include "util/cli.h"
+#include "util/json.h"
 
 struct run {
 	struct sg_diagnosis *out;

@@ -1,9 +1,9 @@
 /* The last layer: what each runtime really showed, and any failure that no check has explained. */
 #include <string.h>
 
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
 #include "files.h"
+#include "state.h"
 
 static bool is_asked_about(const struct sg_exam *exam, enum sg_api api, enum sg_vendor vendor)
 {

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "container.h"
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
 #include "files.h"
 #include "loading.h"
+#include "state.h"
 
 #define OVERRIDE "HSA_OVERRIDE_GFX_VERSION"
 #define MOST_UNITS 1024

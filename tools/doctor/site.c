@@ -3,12 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "container.h"
-#include "core/state.h"
-#include "core/system.h"
-#include "exam.h"
-#include "map_check.h"
+#include "core/base/system.h"
+#include "core/state/state.h"
+#include "map/check.h"
+#include "state.h"
+#include "util/cli.h"
 
 static void fix_by_editing(json_t *finding, const char *path)
 {

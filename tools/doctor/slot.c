@@ -3,11 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "container.h"
-#include "core/system.h"
-#include "exam.h"
-#include "preload.h"
+#include "core/base/system.h"
+#include "state.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 static const char *assignment(const struct sg_exam *exam)
 {

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "exam.h"
+#include "core/base/system.h"
+#include "state.h"
 
 /* One vendor's GPUs on their way through the variables. */
 struct replay {

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 #define MOST_CONFIGURATION_FILES 256
 

@@ -2,8 +2,8 @@
 #ifndef SG_TOOLS_ELF_CACHE_H
 #define SG_TOOLS_ELF_CACHE_H
 
-#include "list.h"
 #include "root.h"
+#include "util/array.h"
 
 /* Adds the paths that the bytes of an ld.so.cache list for a soname, in the cache's order. */
 void sg_cache_look_up(const char *cache, size_t size, const char *soname, struct sg_strings *paths);

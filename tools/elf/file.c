@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "list.h"
+#include "core/base/system.h"
+#include "util/array.h"
+#include "util/cli.h"
 
 #define LONGEST_STRING (1u << 20)
 

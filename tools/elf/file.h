@@ -8,7 +8,7 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 enum sg_elf_state {
 	SG_ELF_OPEN,

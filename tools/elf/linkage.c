@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "util/cli.h"
 
 #define MOST_ENTRIES 8192 /* in any one table; real files have a few hundred at most */
 

@@ -3,7 +3,7 @@
 #define SG_TOOLS_ELF_LINKAGE_H
 
 #include "file.h"
-#include "list.h"
+#include "util/array.h"
 
 struct sg_version_need {
 	char *library, *version; /* such as libc.so.6 and GLIBC_2.34 */

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "cache.h"
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "cpu.h"
+#include "util/cli.h"
 
 const char *const sg_reason_words[] = {"path",    "interpreter", "RPATH",      "LD_LIBRARY_PATH",
                                        "RUNPATH", "ld.so.cache", "ld.so.conf", "default directory"};

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 #define LONGEST_NAME 32
 

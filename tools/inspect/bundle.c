@@ -4,10 +4,10 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "gpu_code.h"
+#include "util/cli.h"
 
 #define PLAIN_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 #define PACKED_MAGIC "CCOB"

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "decoder.h"
 #include "elf/cpu.h"
-#include "elf/list.h"
+#include "util/array.h"
 
 /* These bound the memory. A file beyond them gets vaguer answers. */
 #define MOST_FUNCTIONS 1500000

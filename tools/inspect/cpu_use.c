@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-#include "cli.h"
 #include "code.h"
-#include "core/system.h"
+#include "core/base/system.h"
 #include "decoder.h"
-#include "elf/list.h"
 #include "entries.h"
+#include "util/array.h"
+#include "util/cli.h"
 
 #define SMALL_FUNCTION 128 /* bytes: one that only passes an answer on */
 #define POINTED_AT 16      /* bytes that a pointer to the answers is taken to cover */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/text.h"
+#include "core/base/text.h"
 #include "elf/cpu.h"
+#include "util/cli.h"
 
 #define MOST_NODES 16384 /* of 1 KiB; a full trie starts afresh */
 

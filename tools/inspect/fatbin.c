@@ -4,10 +4,10 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "gpu_code.h"
+#include "util/cli.h"
 
 #define MAGIC 0xba55ed50u
 #define LARGEST_EMPTY_CUBIN (16u << 10)

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
-#include "core/text.h"
-#include "elf/list.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "progress.h"
+#include "util/array.h"
 
 #define MOST_GROUPS 4096
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/system.h"
-#include "core/text.h"
-#include "sightings.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "query/runtime_devices.h"
 #include "targets.h"
 #include "verdict.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "elf/list.h"
+#include "core/base/system.h"
 #include "progress.h"
+#include "util/array.h"
+#include "util/cli.h"
 
 static bool read_sections(struct sg_image *image)
 {

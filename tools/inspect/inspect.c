@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "json.h"
+#include "core/base/system.h"
 #include "reports.h"
+#include "util/cli.h"
+#include "util/json.h"
 
 static const struct sg_command inspect_command;
 

@@ -1,7 +1,7 @@
-#include "cli.h"
-#include "json.h"
 #include "reports.h"
 #include "targets.h"
+#include "util/cli.h"
+#include "util/json.h"
 
 static json_t *describe_strings(const struct sg_strings *strings)
 {

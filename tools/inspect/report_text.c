@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "reports.h"
 #include "targets.h"
+#include "util/cli.h"
 
 void sg_report_line(const char *format, ...)
 {

@@ -1,11 +1,11 @@
 /* HTCondor submit lines. Each keeps what the user has set, and names only advertised attributes. */
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "reports.h"
 #include "targets.h"
+#include "util/cli.h"
 
 /* The flags that a startd advertises as has_FLAG. */
 #define ADVERTISED                                                              \

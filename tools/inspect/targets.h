@@ -2,8 +2,8 @@
 #ifndef SG_TOOLS_INSPECT_TARGETS_H
 #define SG_TOOLS_INSPECT_TARGETS_H
 
-#include "elf/list.h"
 #include "gpu_code.h"
+#include "util/array.h"
 
 #define SG_NO_END 10000
 

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "util/cli.h"
 
 const char *const sg_answer_words[] = {"yes", "partly", "unclear", "no"};
 

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_INSPECT_VERDICT_H
 #define SG_TOOLS_INSPECT_VERDICT_H
 
-#include "node.h"
+#include "query/node.h"
 #include "subject.h"
 
 /* From the best to the worst. */

@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cli.h"
-#include "preload.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 struct sg_stub {
 	void *target;

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "layout.h"
-#include "node.h"
-#include "preload.h"
+#include "query/node.h"
 #include "slurm/commands.h"
 #include "slurm/gres_conf.h"
+#include "util/layout.h"
+#include "util/preload.h"
 
 #define MOST_SHARDS 1024
 

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "slurm/hostlist.h"
+#include "util/cli.h"
 
 #define DEEPEST_INCLUDE 8
 

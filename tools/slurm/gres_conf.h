@@ -2,8 +2,8 @@
 #ifndef SG_TOOLS_SLURM_GRES_CONF_H
 #define SG_TOOLS_SLURM_GRES_CONF_H
 
-#include "core/error.h"
-#include "core/gpu.h"
+#include "core/base/error.h"
+#include "core/gpu/gpu.h"
 
 #define SG_HOST_SIZE 72
 

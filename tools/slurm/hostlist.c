@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define MOST_STEPS 1000000 /* a step is one number of one range */
 #define NAME_SIZE 256

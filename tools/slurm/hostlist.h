@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_SLURM_HOSTLIST_H
 #define SG_TOOLS_SLURM_HOSTLIST_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* Returns whether to go on. */
 typedef bool sg_hostlist_fn(const char *name, void *context);

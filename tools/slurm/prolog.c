@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/discover.h"
-#include "core/gres.h"
-#include "core/system.h"
-#include "preload.h"
+#include "core/base/system.h"
+#include "core/gpu/discover.h"
+#include "core/scheduler/gres.h"
 #include "slurm/commands.h"
 #include "slurm/gres_conf.h"
+#include "util/preload.h"
 
 static void read_configuration(struct sg_gres_conf *conf)
 {

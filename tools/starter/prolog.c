@@ -1,6 +1,6 @@
 /* slotgpu-prolog: `slotgpu slurm prolog` as one word, which Slurm's TaskProlog has to be. */
-#include "cli.h"
 #include "slurm/commands.h"
+#include "util/cli.h"
 
 int main(int argc, char **argv)
 {

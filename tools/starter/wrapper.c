@@ -5,15 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "condor/reporter.h"
-#include "core/ad.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "launch.h"
-#include "preload.h"
-#include "supervisor.h"
-#include "watcher.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/scheduler/ad.h"
+#include "launch/launch.h"
+#include "launch/supervisor.h"
+#include "launch/watcher.h"
+#include "util/cli.h"
+#include "util/preload.h"
 
 struct running_job {
 	const char *ledger;

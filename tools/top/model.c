@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "cli.h"
-#include "core/discover.h"
-#include "core/text.h"
-#include "jobs.h"
+#include "core/base/text.h"
+#include "core/gpu/discover.h"
+#include "records/jobs.h"
+#include "util/cli.h"
 
 /* Over less, the meter's own steps would show. */
 #define SHORTEST_SPAN_SECONDS 0.05

@@ -2,9 +2,9 @@
 #ifndef SG_TOOLS_TOP_MODEL_H
 #define SG_TOOLS_TOP_MODEL_H
 
-#include "core/gpu.h"
-#include "core/hash.h"
-#include "core/ledger.h"
+#include "core/base/hash.h"
+#include "core/gpu/gpu.h"
+#include "core/state/ledger.h"
 
 #define SG_TOP_HISTORY 60
 

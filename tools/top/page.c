@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#include "cli.h"
-#include "core/text.h"
-#include "history/period.h"
-#include "history/row.h"
-#include "table.h"
+#include "core/base/text.h"
+#include "records/period.h"
+#include "records/row.h"
+#include "util/cli.h"
+#include "util/table.h"
 
 #define NEAR_CAP 0.9
 #define WIDEST_NAME 16 /* bytes; one long name must not push everybody's figures off the screen */

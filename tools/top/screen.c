@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #define FIXED_LINES 3 /* the title, the headings and the keys */
 #define NARROWEST_GRAPH 8

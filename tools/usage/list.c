@@ -2,13 +2,13 @@
 #include <math.h>
 #include <string.h>
 
-#include "classad.h"
-#include "cli.h"
-#include "core/limits.h"
-#include "core/system.h"
-#include "job_ad.h"
-#include "table.h"
+#include "core/base/system.h"
+#include "core/config/limits.h"
+#include "records/job_ad.h"
 #include "usage/reports.h"
+#include "util/classad.h"
+#include "util/cli.h"
+#include "util/table.h"
 
 static const char *const readable_headings[] = {
 	"JOB",     "USER",      "SLOT",     "STATE",    "GPU",      ">WALL_S",    ">GPU_S", ">USE",

@@ -1,11 +1,11 @@
 /* `slotgpu usage --prometheus`: the running jobs. */
 #include <stdlib.h>
 
-#include "cli.h"
-#include "history/runs.h"
-#include "record.h"
+#include "records/record.h"
+#include "records/runs.h"
 #include "usage/prometheus.h"
 #include "usage/reports.h"
+#include "util/cli.h"
 
 #define OF_JOB(member) false, offsetof(struct sg_row, member)
 #define OF_GPU(member) true, offsetof(struct sg_row_gpu, member)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
-#include "core/system.h"
+#include "core/base/system.h"
+#include "util/cli.h"
 
 void sg_prometheus_label(struct sg_buffer *labels, const char *name, const char *value)
 {

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_USAGE_PROMETHEUS_H
 #define SG_TOOLS_USAGE_PROMETHEUS_H
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 /* Adds `name="value"`, after a comma if it is not the first. An empty value adds nothing. */
 void sg_prometheus_label(struct sg_buffer *labels, const char *name, const char *value);

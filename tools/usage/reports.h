@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_USAGE_REPORTS_H
 #define SG_TOOLS_USAGE_REPORTS_H
 
-#include "jobs.h"
+#include "records/jobs.h"
 
 #define SG_HOUR_SECONDS 3600.0
 

@@ -3,16 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "classad.h"
-#include "cli.h"
-#include "core/hash.h"
-#include "core/limits.h"
-#include "core/system.h"
-#include "json.h"
-#include "record.h"
-#include "table.h"
+#include "core/base/hash.h"
+#include "core/base/system.h"
+#include "core/config/limits.h"
+#include "records/record.h"
 #include "usage/prometheus.h"
 #include "usage/reports.h"
+#include "util/classad.h"
+#include "util/cli.h"
+#include "util/json.h"
+#include "util/table.h"
 
 enum key { BY_USER, BY_GROUP, BY_SLOT, BY_GPU, BY_HOST, BY_UID };
 

@@ -1,0 +1,87 @@
+/*
+ * The contexts, streams and captures that exist. Asking libcuda about a dead context or stream
+ * crashes, and asking about a captured stream ruins the capture.
+ *
+ * While one thread is in a blocking call, most calls on its context wait for it. Queries never do.
+ * So only queries are made under `sg_cuda_lock`, and only the program's threads make other calls.
+ */
+#ifndef SG_API_CUDA_TRACKING_H
+#define SG_API_CUDA_TRACKING_H
+
+#include "api/cuda/driver.h"
+#include "api/cuda/probe.h"
+#include "core/base/hash.h"
+#include "hook/thread.h"
+
+struct sg_cuda_stream {
+	CUstream handle;
+	bool is_blocking; /* the legacy stream waits for it */
+	unsigned epoch;   /* see job/estimate.h; the legacy stream's stands for the blocking ones */
+	UT_hash_handle hh;
+};
+
+/* Never freed, so that a launch can find it without the lock. */
+struct sg_cuda_context {
+	_Atomic CUcontext handle; /* NULL while the entry is free */
+	CUdevice device;
+	enum sg_cuda_context_kind kind;
+	struct sg_card *card;
+	struct sg_cuda_context *next;
+
+	int holds, drains;
+	bool was_busy_when_held;
+	unsigned legacy_epoch;
+	struct sg_cuda_stream *streams;
+	struct sg_cuda_watch *watches, *spare_watches;
+	int stamp_count;
+};
+
+#pragma GCC visibility push(hidden)
+extern struct sg_mutex sg_cuda_lock;
+extern struct sg_cuda_context *_Atomic sg_cuda_contexts;
+extern struct sg_cuda_context *_Atomic sg_cuda_only_context; /* NULL once there were two */
+#pragma GCC visibility pop
+
+struct sg_cuda_context *sg_cuda_context_find(CUcontext handle);
+
+/* NULL if it is not known. */
+static inline struct sg_cuda_context *sg_cuda_context_of(CUstream stream)
+{
+	struct sg_cuda_context *only = sg_cuda_only_context;
+	CUcontext handle = NULL;
+
+	if (only)
+		return only;
+	if (real_cuStreamGetCtx)
+		real_cuStreamGetCtx(stream, &handle);
+	return sg_cuda_context_find(handle);
+}
+
+static inline bool sg_cuda_is_default_stream(CUstream stream)
+{
+	return (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD;
+}
+
+/* With the handle, this tells one thread's per-thread stream from another's. */
+const void *sg_cuda_thread_of(CUstream stream);
+
+/* For a stream that is not captured. */
+bool sg_cuda_stream_has_work(CUstream stream);
+
+void sg_cuda_stream_add(CUstream stream, unsigned flags);
+void sg_cuda_stream_remove(struct sg_cuda_context *context, CUstream stream);
+
+/* These need the lock. The first gives NULL for a default stream. */
+struct sg_cuda_stream *sg_cuda_stream_find(const struct sg_cuda_context *context, CUstream stream);
+
+/*
+ * Whether the meter can ask the legacy stream, which answers for all blocking and default streams.
+ */
+bool sg_cuda_can_ask_legacy(const struct sg_cuda_context *context);
+
+/*
+ * Closes the gate while it cannot for some context, so that launches leave events to ask instead.
+ */
+void sg_cuda_update_gate(void);
+
+#endif

@@ -1,0 +1,20 @@
+/* HIP's hooks, and what its wrappers share. */
+#ifndef SG_API_HIP_RUNTIME_H
+#define SG_API_HIP_RUNTIME_H
+
+#include "abi/hip.h"
+#include "job/recorder.h"
+
+#define SG_HOOKS "api/hip/hooks.def"
+#include "api/declare_hooks.h"
+
+/* NULL if the device is not the slot's. */
+struct sg_card *sg_hip_card(int device);
+
+/* The same for the calling thread's device. */
+struct sg_card *sg_hip_current_card(void);
+
+/* For the gate, which is here because a wait inside ROCr would block other threads too. */
+struct sg_card *sg_hip_target(void *unused);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * Which of ROCr's agents HIP made its devices from. Older releases print function 0 for every
+ * partition of a card, and partitions can share a UUID. But HIP asks ROCr for the address of each
+ * agent that it keeps, in the order in which it numbers them.
+ */
+#ifndef SG_API_HSA_AGENTS_H
+#define SG_API_HSA_AGENTS_H
+
+#include "job/recorder.h"
+
+/* When the code at `caller` has asked ROCr for the card's address. */
+void sg_hip_agents_note(struct sg_card *card, const void *caller);
+
+/* The card that HIP asked about in that place, or NULL past the last. */
+struct sg_card *sg_hip_agent(int place);
+
+/* When HIP is loaded anew. */
+void sg_hip_agents_forget(void);
+
+/* Whether that code is libamdhip64's. */
+bool sg_hip_contains(const void *address);
+
+#endif

@@ -1,0 +1,13 @@
+/* Finds ROCr's own device memory among its calls to the kernel driver, for job/overhead.h. */
+#ifndef SG_API_HSA_OVERHEAD_H
+#define SG_API_HSA_OVERHEAD_H
+
+#include <stdint.h>
+
+/* When ROCr has started, and its cards are known. */
+void sg_hsa_overhead_start(void);
+
+/* The charge for using a card at all, which is the allowance. */
+uint64_t sg_hsa_context_bytes(void);
+
+#endif

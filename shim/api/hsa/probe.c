@@ -1,0 +1,161 @@
+/*
+ * The probe for ROCr: a queue has work while its read index is behind its write index. Asking HIP
+ * would block, and ruin captures.
+ */
+#include "api/hsa/queues.h"
+#include "job/time/meter.h"
+
+/* An idle queue is done with a fence well within this. */
+#define ANSWER_NS (400 * SG_US)
+#define POLL_NS (20 * SG_US)
+
+enum state { IDLE, WAITING, BUSY };
+
+static bool is_met(int64_t value, uint32_t condition, int64_t wanted)
+{
+	switch (condition) {
+	case HSA_SIGNAL_CONDITION_EQ:
+		return value == wanted;
+	case HSA_SIGNAL_CONDITION_NE:
+		return value != wanted;
+	case HSA_SIGNAL_CONDITION_LT:
+		return value < wanted;
+	default:
+		return value >= wanted;
+	}
+}
+
+static bool is_blocked(const struct sg_hsa_packet *packet)
+{
+	uint8_t type = sg_hsa_packet_type(packet);
+	int awaited = 0, fallen = 0;
+
+	if (sg_hsa_is_value_barrier(packet))
+		return packet->value.signal &&
+		       !is_met(sg_hsa_signal(packet->value.signal)->value & packet->value.mask,
+		               packet->value.condition, packet->value.wanted);
+	if (type != HSA_PACKET_TYPE_BARRIER_AND && type != HSA_PACKET_TYPE_BARRIER_OR)
+		return false;
+	for (size_t i = 0; i < SG_COUNT(packet->awaited); i++) {
+		awaited += packet->awaited[i] != 0;
+		fallen += packet->awaited[i] && sg_hsa_signal(packet->awaited[i])->value == 0;
+	}
+	return type == HSA_PACKET_TYPE_BARRIER_AND ? fallen < awaited : awaited && !fallen;
+}
+
+static enum state head_state(const hsa_queue_t *handle, uint64_t read)
+{
+	const struct sg_hsa_packet *head = sg_hsa_packet_at(handle, read);
+	uint32_t header = __atomic_load_n(&head->header, __ATOMIC_ACQUIRE);
+	struct sg_hsa_packet copy = *head;
+
+	copy.header = header;
+	atomic_thread_fence(memory_order_acquire);
+
+	/* The copy is whole only if the device has not passed it. */
+	return real_hsa_queue_load_read_index_relaxed(handle) == read && is_blocked(&copy) ? WAITING
+	                                                                                   : BUSY;
+}
+
+static enum state state_of(const struct sg_hsa_watched *queue)
+{
+	uint64_t written = real_hsa_queue_load_write_index_relaxed(queue->handle);
+	uint64_t read = real_hsa_queue_load_read_index_relaxed(queue->handle);
+
+	if (read < written)
+		return head_state(queue->handle, read);
+	return sg_hsa_fence_is_up(&queue->fence) ? BUSY : IDLE;
+}
+
+/* With the lock. A queue that looks idle gets a fence, and is BUSY until that has fallen. */
+static enum state survey(struct sg_hsa_watched *queue)
+{
+	enum state state = state_of(queue);
+	const hsa_queue_t *handle = queue->handle;
+
+	if (state != IDLE || !queue->is_multiple || !sg_hsa_may_touch_queues() ||
+	    !sg_hsa_fence_put_up(&queue->fence, handle,
+	                         real_hsa_queue_load_read_index_relaxed(handle)))
+		return state;
+	for (uint64_t end_ns = sg_monotonic_ns() + ANSWER_NS;
+	     sg_hsa_fence_is_up(&queue->fence) && sg_monotonic_ns() < end_ns;) {
+		sg_mutex_unlock(&sg_hsa_lock);
+		sg_thread_sleep(POLL_NS);
+		sg_mutex_lock(&sg_hsa_lock);
+	}
+	return sg_hsa_fence_is_up(&queue->fence) ? BUSY : IDLE;
+}
+
+static enum state look_at(struct sg_hsa_watched *queue)
+{
+	const hsa_queue_t *handle = queue->handle;
+	struct sg_card_time *time = &queue->card->time;
+	unsigned epoch = time->estimate.epoch;
+	uint64_t written = real_hsa_queue_load_write_index_relaxed(handle);
+	enum state state = survey(queue);
+
+	if (queue->handle != handle)
+		return IDLE;
+	if (written)
+		sg_busy_time_begin(queue->card, SG_SAMPLED);
+	sg_hsa_stamps_poll(queue, state == IDLE ? written : 0);
+	if (state == IDLE)
+		queue->epoch = epoch;
+
+	/* A kernel before a barrier may still run, which only the estimate can tell. */
+	bool is_known = time->estimate.is_on && queue->epoch == epoch;
+
+	time->is_busy |= state == BUSY || (state == WAITING && is_known);
+	time->has_unknown_work |= state == BUSY && !is_known;
+	return state;
+}
+
+/* One of a card's queues often waits for another, and that is not a wait of the card's. */
+static bool look(void)
+{
+	bool is_pending = false;
+	SG_LOCKED(&sg_hsa_lock);
+
+	for (struct sg_card *card = sg_account_cards(); card; card = card->next) {
+		enum state most = IDLE;
+
+		SG_EACH_QUEUE(queue) {
+			bool is_asked =
+				queue->card == card && sg_hsa_queue_of(queue->doorbell) == queue;
+			enum state state = is_asked ? look_at(queue) : IDLE;
+
+			most = state > most ? state : most;
+		}
+		if (most == WAITING)
+			sg_stamping_note_wait(card);
+		is_pending |= most != IDLE;
+	}
+	return is_pending;
+}
+
+static bool answer(struct sg_hsa_watched *queue, enum sg_question question)
+{
+	if (question == SG_IS_BUSY)
+		return survey(queue) != IDLE;
+	if (question == SG_IS_BEHIND_MARK)
+		return real_hsa_queue_load_read_index_relaxed(queue->handle) < queue->mark;
+	queue->mark = real_hsa_queue_load_write_index_relaxed(queue->handle);
+	return false;
+}
+
+static bool ask(struct sg_card *card, enum sg_question question)
+{
+	SG_LOCKED(&sg_hsa_lock);
+
+	SG_EACH_QUEUE(queue)
+		if (queue->card == card && answer(queue, question))
+			return true;
+	return false;
+}
+
+void sg_hsa_probe_start(void)
+{
+	static struct sg_probe probe = {.look = look, .ask = ask};
+
+	sg_meter_add_probe(&probe);
+}

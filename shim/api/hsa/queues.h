@@ -1,0 +1,59 @@
+/* The queues that the process has made on GPUs. */
+#ifndef SG_API_HSA_QUEUES_H
+#define SG_API_HSA_QUEUES_H
+
+#include "api/hsa/fence.h"
+#include "api/hsa/stamps.h"
+#include "hook/thread.h"
+
+/* Never freed, so that a launch can find it without the lock. */
+struct sg_hsa_watched {
+	const hsa_queue_t *_Atomic handle; /* NULL while the entry is free */
+	_Atomic uint64_t doorbell;
+	struct sg_hsa_watched *next;
+
+	hsa_agent_t agent;
+	struct sg_card *card;
+	bool is_hips;      /* its launches have passed HIP's gate */
+	bool is_multiple;  /* it was made for several writers; its `type` says so of every queue */
+	bool is_profiling; /* the device writes times to its packets' signals */
+
+	_Atomic uint64_t counted; /* the index after the last packet that the estimate has */
+	uint64_t mark;
+	unsigned epoch; /* see job/estimate.h */
+	struct sg_hsa_fence fence;
+	struct sg_hsa_stamps stamps;
+};
+
+#pragma GCC visibility push(hidden)
+extern struct sg_mutex sg_hsa_lock;
+extern struct sg_hsa_watched *_Atomic sg_hsa_queues;
+#pragma GCC visibility pop
+
+#define SG_EACH_QUEUE(queue)                                                           \
+	for (struct sg_hsa_watched *queue = sg_hsa_queues; queue; queue = queue->next) \
+		if (queue->handle)
+
+static inline struct sg_hsa_packet *sg_hsa_packet_at(const hsa_queue_t *queue, uint64_t index)
+{
+	return (struct sg_hsa_packet *)queue->ring + (index & (queue->length - 1));
+}
+
+/* Several handles may share a ring and its doorbell. The first stands for them all. */
+static inline struct sg_hsa_watched *sg_hsa_queue_of(uint64_t doorbell)
+{
+	struct sg_hsa_watched *queue = sg_hsa_queues;
+
+	while (queue && queue->doorbell != doorbell)
+		queue = queue->next;
+	return queue;
+}
+
+/* Whether we may write to the program's queues. */
+bool sg_hsa_may_touch_queues(void);
+
+/* In hsa/probe.c and hsa/doorbell.c. */
+void sg_hsa_probe_start(void);
+void sg_hsa_follow_gate(void);
+
+#endif

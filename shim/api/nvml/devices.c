@@ -1,0 +1,222 @@
+/* Binds NVML, and answers every way of finding a device from the slot's view. */
+#include "api/nvml/view.h"
+#include "job/job.h"
+#include "job/view/view.h"
+
+#define SG_BIND_HOOKS bind_hooks
+#include "api/define_hooks.h"
+
+static void bind(struct sg_binder *binder)
+{
+	sg_nvml_view_forget();
+	bind_hooks(binder);
+}
+
+SG_LIBRARY(sg_libnvml) = {.name = "libnvidia-ml", .bind = bind, .import = sg_view_nvidia_import};
+
+/* NULL where the call should go to NVML as it is: to be observed, or to fail there. */
+static const struct sg_nvml_view *view_for(const void *result)
+{
+	if (!result || !sg_job_enforces() || !real_nvmlDeviceGetCount_v2 ||
+	    !real_nvmlDeviceGetHandleByIndex_v2 || !real_nvmlDeviceGetUUID)
+		return NULL;
+	return sg_nvml_view();
+}
+
+static const struct sg_nvml_entry *entry_of(const struct sg_nvml_view *view, nvmlDevice_t device)
+{
+	for (int i = 0; device && i < view->count; i++)
+		if (view->at[i].card == device || view->at[i].instance == device)
+			return &view->at[i];
+	return NULL;
+}
+
+const struct sg_gpu *sg_nvml_gpu(nvmlDevice_t device)
+{
+	const struct sg_nvml_view *view = view_for(device);
+	const struct sg_nvml_entry *entry = view ? entry_of(view, device) : NULL;
+
+	return entry && device == (entry->instance ?: entry->card) ? entry->gpu : NULL;
+}
+
+/* ---- By index ---- */
+
+static nvmlReturn_t get_count(nvmlReturn_t (*real)(unsigned *), unsigned *count)
+{
+	const struct sg_nvml_view *view = view_for(count);
+
+	if (!view)
+		return real(count);
+	*count = (unsigned)view->card_count;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t on_nvmlDeviceGetCount(unsigned *count)
+{
+	return get_count(real_nvmlDeviceGetCount, count);
+}
+
+nvmlReturn_t on_nvmlDeviceGetCount_v2(unsigned *count)
+{
+	return get_count(real_nvmlDeviceGetCount_v2, count);
+}
+
+static nvmlReturn_t get_by_index(const char *name, nvmlReturn_t (*real)(unsigned, nvmlDevice_t *),
+                                 unsigned index, nvmlDevice_t *device)
+{
+	const struct sg_nvml_view *view = view_for(device);
+	unsigned count;
+
+	if (!view) {
+		nvmlReturn_t result = real(index, device);
+
+		if (result == NVML_ERROR_INVALID_ARGUMENT && real_nvmlDeviceGetCount_v2 &&
+		    real_nvmlDeviceGetCount_v2(&count) == NVML_SUCCESS && index >= count)
+			sg_guard_stray_index(name, SG_NVIDIA, index, (int)count);
+		return result;
+	}
+	for (int i = 0; i < view->count; i++) {
+		if ((unsigned)view->at[i].card_index == index) {
+			*device = view->at[i].card;
+			return NVML_SUCCESS;
+		}
+	}
+	sg_guard_stray_index(name, SG_NVIDIA, index, view->card_count);
+	return NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t on_nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device)
+{
+	return get_by_index("nvmlDeviceGetHandleByIndex", real_nvmlDeviceGetHandleByIndex, index,
+	                    device);
+}
+
+nvmlReturn_t on_nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
+{
+	return get_by_index("nvmlDeviceGetHandleByIndex_v2", real_nvmlDeviceGetHandleByIndex_v2,
+	                    index, device);
+}
+
+nvmlReturn_t on_nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index)
+{
+	const struct sg_nvml_view *view = view_for(index);
+	const struct sg_nvml_entry *entry = view ? entry_of(view, device) : NULL;
+
+	if (!entry)
+		return real_nvmlDeviceGetIndex(device, index);
+	*index = (unsigned)(entry->card == device ? entry->card_index : entry->instance_index);
+	return NVML_SUCCESS;
+}
+
+/* A slot that has a whole card has all of its instances. */
+static bool has_whole_card(const struct sg_nvml_view *view, nvmlDevice_t card)
+{
+	for (int i = 0; i < view->count; i++)
+		if (view->at[i].card == card && !view->at[i].instance)
+			return true;
+	return false;
+}
+
+nvmlReturn_t on_nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index,
+                                                    nvmlDevice_t *instance)
+{
+	const struct sg_nvml_view *view = view_for(instance);
+
+	if (!view || !entry_of(view, device) || has_whole_card(view, device))
+		return real_nvmlDeviceGetMigDeviceHandleByIndex(device, index, instance);
+	for (int i = 0; i < view->count; i++) {
+		if (view->at[i].card == device && (unsigned)view->at[i].instance_index == index) {
+			*instance = view->at[i].instance;
+			return NVML_SUCCESS;
+		}
+	}
+	return NVML_ERROR_NOT_FOUND; /* as for an unused index, which every caller skips */
+}
+
+/* ---- By name ---- */
+
+static bool is_visible(const struct sg_nvml_view *view, nvmlDevice_t device)
+{
+	nvmlDevice_t card;
+
+	return entry_of(view, device) ||
+	       (real_nvmlDeviceGetDeviceHandleFromMigDeviceHandle &&
+	        real_nvmlDeviceGetDeviceHandleFromMigDeviceHandle(device, &card) == NVML_SUCCESS &&
+	        has_whole_card(view, card));
+}
+
+static nvmlReturn_t get_by_key(nvmlReturn_t (*real)(const void *, nvmlDevice_t *), const void *key,
+                               nvmlDevice_t *device)
+{
+	const struct sg_nvml_view *view = view_for(device);
+	nvmlDevice_t found;
+
+	if (!view)
+		return real(key, device);
+
+	nvmlReturn_t result = real(key, &found);
+
+	if (result == NVML_SUCCESS && !is_visible(view, found))
+		return NVML_ERROR_NOT_FOUND;
+	if (result == NVML_SUCCESS)
+		*device = found;
+	return result;
+}
+
+#define BY_KEY(name)                                                  \
+	nvmlReturn_t on_##name(const void *key, nvmlDevice_t *device) \
+	{                                                             \
+		return get_by_key(real_##name, key, device);          \
+	}
+
+BY_KEY(nvmlDeviceGetHandleByPciBusId)
+BY_KEY(nvmlDeviceGetHandleByPciBusId_v2)
+BY_KEY(nvmlDeviceGetHandleBySerial)
+BY_KEY(nvmlDeviceGetHandleByUUID)
+BY_KEY(nvmlDeviceGetHandleByUUIDV)
+
+/* ---- Sets. A count of 0 asks how many there are. ---- */
+
+struct set {
+	unsigned count;
+	nvmlDevice_t at[SG_MAX_GPUS];
+};
+
+static nvmlReturn_t give_visible(nvmlReturn_t result, const struct sg_nvml_view *view,
+                                 const struct set *set, unsigned *count, nvmlDevice_t *devices)
+{
+	unsigned room = devices ? *count : 0, found = 0;
+
+	if (result != NVML_SUCCESS)
+		return result;
+	for (unsigned i = 0; i < set->count; i++)
+		if (entry_of(view, set->at[i]) && found++ < room)
+			devices[found - 1] = set->at[i];
+	*count = found;
+	return room && found > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+#define GIVE_SET(name, ...)                                                                  \
+	const struct sg_nvml_view *view = view_for(count);                                   \
+	struct set set = {.count = SG_MAX_GPUS};                                             \
+                                                                                             \
+	if (!view)                                                                           \
+		return real_##name(__VA_ARGS__, count, devices);                             \
+	return give_visible(real_##name(__VA_ARGS__, &set.count, set.at), view, &set, count, \
+	                    devices)
+
+nvmlReturn_t on_nvmlDeviceGetTopologyNearestGpus(nvmlDevice_t device, int level, unsigned *count,
+                                                 nvmlDevice_t *devices)
+{
+	GIVE_SET(nvmlDeviceGetTopologyNearestGpus, device, level);
+}
+
+nvmlReturn_t on_nvmlSystemGetTopologyGpuSet(unsigned cpu, unsigned *count, nvmlDevice_t *devices)
+{
+	GIVE_SET(nvmlSystemGetTopologyGpuSet, cpu);
+}
+
+nvmlReturn_t on_nvmlUnitGetDevices(void *unit, unsigned *count, nvmlDevice_t *devices)
+{
+	GIVE_SET(nvmlUnitGetDevices, unit);
+}

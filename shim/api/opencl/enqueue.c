@@ -1,0 +1,80 @@
+/*
+ * Gets an event for every command that gives a device work, whether or not the program wants one.
+ */
+#include "api/opencl/timing.h"
+#include "core/base/system.h"
+#include "job/time/gate.h"
+
+typedef cl_int enqueue_fn SG_ENQUEUE_PARAMETERS;
+
+static cl_int pass_on(enqueue_fn *real, const uintptr_t *w)
+{
+	return real(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12],
+	            w[13]);
+}
+
+static uint64_t work_items(cl_uint dimensions, const size_t *sizes)
+{
+	uint64_t items = 1;
+
+	for (cl_uint i = 0; sizes && i < dimensions; i++)
+		items *= sizes[i];
+	return items;
+}
+
+/* For a call that succeeded. A kernel is known by its handle and size, and the rest by the call. */
+static unsigned slot_of(enqueue_fn *real, const uintptr_t *words)
+{
+	if (real == real_clEnqueueNDRangeKernel)
+		return sg_kernel_slot(sg_mix(words[1]),
+		                      work_items((cl_uint)words[2], (const size_t *)words[4]));
+	if (real == real_clEnqueueTask)
+		return sg_kernel_slot(sg_mix(words[1]), 1);
+	return sg_kernel_slot((uintptr_t)real, 0);
+}
+
+static cl_int enqueue(enqueue_fn *real, uintptr_t *words, int event_position)
+{
+	cl_command_queue queue = (cl_command_queue)words[0];
+	cl_event own = NULL, *programs = (cl_event *)words[event_position];
+
+	if (!sg_cl_queue_card(queue))
+		return pass_on(real, words);
+	sg_gate_pass(queue, sg_cl_target);
+	if (!programs)
+		words[event_position] = (uintptr_t)&own;
+
+	uint64_t enqueued_ns = sg_monotonic_ns();
+	cl_int code = pass_on(real, words);
+
+	words[event_position] = 0;
+	if (code == CL_SUCCESS &&
+	    (own || (programs && real_clRetainEvent(*programs) == CL_SUCCESS)))
+		sg_cl_follow(queue, own ?: *programs, enqueued_ns, slot_of(real, words), false);
+	return code;
+}
+
+#define ENQUEUE(name, event_position)                                                             \
+	cl_int on_##name SG_ENQUEUE_PARAMETERS                                                    \
+	{                                                                                         \
+		uintptr_t words[] = {a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13}; \
+                                                                                                  \
+		return enqueue(real_##name, words, event_position);                               \
+	}
+#include "api/opencl/enqueues.def"
+
+cl_int on_clFinish(cl_command_queue queue)
+{
+	cl_int code = real_clFinish(queue);
+
+	sg_cl_collect();
+	return code;
+}
+
+cl_int on_clWaitForEvents(cl_uint count, const cl_event *events)
+{
+	cl_int code = real_clWaitForEvents(count, events);
+
+	sg_cl_collect();
+	return code;
+}

@@ -1,0 +1,29 @@
+/* The ICD loader's hooks, and what its wrappers share. */
+#ifndef SG_API_OPENCL_LOADER_H
+#define SG_API_OPENCL_LOADER_H
+
+#include "abi/opencl.h"
+#include "hook/library.h"
+
+/* As many as the longest enqueue takes. None is a floating-point number. */
+#define SG_ENQUEUE_PARAMETERS                                                                  \
+	(uintptr_t a0, uintptr_t a1, uintptr_t a2, uintptr_t a3, uintptr_t a4, uintptr_t a5,   \
+	 uintptr_t a6, uintptr_t a7, uintptr_t a8, uintptr_t a9, uintptr_t a10, uintptr_t a11, \
+	 uintptr_t a12, uintptr_t a13)
+
+#define SG_HOOKS "api/opencl/hooks.def"
+#include "api/declare_hooks.h"
+
+extern struct sg_library sg_libopencl;
+
+/* The wrapper for one of the loader's own functions, or NULL. */
+void *sg_opencl_wrapper(const char *name);
+
+/* Answers a clGet*Info question in the usual way. */
+cl_int sg_opencl_answer(const void *value, size_t value_size, size_t room, void *answer,
+                        size_t *size);
+
+/* Sets `*code` unless it is NULL. Returns NULL, for calls that make an object. */
+void *sg_opencl_fail(cl_int error, cl_int *code);
+
+#endif

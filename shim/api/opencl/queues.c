@@ -1,0 +1,138 @@
+#include "api/opencl/queues.h"
+
+#include <string.h>
+
+#include "api/opencl/timing.h"
+#include "api/opencl/view.h"
+#include "core/base/text.h"
+
+static struct sg_card *card_for(cl_device_id id, cl_ulong flags)
+{
+	const struct sg_cl_device *device = sg_cl_device(id);
+
+	return device && !device->is_on_rocr && !(flags & CL_QUEUE_ON_DEVICE) ? device->card : NULL;
+}
+
+static cl_command_queue created(cl_command_queue queue, struct sg_card *card, cl_ulong flags,
+                                const struct sg_cl_disguise *disguise)
+{
+	if (!queue)
+		return NULL;
+	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) && !disguise->hides_profiling) {
+		sg_busy_time_give_up(card);
+		card = NULL;
+	}
+	sg_cl_queue_add(queue, card, !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), disguise);
+	return queue;
+}
+
+cl_command_queue on_clCreateCommandQueue(cl_context context, cl_device_id device, cl_ulong flags,
+                                         cl_int *code)
+{
+	struct sg_card *card = card_for(device, flags);
+	struct sg_cl_disguise disguise = {0};
+	cl_command_queue queue = NULL;
+
+	if (!sg_cl_admits("clCreateCommandQueue", device))
+		return sg_opencl_fail(CL_INVALID_DEVICE, code);
+	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE))
+		queue = real_clCreateCommandQueue(context, device,
+		                                  flags | CL_QUEUE_PROFILING_ENABLE, code);
+	disguise.hides_profiling = queue != NULL;
+	return created(queue ?: real_clCreateCommandQueue(context, device, flags, code), card,
+	               flags, &disguise);
+}
+
+static cl_ulong flags_in(const cl_ulong *properties)
+{
+	for (; properties && *properties; properties += 2)
+		if (*properties == CL_QUEUE_PROPERTIES)
+			return properties[1];
+	return 0;
+}
+
+/* Keeps the program's list in the disguise. False if it is too long. */
+static bool add_profiling(const cl_ulong *properties, struct sg_cl_disguise *disguise,
+                          cl_ulong *changed)
+{
+	size_t used = 2, i = 0;
+
+	changed[0] = CL_QUEUE_PROPERTIES;
+	changed[1] = flags_in(properties) | CL_QUEUE_PROFILING_ENABLE;
+	for (; properties && properties[i]; i += 2) {
+		if (i + 4 >= SG_COUNT(disguise->properties))
+			return false;
+		if (properties[i] != CL_QUEUE_PROPERTIES) {
+			changed[used++] = properties[i];
+			changed[used++] = properties[i + 1];
+		}
+	}
+	changed[used] = 0;
+	if (properties) {
+		disguise->property_count = i + 1;
+		memcpy(disguise->properties, properties,
+		       disguise->property_count * sizeof *properties);
+	}
+	return true;
+}
+
+cl_command_queue sg_cl_create_queue(const char *name, sg_cl_create_queue_fn *real,
+                                    cl_context context, cl_device_id device,
+                                    const cl_ulong *properties, cl_int *code)
+{
+	cl_ulong flags = flags_in(properties);
+	struct sg_card *card = card_for(device, flags);
+	struct sg_cl_disguise disguise = {0};
+	cl_ulong changed[SG_COUNT(disguise.properties)];
+	cl_command_queue queue = NULL;
+
+	if (!sg_cl_admits(name, device))
+		return sg_opencl_fail(CL_INVALID_DEVICE, code);
+	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) &&
+	    add_profiling(properties, &disguise, changed))
+		queue = real(context, device, changed, code);
+	disguise.hides_profiling = queue != NULL;
+	return created(queue ?: real(context, device, properties, code), card, flags, &disguise);
+}
+
+cl_command_queue on_clCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
+                                                       const cl_ulong *properties, cl_int *code)
+{
+	return sg_cl_create_queue("clCreateCommandQueueWithProperties",
+	                          real_clCreateCommandQueueWithProperties, context, device,
+	                          properties, code);
+}
+
+cl_int on_clGetCommandQueueInfo(cl_command_queue queue, cl_uint question, size_t room, void *answer,
+                                size_t *size)
+{
+	struct sg_cl_disguise disguise;
+	size_t unused;
+
+	if (question == CL_QUEUE_PROPERTIES_ARRAY && sg_cl_queue_disguise(queue, &disguise) &&
+	    real_clGetCommandQueueInfo(queue, question, 0, NULL, &unused) == CL_SUCCESS)
+		return sg_opencl_answer(disguise.properties,
+		                        disguise.property_count * sizeof(cl_ulong), room, answer,
+		                        size);
+
+	cl_int code = real_clGetCommandQueueInfo(queue, question, room, answer, size);
+
+	if (code == CL_SUCCESS && answer && question == CL_QUEUE_PROPERTIES &&
+	    sg_cl_queue_disguise(queue, &disguise))
+		*(cl_ulong *)answer &= ~(cl_ulong)CL_QUEUE_PROFILING_ENABLE;
+	return code;
+}
+
+cl_int on_clGetEventProfilingInfo(cl_event event, cl_uint question, size_t room, void *answer,
+                                  size_t *size)
+{
+	struct sg_cl_disguise disguise;
+	cl_command_queue queue = NULL;
+
+	if (event)
+		real_clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &queue,
+		                    NULL);
+	if (queue && sg_cl_queue_disguise(queue, &disguise))
+		return CL_PROFILING_INFO_NOT_AVAILABLE;
+	return real_clGetEventProfilingInfo(event, question, room, answer, size);
+}

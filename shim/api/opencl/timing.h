@@ -1,0 +1,40 @@
+/*
+ * Charges OpenCL work from its events' profiling times. Events are polled, because completion
+ * callbacks come late on some drivers and never on others.
+ */
+#ifndef SG_API_OPENCL_TIMING_H
+#define SG_API_OPENCL_TIMING_H
+
+#include "api/opencl/loader.h"
+#include "job/recorder.h"
+
+/* How the program asked for a queue, where that differs from how we made it. */
+struct sg_cl_disguise {
+	bool hides_profiling;
+	cl_ulong properties[32]; /* with their terminator */
+	size_t property_count;
+};
+
+/* Call for every new queue: it may have a dead one's address. With no card it is not timed. */
+void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_order,
+                     const struct sg_cl_disguise *disguise);
+
+/* False if the queue is as the program asked. */
+bool sg_cl_queue_disguise(cl_command_queue queue, struct sg_cl_disguise *disguise);
+
+/* NULL if the queue is not timed. The second is for the gate. */
+struct sg_card *sg_cl_queue_card(cl_command_queue queue);
+struct sg_card *sg_cl_target(void *queue);
+
+/*
+ * Takes over one reference to the event of a command that was enqueued at that time. Commands with
+ * one sg_kernel_slot are expected to take about as long. With `starts_when_ready`, it is charged
+ * from the moment that nothing was ahead of it in its queue.
+ */
+void sg_cl_follow(cl_command_queue queue, cl_event event, uint64_t enqueued_ns, unsigned slot,
+                  bool starts_when_ready);
+
+/* Charges what has finished or is running. Returns whether any work is pending. */
+bool sg_cl_collect(void);
+
+#endif

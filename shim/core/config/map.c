@@ -1,0 +1,315 @@
+#include "core/config/map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/ini.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+
+#define MAP_VERSION 1
+
+enum { KIND_SLOT, KIND_GPU };
+enum { SLOT_GPUS, SLOT_MEMORY, SLOT_WEIGHT, SLOT_LIMIT };
+enum { GPU_DEVICE, GPU_UUID, GPU_MODEL, GPU_MEMORY, GPU_INDEX, GPU_OPENCL_INDEX, GPU_PARENT };
+
+struct reading {
+	struct sg_map *map;
+	struct sg_map_slot *slot;
+};
+
+/* Letters, digits and those signs, one at least. */
+static bool is_word(const char *text, const char *signs)
+{
+	for (const char *c = text; *c; c++)
+		if (!sg_is_digit(*c) && (sg_lower(*c) < 'a' || sg_lower(*c) > 'z') &&
+		    !strchr(signs, *c))
+			return false;
+	return *text;
+}
+
+struct sg_map_slot *sg_map_add(struct sg_map *map, const char *name, struct sg_error *error)
+{
+	if (!is_word(name, "_-.@") || strlen(name) >= SG_SLOT_NAME_SIZE) {
+		sg_error_set(error,
+		             "'%.80s' cannot name a slot; use up to %d letters, digits and _-.@",
+		             name, SG_SLOT_NAME_SIZE - 1);
+		return NULL;
+	}
+	if (sg_map_find(map, name)) {
+		sg_error_set(error, "there are two slots named %s; rename one", name);
+		return NULL;
+	}
+	if (HASH_COUNT(map->slots) == SG_MOST_SLOTS) {
+		sg_error_set(error, "a map has at most %d slots", SG_MOST_SLOTS);
+		return NULL;
+	}
+
+	struct sg_map_slot *slot = calloc(1, sizeof *slot);
+
+	if (slot) {
+		SG_COPY(slot->name, name);
+		HASH_ADD_STR(map->slots, name, slot);
+		if (SG_HASH_ADDED(slot))
+			return slot;
+	}
+	free(slot);
+	(void)SG_NO_MEMORY(error);
+	return NULL;
+}
+
+const struct sg_map_slot *sg_map_find(const struct sg_map *map, const char *name)
+{
+	const struct sg_map_slot *slot;
+
+	HASH_FIND_STR(map->slots, name, slot);
+	return slot;
+}
+
+static bool begin_gpu(struct sg_gpus *inventory, const char *name, struct sg_error *error)
+{
+	const char *instance = sg_after_word(name, "MIG-");
+	char id[SG_UUID_SIZE];
+
+	if (instance ? !is_word(instance, "-/") || !SG_FORMAT(id, "MIG-%s", instance)
+	             : !sg_pci_parse(name, id))
+		return SG_FAIL(error, "'%.80s' is neither a PCI address nor a MIG UUID", name);
+	if (sg_gpus_find(inventory, id))
+		return SG_FAIL(error, "the GPU %s is described twice; remove one", id);
+	if (inventory->count == SG_MOST_RECORDED_GPUS)
+		return SG_FAIL(error, "a map describes at most %d GPUs", SG_MOST_RECORDED_GPUS);
+
+	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, id);
+
+	return sg_gpus_add(inventory, &gpu) || SG_NO_MEMORY(error);
+}
+
+static bool on_heading(void *context, int kind, char *name, int line, struct sg_error *error)
+{
+	struct reading *reading = context;
+
+	if (kind == KIND_GPU)
+		return begin_gpu(&reading->map->inventory, name, error);
+	reading->slot = sg_map_add(reading->map, name, error);
+	if (reading->slot)
+		reading->slot->line = line;
+	return reading->slot != NULL;
+}
+
+static bool set_slot(struct sg_map_slot *slot, int key, const char *value, int line,
+                     struct sg_error *error)
+{
+	switch (key) {
+	case SLOT_GPUS:
+		slot->line = line;
+		slot->gpus = strdup(value);
+		return slot->gpus || SG_NO_MEMORY(error);
+	case SLOT_MEMORY:
+		return sg_limits_parse_memory(&slot->limits, value, error);
+	case SLOT_WEIGHT:
+		return sg_limits_parse_weight(&slot->limits, value, error);
+	default:
+		return sg_limits_parse_time(&slot->limits, value, error);
+	}
+}
+
+static bool set_gpu(struct sg_gpu *gpu, int key, const char *value, struct sg_error *error)
+{
+	switch (key) {
+	case GPU_DEVICE:
+		return sg_device_file_parse(value, &gpu->vendor, &gpu->minor) ||
+		       SG_FAIL(error, "'%.80s' is neither /dev/nvidiaN nor /dev/dri/renderDN",
+		               value);
+	case GPU_UUID:
+		return SG_FORMAT(gpu->uuid, "%s", value) ||
+		       SG_FAIL(error, "'%.80s' is too long for a UUID", value);
+	case GPU_MODEL:
+		SG_COPY(gpu->model, value);
+		sg_trim(gpu->model); /* it may have been cut at a blank */
+		return true;
+	case GPU_MEMORY:
+		return sg_size_parse(value, &gpu->memory_bytes, error);
+	case GPU_PARENT:
+		return sg_pci_parse(value, gpu->pci) ||
+		       SG_FAIL(error, "'%.80s' is not a PCI address, such as 0000:17:00.0", value);
+	default:
+		return sg_parse_int(value,
+		                    key == GPU_INDEX ? &gpu->runtime_index : &gpu->opencl_index) ||
+		       SG_FAIL(error, "'%.80s' is not an index; use a whole number from 0", value);
+	}
+}
+
+static bool on_value(void *context, int kind, int key, char *value, int line,
+                     struct sg_error *error)
+{
+	const struct reading *reading = context;
+	const struct sg_gpus *inventory = &reading->map->inventory;
+
+	if (kind == KIND_SLOT)
+		return set_slot(reading->slot, key, value, line, error);
+	return set_gpu(&inventory->at[inventory->count - 1], key, value, error);
+}
+
+const char *sg_map_path(char *const *env)
+{
+	const char *path = sg_env_setting(env, "SLOTGPU_MAP");
+
+	return path ? path : "/etc/slotgpu/slots.map";
+}
+
+bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error)
+{
+	const char *const slot_keys[] = {"gpus", "memory", "weight", "limit", NULL};
+	const char *const gpu_keys[] = {"device", "uuid",         "model",  "memory",
+	                                "index",  "opencl_index", "parent", NULL};
+	const struct sg_ini_format format = {
+		.version = MAP_VERSION,
+		.kinds = (const char *const[]){"slot", "gpu", NULL},
+		.top_keys = (const char *const[]){"version", NULL},
+		.kind_keys = (const char *const *const[]){slot_keys, gpu_keys},
+		.on_heading = on_heading,
+		.on_value = on_value,
+	};
+	struct reading reading = {.map = map};
+
+	map->path = path;
+	return sg_ini_load(&format, &reading, path, &map->exists, error);
+}
+
+void sg_map_free(struct sg_map *map)
+{
+	struct sg_map_slot *slot = map->slots;
+
+	HASH_CLEAR(hh, map->slots);
+	while (slot) {
+		struct sg_map_slot *next = slot->hh.next;
+
+		free(slot->gpus);
+		free(slot);
+		slot = next;
+	}
+	sg_gpus_free(&map->inventory);
+}
+
+/* Writes nothing for an empty value. */
+static void write_text(struct sg_buffer *out, const char *key, const char *value)
+{
+	const char *quote = "", *stops = "\r\n";
+
+	if (!value || !*value)
+		return;
+	if (strchr(value, '"'))
+		quote = "'", stops = "\r\n'";
+	else if (strpbrk(value, "#;'"))
+		quote = "\"";
+	sg_buffer_add(out, "%s = %s", key, quote);
+	while (*value) {
+		int length = (int)strcspn(value, stops);
+
+		sg_buffer_add(out, "%.*s", length, value);
+		value += length;
+
+		/* As in a shell, one kind of quotation mark is written between the other. */
+		if (*value)
+			sg_buffer_add(out, *value++ == '\'' ? "'\"'\"'" : " ");
+	}
+	sg_buffer_add(out, "%s\n", quote);
+}
+
+static void write_size(struct sg_buffer *out, const char *key, uint64_t bytes)
+{
+	char amount[SG_AMOUNT_SIZE];
+
+	sg_size_format(bytes, amount);
+	write_text(out, key, bytes ? amount : NULL);
+}
+
+static void write_percent(struct sg_buffer *out, const char *key, uint32_t ppm)
+{
+	char amount[SG_AMOUNT_SIZE];
+
+	sg_percent_format(ppm, amount);
+	write_text(out, key, ppm ? amount : NULL);
+}
+
+static void write_slot(struct sg_buffer *out, const struct sg_map_slot *slot)
+{
+	sg_buffer_add(out, "\n[slot %s]\n", slot->name);
+	write_text(out, "gpus", slot->gpus);
+	write_size(out, "memory", slot->limits.memory_bytes);
+	write_percent(out, "memory", slot->limits.memory_ppm);
+	if (slot->limits.weight)
+		sg_buffer_add(out, "weight = %u\n", slot->limits.weight);
+	write_percent(out, "limit", slot->limits.time_ppm);
+}
+
+static void write_gpu(struct sg_buffer *out, const struct sg_gpu *gpu)
+{
+	char device[SG_DEVICE_FILE_SIZE];
+
+	sg_gpu_device_file(gpu, device);
+	sg_buffer_add(out, "\n[gpu %s]\n", gpu->id);
+	if (sg_gpu_is_mig(gpu)) {
+		write_text(out, "parent", gpu->pci);
+	} else {
+		write_text(out, "device", device);
+		write_text(out, "uuid", gpu->uuid);
+	}
+	write_text(out, "model", gpu->model);
+	write_size(out, "memory", gpu->memory_bytes);
+	if (gpu->runtime_index != SG_UNKNOWN)
+		sg_buffer_add(out, "index = %d\n", gpu->runtime_index);
+	if (gpu->opencl_index != SG_UNKNOWN)
+		sg_buffer_add(out, "opencl_index = %d\n", gpu->opencl_index);
+}
+
+char *sg_map_format(const struct sg_map *map)
+{
+	struct sg_buffer out = {0};
+
+	sg_buffer_add(&out,
+	              "# Which GPUs each slot has. After an edit, run: slotgpu map --check FILE\n"
+	              "version = %d\n",
+	              MAP_VERSION);
+	for (const struct sg_map_slot *slot = map->slots; slot; slot = slot->hh.next)
+		write_slot(&out, slot);
+	if (map->inventory.count)
+		sg_buffer_add(&out,
+		              "\n# The node as it was. A scheduler's indices refer to these, so "
+		              "a lost card shifts nobody.\n");
+	SG_EACH_GPU(gpu, &map->inventory)
+		write_gpu(&out, gpu);
+	return sg_buffer_take(&out);
+}
+
+static void complete_card(struct sg_gpu *live, const struct sg_gpu *recorded)
+{
+	if (live->vendor != recorded->vendor ||
+	    (live->uuid[0] && !sg_same_word(live->uuid, recorded->uuid)))
+		return; /* the card was replaced */
+	if (!live->memory_bytes)
+		live->memory_bytes = recorded->memory_bytes;
+	if (recorded->model[0])
+		SG_COPY(live->model, recorded->model);
+	if (!live->uuid[0])
+		SG_COPY(live->uuid, recorded->uuid);
+}
+
+bool sg_map_complete_node(const struct sg_map *map, struct sg_gpus *node)
+{
+	SG_EACH_GPU(recorded, &map->inventory) {
+		struct sg_gpu *card = sg_gpus_find(node, recorded->pci);
+
+		if (card && !sg_gpu_is_mig(recorded)) {
+			complete_card(card, recorded);
+		} else if (card && !sg_gpus_find(node, recorded->id)) {
+			struct sg_gpu instance = *recorded;
+
+			instance.minor = card->minor;
+			instance.numa_node = card->numa_node;
+			if (!sg_gpus_add(node, &instance))
+				return false;
+		}
+	}
+	return true;
+}

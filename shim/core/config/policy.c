@@ -1,0 +1,182 @@
+#include "core/config/policy.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/choices.h"
+#include "core/base/ini.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/config/limits.h"
+
+const char *const sg_mode_words[] = {"enforce", "observe", "off", NULL};
+static const char *const guard_words[] = {"error", "fold", "abort", NULL};
+static const char *const export_words[] = {"auto", "uuids", "indices", NULL};
+static const char *const when_full_words[] = {"fail", "wait", NULL};
+static const char *const turns_words[] = {"auto", "always", "never", NULL};
+static const char *const amd_share_words[] = {"turns", "cu_mask", NULL};
+static const char *const switch_words[] = {"on", "off", NULL};
+static const char *const opt_in_words[] = {"off", "on", NULL};
+
+#define LONGEST_WAIT_SECONDS 1000000
+
+static bool parse_seconds(const char *text, uint64_t *seconds, struct sg_error *error)
+{
+	const char *rest = sg_scan_number(text, seconds);
+
+	rest = rest ? rest + strspn(rest, " ") : NULL;
+	return (rest && (!*rest || sg_same_word(rest, "s")) && *seconds <= LONGEST_WAIT_SECONDS) ||
+	       SG_FAIL(error, "'%.64s' is not a time; use whole seconds from 0 to %d", text,
+	               LONGEST_WAIT_SECONDS);
+}
+
+/*
+ * A key, its field, and its words; or for an amount, its parser and the unit that it is written in.
+ */
+#define KEYS(CHOICE, AMOUNT)                                       \
+	CHOICE("mode", mode, sg_mode_words)                        \
+	CHOICE("guard", guard, guard_words)                        \
+	CHOICE("export", export, export_words)                     \
+	CHOICE("when_full", when_full, when_full_words)            \
+	CHOICE("turns", turns, turns_words)                        \
+	CHOICE("amd_share", amd_share, amd_share_words)            \
+	CHOICE("amd_fence", amd_fence, switch_words)               \
+	CHOICE("local_cpus", local_cpus, opt_in_words)             \
+	CHOICE("summary", summary, opt_in_words)                   \
+	AMOUNT("full_wait", full_wait_seconds, parse_seconds, 's') \
+	AMOUNT("context_memory", context_bytes, sg_size_parse, 'B')
+
+#define NAME(name, ...) name,
+#define CHOICE(name, field, choices) \
+	{.offset = offsetof(struct sg_policy, field), .words = choices},
+#define AMOUNT(name, field, parser, letter) \
+	{.offset = offsetof(struct sg_policy, field), .parse = parser, .unit = letter},
+
+/* A [user] section takes every key but the version. */
+static const char *const top_keys[] = {"version", KEYS(NAME, NAME) NULL};
+const char *const *const sg_policy_keys = top_keys + 1;
+
+static const struct key {
+	size_t offset;
+	const char *const *words;
+	bool (*parse)(const char *text, uint64_t *value, struct sg_error *error);
+	char unit;
+} keys[] = {KEYS(CHOICE, AMOUNT)};
+
+struct reading {
+	struct sg_policy *policy;
+	const char *scheduler_user;
+	char account[256];
+	bool section_applies;
+};
+
+static bool set(struct sg_policy *policy, int key, const char *value, struct sg_error *error)
+{
+	void *field = (char *)policy + keys[key].offset;
+
+	if (keys[key].parse) {
+		struct sg_amount *amount = field;
+
+		amount->is_set = !sg_same_word(value, "auto");
+		return !amount->is_set || keys[key].parse(value, &amount->value, error);
+	}
+
+	int choice = sg_words_choose(sg_policy_keys[key], value, keys[key].words, error);
+
+	if (choice >= 0)
+		*(unsigned *)field = (unsigned)choice;
+	return choice >= 0;
+}
+
+bool sg_policy_get(const struct sg_policy *policy, int key, char *text, size_t size)
+{
+	const void *field = (const char *)policy + keys[key].offset;
+	const struct sg_amount *amount = field;
+	const unsigned *choice = field;
+
+	if (keys[key].parse)
+		return amount->is_set &&
+		       sg_format(text, size, "%" PRIu64 "%c", amount->value, keys[key].unit);
+	return *choice && sg_format(text, size, "%s", keys[key].words[*choice]);
+}
+
+/* Asked only when a section needs it: the answer may come from a directory server. */
+static const char *account_name(struct reading *reading)
+{
+	struct passwd entry, *found = NULL;
+	char strings[4096];
+
+	if (!reading->account[0]) {
+		getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
+		SG_COPY(reading->account, found ? found->pw_name : " ");
+	}
+	return reading->account;
+}
+
+static bool is_this_user(struct reading *reading, const char *name)
+{
+	int uid;
+
+	if (sg_parse_int(name, &uid))
+		return (uid_t)uid == geteuid();
+	return strcmp(name, reading->scheduler_user) == 0 ||
+	       strcmp(name, account_name(reading)) == 0;
+}
+
+static bool on_heading(void *context, int kind, char *names, int line, struct sg_error *error)
+{
+	struct reading *reading = context;
+
+	(void)kind, (void)line, (void)error;
+	reading->section_applies = false;
+	for (const char *name; !reading->section_applies && (name = sg_cut(&names, ", \t"));)
+		reading->section_applies = *name && is_this_user(reading, name);
+	return true;
+}
+
+static bool on_value(void *context, int kind, int key, char *value, int line,
+                     struct sg_error *error)
+{
+	const struct reading *reading = context;
+	struct sg_policy other_users = {0};
+
+	(void)line;
+	if (kind == SG_INI_TOP)
+		return set(reading->policy, key - 1, value, error);
+	return set(reading->section_applies ? reading->policy : &other_users, key, value, error);
+}
+
+const char *sg_policy_path(char *const *env)
+{
+	const char *path = sg_env_setting(env, "SLOTGPU_CONFIG");
+
+	return path ? path : "/etc/slotgpu/slotgpu.conf";
+}
+
+bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,
+                    bool *exists, struct sg_error *error)
+{
+	const struct sg_ini_format format = {
+		.version = 1,
+		.kinds = (const char *const[]){"user", NULL},
+		.top_keys = top_keys,
+		.kind_keys = (const char *const *const[]){sg_policy_keys},
+		.on_heading = on_heading,
+		.on_value = on_value,
+	};
+	struct reading reading = {.policy = policy, .scheduler_user = scheduler_user};
+
+	*policy = (struct sg_policy){0};
+	return sg_ini_load(&format, &reading, path, exists, error);
+}
+
+bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,
+                   struct sg_error *error)
+{
+	int index = sg_words_choose("key", key, sg_policy_keys, error);
+
+	return index >= 0 && set(policy, index, value, error);
+}

@@ -1,0 +1,65 @@
+/* The site's policy file. docs/files.md describes it. */
+#ifndef SG_CONFIG_POLICY_H
+#define SG_CONFIG_POLICY_H
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include <stdint.h>
+
+enum sg_mode { SG_MODE_ENFORCE, SG_MODE_OBSERVE, SG_MODE_OFF };
+enum sg_guard { SG_GUARD_ERROR, SG_GUARD_FOLD, SG_GUARD_ABORT };
+enum sg_export { SG_EXPORT_AUTO, SG_EXPORT_UUIDS, SG_EXPORT_INDICES };
+enum sg_when_full { SG_WHEN_FULL_FAIL, SG_WHEN_FULL_WAIT };
+enum sg_turns { SG_TURNS_AUTO, SG_TURNS_ALWAYS, SG_TURNS_NEVER };
+enum sg_amd_share { SG_AMD_TURNS, SG_AMD_CU_MASK };
+enum sg_switch { SG_ON, SG_OFF };
+enum sg_opt_in { SG_NO, SG_YES };
+
+/* By enum sg_mode; NULL-terminated. */
+extern const char *const sg_mode_words[];
+
+/* A number whose default lies with the code that uses it. */
+struct sg_amount {
+	bool is_set;
+	uint64_t value;
+};
+
+static inline uint64_t sg_amount_or(struct sg_amount amount, uint64_t otherwise)
+{
+	return amount.is_set ? amount.value : otherwise;
+}
+
+/* All zeros are the defaults. */
+struct sg_policy {
+	enum sg_mode mode;
+	enum sg_guard guard;
+	enum sg_export export;
+	enum sg_when_full when_full;
+	enum sg_turns turns;
+	enum sg_amd_share amd_share;
+	enum sg_switch amd_fence;
+	enum sg_opt_in local_cpus, summary;
+	struct sg_amount full_wait_seconds, context_bytes;
+};
+
+/* SLOTGPU_CONFIG, or the usual place. */
+const char *sg_policy_path(char *const *env);
+
+/*
+ * Reads the policy for this process's user. `scheduler_user` is the job's owner where the
+ * scheduler names one, else "". With no file, the defaults apply and `*exists` is false.
+ */
+bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,
+                    bool *exists, struct sg_error *error);
+
+/* Sets one key from the text of its value, as a line of the file would. */
+bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,
+                   struct sg_error *error);
+
+/* NULL-terminated. */
+extern const char *const *const sg_policy_keys;
+
+/* The value of sg_policy_keys[key], as text for sg_policy_set. False if it is the default. */
+bool sg_policy_get(const struct sg_policy *policy, int key, char *text, size_t size);
+
+#endif

@@ -1,0 +1,12 @@
+#include "core/config/settings.h"
+
+const struct sg_setting_names sg_setting_names[SG_SETTING_COUNT] = {
+	[SG_SET_SLOT] = {"slot", "SLOTGPU_SLOT"},
+	[SG_SET_GPUS] = {"gpus", "SLOTGPU_GPUS"},
+	[SG_SET_JOB] = {"job", "SLOTGPU_JOB"},
+	[SG_SET_MEMORY] = {"memory", "SLOTGPU_MEMORY"},
+	[SG_SET_WEIGHT] = {"weight", "SLOTGPU_WEIGHT"},
+	[SG_SET_LIMIT] = {"limit", "SLOTGPU_LIMIT"},
+	[SG_SET_GUARD] = {"guard", "SLOTGPU_GUARD"},
+	[SG_SET_EXPORT] = {"export", "SLOTGPU_EXPORT"},
+};

@@ -1,0 +1,24 @@
+/*
+ * Writes visibility lists: the ones that a job's environment gets, and the runtimes' private one.
+ */
+#ifndef SG_GPU_EXPORT_H
+#define SG_GPU_EXPORT_H
+
+#include "core/config/policy.h"
+#include "core/gpu/visibility.h"
+
+/* Sets the variables for a job with that slot. The caller frees them, whatever the result. */
+bool sg_export_variables(const struct sg_gpus *slot, const struct sg_gpus *node,
+                         enum sg_export style, struct sg_variables *exported);
+void sg_export_free(struct sg_variables *exported);
+
+/*
+ * The list that makes libcuda or ROCr enumerate `pick` when only the slot's device files can be
+ * opened. For the caller to free; NULL if memory ran out.
+ */
+char *sg_export_private(const struct sg_gpus *slot, const struct sg_pick *pick);
+
+/* Whether a runtime could open the GPU's device file, were nothing of ours in the way. */
+bool sg_export_can_open(const struct sg_gpu *gpu);
+
+#endif

@@ -1,0 +1,198 @@
+#include "core/gpu/gpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/text.h"
+
+#define UUID_KIND_LENGTH 4 /* "GPU-" or "MIG-" */
+
+const char *const sg_vendor_words[] = {"nvidia", "amd", "opencl", NULL};
+
+static const char *const device_file_stems[] = {
+	[SG_NVIDIA] = "/dev/nvidia",
+	[SG_AMD] = "/dev/dri/renderD",
+};
+
+/* The same in any letter case. */
+static uint32_t hash_of(const char *id)
+{
+	uint32_t hash = 0;
+
+	for (; *id; id++)
+		hash = hash * 131 + (uint32_t)(*id | ' ');
+	return hash;
+}
+
+struct sg_gpu sg_gpu_make(enum sg_vendor vendor, const char *id)
+{
+	struct sg_gpu gpu = {
+		.vendor = vendor,
+		.number = SG_UNKNOWN,
+		.minor = SG_UNKNOWN,
+		.numa_node = SG_UNKNOWN,
+		.runtime_index = SG_UNKNOWN,
+		.opencl_index = SG_UNKNOWN,
+	};
+
+	SG_COPY(gpu.id, id);
+	gpu.id_hash = hash_of(gpu.id);
+	if (sg_gpu_is_mig(&gpu))
+		SG_COPY(gpu.uuid, id);
+	else
+		sg_pci_parse(id, gpu.pci);
+	return gpu;
+}
+
+void sg_gpu_amd_architecture(const struct sg_gpu *gpu, char name[SG_ARCHITECTURE_SIZE])
+{
+	int target = gpu->amd_target;
+
+	name[0] = '\0';
+	if (target)
+		sg_format(name, SG_ARCHITECTURE_SIZE, "gfx%d%x%x", target / 10000,
+		          target / 100 % 100, target % 100);
+}
+
+bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu)
+{
+	return gpu->uuid[0] && !gpu->shares_uuid;
+}
+
+void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE])
+{
+	path[0] = '\0';
+	if (gpu->vendor != SG_OPENCL && gpu->minor != SG_UNKNOWN)
+		sg_format(path, SG_DEVICE_FILE_SIZE, "%s%d", device_file_stems[gpu->vendor],
+		          gpu->minor);
+}
+
+bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor)
+{
+	for (size_t i = 0; i < SG_COUNT(device_file_stems); i++) {
+		if (sg_parse_int(sg_after(path, device_file_stems[i]), minor)) {
+			*vendor = (enum sg_vendor)i;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Reads up to eight hex digits and the character `end`. Passes NULL on. */
+static const char *scan_hex(const char *text, char end, unsigned *value)
+{
+	int digits = 0;
+
+	*value = 0;
+	for (; text && digits < 8 && sg_hex_digit(text[digits]) >= 0; digits++)
+		*value = *value << 4 | (unsigned)sg_hex_digit(text[digits]);
+	return digits && text[digits] == end ? text + digits + 1 : NULL;
+}
+
+bool sg_pci_parse(const char *text, char pci[SG_PCI_SIZE])
+{
+	unsigned domain = 0, bus, device, function;
+
+	if (strchr(text, ':') != strrchr(text, ':'))
+		text = scan_hex(text, ':', &domain);
+	text = scan_hex(text, ':', &bus);
+	text = scan_hex(text, '.', &device);
+	text = scan_hex(text, '\0', &function);
+	if (!text || bus > 0xff || device > 0x1f || function > 7)
+		return false;
+	sg_pci_format(domain, bus << 8 | device << 3 | function, pci);
+	return true;
+}
+
+void sg_pci_format(unsigned domain, unsigned location, char pci[SG_PCI_SIZE])
+{
+	sg_format(pci, SG_PCI_SIZE, "%04x:%02x:%02x.%x", domain, location >> 8 & 0xff,
+	          location >> 3 & 0x1f, location & 7);
+}
+
+void sg_uuid_format(const unsigned char bytes[16], char uuid[SG_UUID_SIZE])
+{
+	sg_copy(uuid, SG_UUID_SIZE, "GPU");
+	for (int i = 0; i < 16; i++) {
+		size_t used = strlen(uuid);
+		bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+
+		sg_format(uuid + used, SG_UUID_SIZE - used, "%s%02x", starts_group ? "-" : "",
+		          bytes[i]);
+	}
+}
+
+bool sg_uuid_starts_with(const char *uuid, const char *prefix)
+{
+	bool compared = false;
+
+	if (strlen(uuid) <= UUID_KIND_LENGTH || strlen(prefix) <= UUID_KIND_LENGTH)
+		return false;
+	uuid += UUID_KIND_LENGTH;
+	for (prefix += UUID_KIND_LENGTH; *prefix; prefix++) {
+		uuid += strspn(uuid, "-");
+		if (*prefix == '-')
+			continue;
+		if (sg_lower(*prefix) != sg_lower(*uuid++))
+			return false;
+		compared = true;
+	}
+	return compared;
+}
+
+bool sg_gpus_add(struct sg_gpus *gpus, const struct sg_gpu *gpu)
+{
+	struct sg_gpu added = *gpu; /* it may lie in the list that is about to move */
+	struct sg_gpu *larger = realloc(gpus->at, (size_t)(gpus->count + 1) * sizeof *larger);
+
+	if (!larger)
+		return false;
+	gpus->at = larger;
+	gpus->at[gpus->count++] = added;
+	return true;
+}
+
+bool sg_gpus_copy(struct sg_gpus *to, const struct sg_gpus *from)
+{
+	SG_EACH_GPU(gpu, from)
+		if (!sg_gpus_add(to, gpu))
+			return false;
+	return true;
+}
+
+void sg_gpus_free(struct sg_gpus *gpus)
+{
+	free(gpus->at);
+	*gpus = (struct sg_gpus){0};
+}
+
+struct sg_gpu *sg_gpus_find(const struct sg_gpus *gpus, const char *id)
+{
+	uint32_t hash = hash_of(id);
+
+	SG_EACH_GPU(gpu, gpus)
+		if (gpu->id_hash == hash && sg_same_word(gpu->id, id))
+			return gpu;
+	return NULL;
+}
+
+struct sg_gpu *sg_gpus_identify(const struct sg_gpus *gpus, const char *pci, const char *uuid)
+{
+	SG_EACH_GPU(gpu, gpus)
+		if (sg_gpu_has_own_uuid(gpu) && sg_uuid_starts_with(uuid, gpu->uuid))
+			return gpu;
+
+	/* The instances of a card share its address, so one with another UUID is another GPU. */
+	SG_EACH_GPU(gpu, gpus)
+		if (pci[0] && strcmp(gpu->pci, pci) == 0 && !(sg_gpu_is_mig(gpu) && uuid[0]))
+			return gpu;
+	return NULL;
+}
+
+bool sg_gpus_have_vendor(const struct sg_gpus *gpus, enum sg_vendor vendor)
+{
+	SG_EACH_GPU(gpu, gpus)
+		if (gpu->vendor == vendor)
+			return true;
+	return false;
+}

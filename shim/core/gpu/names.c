@@ -1,0 +1,328 @@
+#include "core/gpu/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/numbering.h"
+
+#define SEE_LIST "; `slotgpu list` shows the GPUs that are here"
+#define SHORTEST_UNKNOWN_MIG 12 /* "MIG-" and the eight digits that HTCondor keeps */
+#define ANY_VENDOR (-1)
+
+struct lookup {
+	const struct sg_scope *scope;
+	unsigned flags;
+	struct sg_gpus *result;
+	int times_named[SG_MAX_GPUS];
+	int *indices[2][SG_NUMBERING_COUNT]; /* of the scope's GPUs, then of its inventory */
+	struct sg_error *error;
+};
+
+static void end_lookup(struct lookup *lookup)
+{
+	for (int i = 0; i < SG_NUMBERING_COUNT; i++) {
+		free(lookup->indices[0][i]);
+		free(lookup->indices[1][i]);
+	}
+}
+
+static const char *place(const struct lookup *lookup)
+{
+	return lookup->scope->is_job ? "in this job" : "on this node";
+}
+
+static bool missing(struct lookup *lookup, const char *name)
+{
+	return SG_FAIL(lookup->error, "no GPU %s %s" SEE_LIST, name, place(lookup));
+}
+
+static bool take(struct lookup *lookup, const struct sg_gpu *gpu)
+{
+	struct sg_gpus *result = lookup->result;
+	const struct sg_gpu *earlier = sg_gpus_find(result, gpu->id);
+
+	if (earlier && !(lookup->flags & SG_NAMES_SHARES))
+		return SG_FAIL(lookup->error, "the GPU %s is named twice", gpu->id);
+	if (result->count && result->at[0].vendor != gpu->vendor)
+		return SG_FAIL(lookup->error,
+		               "%s is %s and %s is %s, but a slot has one vendor; make two slots",
+		               result->at[0].id, sg_vendor_words[result->at[0].vendor], gpu->id,
+		               sg_vendor_words[gpu->vendor]);
+	if (!earlier && result->count == SG_MAX_GPUS)
+		return SG_FAIL(lookup->error, "a slot has at most %d GPUs", SG_MAX_GPUS);
+	lookup->times_named[earlier ? earlier - result->at : result->count]++;
+	return earlier || sg_gpus_add(result, gpu) || SG_NO_MEMORY(lookup->error);
+}
+
+static const struct spelling {
+	char prefix[8];
+	int vendor;
+	enum sg_numbering numbering;
+	bool is_schedulers;
+} spellings[] = {
+	{"", ANY_VENDOR, SG_INDEX_BY_NUMBER, false},
+	{"nvidia:", SG_NVIDIA, SG_INDEX_BY_VENDOR, false},
+	{"amd:", SG_AMD, SG_INDEX_BY_VENDOR, false},
+	{"CUDA", SG_NVIDIA, SG_INDEX_BY_RUNTIME, true},
+	{"GPU", SG_AMD, SG_INDEX_BY_RUNTIME, true},
+	{"OCL", ANY_VENDOR, SG_INDEX_BY_OPENCL, true},
+};
+
+static const struct spelling slurm_spelling = {"", ANY_VENDOR, SG_INDEX_BY_DEVICE_FILE, true};
+
+static bool is_spelled(const struct spelling *spelling, const struct sg_gpu *gpu)
+{
+	return spelling->vendor == ANY_VENDOR || spelling->vendor == (int)gpu->vendor;
+}
+
+static bool missing_index(struct lookup *lookup, const struct spelling *spelling, int index,
+                          const struct sg_gpus *gpus, const int *indices)
+{
+	int count = 0;
+
+	for (int i = 0; i < gpus->count; i++)
+		count += indices[i] != SG_UNKNOWN && is_spelled(spelling, &gpus->at[i]);
+	if (!count)
+		return SG_FAIL(lookup->error, "no GPU %s%d %s, which has no such GPU" SEE_LIST,
+		               spelling->prefix, index, place(lookup));
+	return SG_FAIL(lookup->error, "no GPU %s%d %s, which has %d, numbered from 0" SEE_LIST,
+	               spelling->prefix, index, place(lookup), count);
+}
+
+static bool take_index(struct lookup *lookup, const struct spelling *spelling, int index)
+{
+	const struct sg_scope *scope = lookup->scope;
+	bool recorded = spelling->is_schedulers && scope->inventory && scope->inventory->count;
+	const struct sg_gpus *gpus = recorded ? scope->inventory : scope->gpus;
+	enum sg_numbering numbering = scope->is_job ? SG_INDEX_BY_POSITION : spelling->numbering;
+	int **made = &lookup->indices[recorded][numbering];
+	const int *indices = *made ?: (*made = sg_numbering_make(numbering, gpus));
+
+	if (!indices)
+		return SG_NO_MEMORY(lookup->error);
+	for (int i = 0; i < gpus->count; i++) {
+		if (indices[i] != index || !is_spelled(spelling, &gpus->at[i]))
+			continue;
+
+		const struct sg_gpu *live =
+			recorded ? sg_gpus_find(scope->gpus, gpus->at[i].id) : &gpus->at[i];
+
+		if (live)
+			return take(lookup, live);
+		return SG_FAIL(lookup->error,
+		               "GPU %s%d is the card at %s by the map, and it is gone" SEE_LIST,
+		               spelling->prefix, index, gpus->at[i].id);
+	}
+	return missing_index(lookup, spelling, index, gpus, indices);
+}
+
+/* Reads N or N-M. */
+static bool parse_range(const char *text, int *first, int *last)
+{
+	uint64_t number;
+	const char *rest = text ? sg_scan_number(text, &number) : NULL;
+
+	if (!rest || number > INT32_MAX)
+		return false;
+	*first = *last = (int)number;
+	return !*rest || (*rest == '-' && sg_parse_int(rest + 1, last));
+}
+
+static bool take_range(struct lookup *lookup, const struct spelling *spelling, int first, int last)
+{
+	if (spelling == &spellings[0] && lookup->flags & SG_NAMES_SLURM)
+		spelling = &slurm_spelling;
+	for (int index = first;; index += first < last ? 1 : -1) {
+		if (!take_index(lookup, spelling, index))
+			return false;
+		if (index == last)
+			return true;
+	}
+}
+
+static bool take_address(struct lookup *lookup, const char *pci)
+{
+	const struct sg_gpu *gpu = sg_gpus_find(lookup->scope->gpus, pci);
+
+	if (gpu)
+		return take(lookup, gpu);
+	return SG_FAIL(lookup->error, "no GPU at %s %s" SEE_LIST, pci, place(lookup));
+}
+
+static bool take_device_file(struct lookup *lookup, const char *path)
+{
+	enum sg_vendor vendor;
+	int minor;
+
+	if (sg_device_file_parse(path, &vendor, &minor))
+		SG_EACH_GPU(gpu, lookup->scope->gpus)
+			if (gpu->minor == minor && gpu->vendor == vendor)
+				return take(lookup, gpu);
+	return missing(lookup, path);
+}
+
+static bool can_hold_more(const struct sg_scope *scope)
+{
+	return !scope->is_job && !scope->is_complete;
+}
+
+/* sysfs shows no MIG instance. One that no map describes is left for libcuda to find. */
+static bool take_unknown_mig(struct lookup *lookup, const char *name)
+{
+	char id[SG_UUID_SIZE];
+
+	if (!can_hold_more(lookup->scope) || !sg_gpus_have_vendor(lookup->scope->gpus, SG_NVIDIA) ||
+	    strlen(name) < SHORTEST_UNKNOWN_MIG || !SG_FORMAT(id, "MIG-%s", name + strlen("MIG-")))
+		return missing(lookup, name);
+
+	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, id);
+
+	return take(lookup, &gpu);
+}
+
+static bool take_uuid(struct lookup *lookup, const char *name)
+{
+	bool is_mig = sg_after_word(name, "MIG-");
+	const struct sg_gpu *found = NULL;
+	char candidates[SG_MESSAGE_SIZE] = "", first = name[strlen("GPU-")];
+	int matches = 0;
+
+	SG_EACH_GPU(gpu, lookup->scope->gpus) {
+		char own = gpu->uuid[strlen("GPU-")];
+
+		/* The first digit rules most out, at far less cost. */
+		if (((own | ' ') != (first | ' ') && own != '-' && first != '-') ||
+		    sg_gpu_is_mig(gpu) != is_mig || !sg_uuid_starts_with(gpu->uuid, name))
+			continue;
+
+		size_t used = strlen(candidates);
+
+		sg_format(candidates + used, sizeof candidates - used, "%s%s at %s",
+		          matches++ ? ", " : "", gpu->uuid, gpu->pci);
+		found = gpu;
+	}
+	if (matches > 1)
+		return SG_FAIL(lookup->error, "%s is ambiguous: it matches %s", name, candidates);
+	if (found)
+		return take(lookup, found);
+	return is_mig ? take_unknown_mig(lookup, name) : missing(lookup, name);
+}
+
+bool sg_names_split_opencl(const char *name, char platform[SG_ID_SIZE], int *device)
+{
+	sg_copy(platform, SG_ID_SIZE, sg_after_word(name, "opencl:"));
+
+	char *colon = strrchr(platform, ':');
+
+	if (!colon || colon == platform || strlen(name) >= SG_ID_SIZE)
+		return false;
+	*colon = '\0';
+	return sg_parse_int(colon + 1, device);
+}
+
+static bool take_opencl(struct lookup *lookup, const char *name)
+{
+	char platform[SG_ID_SIZE], known[SG_ID_SIZE];
+	int device, known_device;
+
+	if (!sg_names_split_opencl(name, platform, &device))
+		return SG_FAIL(lookup->error,
+		               "'%s' is not of the form opencl:PLATFORM:N, such as opencl:pocl:0",
+		               name);
+	SG_EACH_GPU(gpu, lookup->scope->gpus)
+		if (sg_names_split_opencl(gpu->id, known, &known_device) &&
+		    known_device == device && sg_contains_word(known, platform))
+			return take(lookup, gpu);
+	if (lookup->scope->is_job)
+		return missing(lookup, name);
+
+	struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, name);
+
+	return take(lookup, &gpu);
+}
+
+/* PCI-0000-17-00-0: an id that HTCondor can make an attribute's name from. */
+static bool parse_dashed_address(const char *name, char pci[SG_PCI_SIZE])
+{
+	char text[SG_PCI_SIZE], *dash;
+
+	SG_COPY(text, sg_after_word(name, "PCI-"));
+	for (const char *separator = "::."; *separator && (dash = strchr(text, '-')); separator++)
+		*dash = *separator;
+	return sg_pci_parse(text, pci);
+}
+
+static bool take_name(struct lookup *lookup, const char *name)
+{
+	char pci[SG_PCI_SIZE];
+	int first, last;
+
+	for (size_t i = 0; i < SG_COUNT(spellings); i++)
+		if (parse_range(sg_after_word(name, spellings[i].prefix), &first, &last))
+			return take_range(lookup, &spellings[i], first, last);
+	if (sg_pci_parse(name, pci) || parse_dashed_address(name, pci))
+		return take_address(lookup, pci);
+	if (sg_after_word(name, "GPU-") || sg_after_word(name, "MIG-"))
+		return take_uuid(lookup, name);
+	if (sg_after(name, "/dev/"))
+		return take_device_file(lookup, name);
+	if (sg_after_word(name, "opencl:"))
+		return take_opencl(lookup, name);
+	return SG_FAIL(lookup->error,
+	               "'%.80s' does not name a GPU; use a number, a PCI address, a UUID or a "
+	               "device file from `slotgpu list`, or just 'none'",
+	               name);
+}
+
+/* Blanks separate names too, but a platform's name may hold some. */
+static bool take_item(struct lookup *lookup, char *item)
+{
+	if (sg_after_word(item, "opencl:") && !sg_contains_word(item + 1, "opencl:"))
+		return take_opencl(lookup, item);
+	for (const char *name; (name = sg_cut(&item, " \t"));)
+		if (*name && !take_name(lookup, name))
+			return false;
+	return true;
+}
+
+bool sg_names_resolve(const struct sg_scope *scope, const char *list, unsigned flags,
+                      struct sg_gpus *gpus, int *shares, struct sg_error *error)
+{
+	__attribute__((cleanup(end_lookup))) struct lookup lookup = {
+		.scope = scope, .flags = flags, .result = gpus, .error = error};
+	SG_AUTO_FREE char *copy = strdup(list);
+
+	if (!copy)
+		return SG_NO_MEMORY(error);
+	if (shares)
+		*shares = 1;
+
+	char *rest = sg_trim(copy);
+
+	if (sg_names_mean_none(rest))
+		return true;
+	for (char *item; (item = sg_cut(&rest, ","));) {
+		if (!take_item(&lookup, sg_trim(item))) {
+			sg_gpus_free(gpus);
+			return false;
+		}
+	}
+	for (int i = 0; i < gpus->count; i++) {
+		gpus->at[i].shares = lookup.times_named[i];
+		if (shares && lookup.times_named[i] > *shares)
+			*shares = lookup.times_named[i];
+	}
+	return gpus->count || SG_FAIL(error, "the list of GPUs is empty; write 'none' for no GPU");
+}
+
+bool sg_names_mean_none(const char *list)
+{
+	static const char words[][12] = {"none", "void", "NoDevFiles", "-1", "10000"};
+
+	for (size_t i = 0; i < SG_COUNT(words); i++)
+		if (sg_same_word(list, words[i]))
+			return true;
+	return false;
+}

@@ -1,0 +1,73 @@
+#include "core/gpu/numbering.h"
+
+#include <stdlib.h>
+
+#include "core/base/system.h"
+
+struct file {
+	const struct sg_gpu *gpu;
+};
+
+static int compare_files(const void *a, const void *b)
+{
+	const struct sg_gpu *left = ((const struct file *)a)->gpu,
+			    *right = ((const struct file *)b)->gpu;
+
+	if (left->vendor != right->vendor)
+		return (right->vendor == SG_AMD) - (left->vendor == SG_AMD);
+	return (left->minor > right->minor) - (left->minor < right->minor);
+}
+
+static bool number_files(const struct sg_gpus *gpus, int *indices)
+{
+	SG_AUTO_FREE struct file *files = calloc((size_t)gpus->count + 1, sizeof *files);
+	int count = 0;
+
+	if (!files)
+		return false;
+	SG_EACH_GPU(gpu, gpus)
+		if (gpu->minor != SG_UNKNOWN && !sg_gpu_is_mig(gpu))
+			files[count++].gpu = gpu;
+	qsort(files, (size_t)count, sizeof *files, compare_files);
+	for (int i = 0; i < count; i++)
+		indices[files[i].gpu - gpus->at] = i;
+	return true;
+}
+
+/* Where OpenCL was never asked, a node's only vendor lists its GPUs as its runtime does. */
+static bool does_opencl_follow_runtime(const struct sg_gpus *gpus)
+{
+	SG_EACH_GPU(gpu, gpus)
+		if (gpu->opencl_index != SG_UNKNOWN)
+			return false;
+	return !sg_gpus_have_vendor(gpus, SG_NVIDIA) || !sg_gpus_have_vendor(gpus, SG_AMD);
+}
+
+int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus)
+{
+	int *indices = calloc((size_t)gpus->count + 1, sizeof *indices);
+	int earlier[SG_OPENCL + 1] = {0}; /* of each vendor */
+
+	if (numbering == SG_INDEX_BY_OPENCL && does_opencl_follow_runtime(gpus))
+		numbering = SG_INDEX_BY_RUNTIME;
+	for (int i = 0; indices && i < gpus->count; i++) {
+		const struct sg_gpu *gpu = &gpus->at[i];
+		const int by[SG_NUMBERING_COUNT] = {
+			[SG_INDEX_BY_POSITION] = i,
+			[SG_INDEX_BY_NUMBER] = gpu->number,
+			[SG_INDEX_BY_VENDOR] =
+				gpu->number == SG_UNKNOWN ? SG_UNKNOWN : earlier[gpu->vendor],
+			[SG_INDEX_BY_RUNTIME] = gpu->runtime_index,
+			[SG_INDEX_BY_OPENCL] = gpu->opencl_index,
+			[SG_INDEX_BY_DEVICE_FILE] = SG_UNKNOWN,
+		};
+
+		indices[i] = by[numbering];
+		earlier[gpu->vendor]++;
+	}
+	if (indices && numbering == SG_INDEX_BY_DEVICE_FILE && !number_files(gpus, indices)) {
+		free(indices);
+		return NULL;
+	}
+	return indices;
+}

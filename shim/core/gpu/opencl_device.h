@@ -1,0 +1,34 @@
+/* Which GPU an OpenCL device is. The shim and `slotgpu list` ask in the same way. */
+#ifndef SG_GPU_OPENCL_DEVICE_H
+#define SG_GPU_OPENCL_DEVICE_H
+
+#include "abi/opencl.h"
+#include "core/gpu/gpu.h"
+
+/* The loader's functions. */
+struct sg_opencl_queries {
+	cl_int (*platform_info)(cl_platform_id, cl_uint, size_t, void *, size_t *);
+	cl_int (*device_info)(cl_device_id, cl_uint, size_t, void *, size_t *);
+};
+
+struct sg_opencl_device {
+	char platform[SG_MODEL_SIZE], platform_suffix[16];
+	int index; /* in its platform */
+	bool is_gpu;
+	char model[SG_MODEL_SIZE];
+	uint64_t memory_bytes;
+	char pci[SG_PCI_SIZE], uuid[SG_UUID_SIZE]; /* empty if it does not tell */
+	bool lacks_domain;                         /* the address says 0000 for want of better */
+};
+
+void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id platform,
+                        cl_device_id device, int index, struct sg_opencl_device *description);
+
+/* Whether the name opencl:PLATFORM:N refers to the device's platform. Sets `index` to N. */
+bool sg_opencl_names_platform(const char *name, const struct sg_opencl_device *device, int *index);
+
+/* The GPU in the list that the device is, or NULL. */
+struct sg_gpu *sg_opencl_identify(const struct sg_gpus *gpus,
+                                  const struct sg_opencl_device *device);
+
+#endif

@@ -1,0 +1,31 @@
+/* Reads the ads that HTCondor's starter leaves for a job, as lines of `Name = value`. */
+#ifndef SG_SCHEDULER_AD_H
+#define SG_SCHEDULER_AD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define SG_JOB_AD "_CONDOR_JOB_AD"
+#define SG_MACHINE_AD "_CONDOR_MACHINE_AD"
+
+/* What `slotgpu condor config` puts into the machine's ad, where no job can change it. */
+#define SG_AD_SHARES "SlotgpuShares"            /* how many shares a card has */
+#define SG_AD_SHARE_MEMORY "SlotgpuShareMemory" /* the cap that one share gives */
+#define SG_AD_PILOT "SlotgpuPilot"              /* the marker of the job that the startd is in */
+#define SG_AD_SITE_WRAPPER "SlotgpuSiteWrapper"
+#define SG_AD_MEMORY "GPUMem" /* the resource, in MiB */
+
+/* The text of the ad that the variable names, for the caller to free; or NULL. */
+char *sg_ad_load(char *const *env, const char *variable);
+
+/* The attribute's value without its quotes, for the caller to free; or NULL. `ad` may be NULL. */
+char *sg_ad_get(const char *ad, const char *name);
+
+/* The same into a buffer, which is emptied if there is no such attribute. */
+void sg_ad_copy(const char *ad, const char *name, char *text, size_t size);
+#define SG_AD_COPY(array, ad, name) sg_ad_copy(ad, name, array, sizeof(array))
+
+/* The attribute if it is a whole number from 0, else `otherwise`. */
+int sg_ad_int(const char *ad, const char *name, int otherwise);
+
+#endif

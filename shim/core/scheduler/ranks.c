@@ -1,0 +1,93 @@
+#include "core/scheduler/ranks.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/export.h"
+
+/* Ranks start together, but one that is a static program never enters. */
+#define PATIENCE_NS (5 * SG_SECOND)
+
+static bool is_in_job(const struct sg_ledger *ledger, const struct sg_gpu *gpu)
+{
+	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++)
+		if (ledger->gpus[i].is_described && ledger->gpus[i].share_ppm &&
+		    strcmp(ledger->gpus[i].id, gpu->id) == 0)
+			return true;
+	return false;
+}
+
+/* Where a cgroup confines each task, the other cards are closed and nobody needs to be met. */
+static bool is_anyone_awaited(const struct sg_gpus *node, const struct sg_ledger *ledger,
+                              int expected)
+{
+	bool can_open_more = false;
+
+	SG_EACH_GPU(gpu, node) {
+		if (is_in_job(ledger, gpu))
+			expected--;
+		else
+			can_open_more = can_open_more || sg_export_can_open(gpu);
+	}
+	return expected > 0 && can_open_more;
+}
+
+static int by_device_file(const void *a, const void *b)
+{
+	return ((const struct sg_gpu *)a)->minor - ((const struct sg_gpu *)b)->minor;
+}
+
+bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struct sg_ledger *ledger,
+                   int expected)
+{
+	uint64_t deadline_ns = sg_monotonic_ns() + PATIENCE_NS;
+	struct sg_gpus *gpus = &slot->gpus;
+	int own_count = gpus->count;
+
+	while (is_anyone_awaited(node, ledger, expected) && sg_monotonic_ns() < deadline_ns)
+		nanosleep(&(struct timespec){.tv_nsec = 2 * SG_MS}, NULL);
+	SG_EACH_GPU(gpu, gpus)
+		gpu->shares = 1;
+	SG_EACH_GPU(gpu, node)
+		if (gpu->vendor == gpus->at[0].vendor && gpus->count < SG_MAX_GPUS &&
+		    !sg_gpus_find(gpus, gpu->id) && is_in_job(ledger, gpu) &&
+		    sg_export_can_open(gpu))
+			sg_gpus_add(gpus, gpu);
+	if (gpus->count == own_count)
+		return false;
+
+	/* So that an index names the same card in every rank. */
+	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, by_device_file);
+	return true;
+}
+
+char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exported,
+                      struct sg_variables *variables)
+{
+	/* Programs on plain ROCr read only its own variable, and HIP's apply on top of that. */
+	enum sg_variable variable =
+		slot->at[0].vendor == SG_AMD ? SG_ROCR_VISIBLE : SG_CUDA_VISIBLE;
+	bool by_uuid = exported->value[variable] && !sg_is_digit(*exported->value[variable]);
+	struct sg_buffer list = {0};
+
+	SG_EACH_GPU(gpu, slot) {
+		if (!gpu->shares)
+			continue;
+		sg_buffer_add(&list, "%s", list.length ? "," : "");
+		if (by_uuid)
+			sg_buffer_add(&list, "%s", gpu->uuid);
+		else
+			sg_buffer_add(&list, "%d", (int)(gpu - slot->at));
+	}
+
+	char *choice = sg_buffer_take(&list);
+
+	if (choice) {
+		variables->value[SG_CUDA_VISIBLE] = NULL;
+		variables->value[variable] = choice;
+	}
+	return choice;
+}

@@ -1,0 +1,44 @@
+/*
+ * Entering a job: what its first process does once, be that `slotgpu run` or the first program
+ * to load the shim. Plan, then commit.
+ */
+#ifndef SG_SETUP_JOB_SETUP_H
+#define SG_SETUP_JOB_SETUP_H
+
+#include "core/setup/marker.h"
+
+enum sg_entry_outcome {
+	SG_NO_JOB,  /* nothing gives a slot */
+	SG_READY,   /* also under `mode = observe` after a failure, which is then only noted */
+	SG_REFUSED, /* the marker's note says why; committing gives a job with no GPU */
+};
+
+struct sg_entry {
+	/* Set by the caller; the rest starts as zeros. */
+	char *const *env;
+	struct sg_settings options; /* they beat their variables */
+	bool wants_record;          /* of its own, even inside another job */
+	sg_complete_node_fn *complete_node;
+
+	struct sg_marker marker;
+	struct sg_site site;
+	struct sg_scheduler scheduler;
+	struct sg_settings settings;
+	char parent[SG_JOB_ID_SIZE], assigned_by[256];
+	bool is_inside, keeps_gpus; /* of an outer job */
+	bool has_policy_file, has_ledger, has_peers;
+	bool has_wrong_setting,
+		has_wrong_option; /* the job's own mistake; the second in an option */
+};
+
+/* Decides the policy and the slot. Changes nothing outside `entry`. */
+enum sg_entry_outcome sg_entry_plan(struct sg_entry *entry);
+
+/* Creates the ledger, applies `local_cpus`, and returns the job's environment; NULL if memory ran
+ * out. */
+char **sg_entry_commit(struct sg_entry *entry);
+
+/* The environment that sg_entry_commit returned stays valid. */
+void sg_entry_free(struct sg_entry *entry);
+
+#endif

@@ -1,0 +1,235 @@
+/* The second half of core/entry.h: the job's ledger and its environment. */
+#include "core/setup/job_setup.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/base/trace.h"
+#include "core/gpu/export.h"
+#include "core/scheduler/ranks.h"
+#include "core/setup/affinity.h"
+#include "core/setup/environment.h"
+#include "core/state/ledger_file.h"
+#include "core/state/state.h"
+#include "core/state/status_file.h"
+
+#define SPARE_LEDGER_GPUS 2 /* for MIG instances and OpenCL devices, which sysfs does not count */
+
+static void describe_job(const struct sg_entry *entry, struct sg_ledger_identity *identity)
+{
+	const struct sg_marker *marker = &entry->marker;
+	const char *job = entry->settings.value[SG_SET_JOB] ?: entry->scheduler.job;
+	int capacity = marker->slot.gpus.count;
+	struct utsname system;
+
+	/* Other steps of a job with a name may bring other GPUs, and an observed job may stray. */
+	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && entry->site.gpus.count > capacity)
+		capacity = entry->site.gpus.count;
+	*identity = (struct sg_ledger_identity){
+		.attempt = entry->scheduler.attempt ? (uint32_t)entry->scheduler.attempt : 1,
+		.mode = marker->policy.mode,
+		.gid = getegid(),
+		.gpu_capacity = (uint32_t)(capacity + (*job && capacity ? SPARE_LEDGER_GPUS : 0)),
+		.start_ns = sg_realtime_ns(),
+		.limits = marker->slot.limits,
+	};
+	if (*job)
+		SG_COPY(identity->job, job);
+	else
+		SG_FORMAT(identity->job, "%012" PRIx64, sg_random() >> 16);
+	if (uname(&system) == 0)
+		SG_COPY(identity->host, system.nodename);
+	sg_boot_id(identity->boot_id);
+	SG_COPY(identity->parent, entry->parent);
+	SG_COPY(identity->slot, marker->slot.name);
+	SG_COPY(identity->user, entry->scheduler.user);
+	SG_COPY(identity->group, entry->scheduler.group);
+	SG_COPY(identity->assigned_by, entry->assigned_by);
+}
+
+/* The error is that of the node's directory, which is the one to mend. */
+static struct sg_ledger *enter_anywhere(const struct sg_entry *entry,
+                                        const struct sg_ledger_identity *identity,
+                                        char path[PATH_MAX], struct sg_error *first_error)
+{
+	bool may_retry = entry->settings.value[SG_SET_JOB] != NULL;
+	struct sg_ledger *ledger = NULL;
+	struct sg_error later_error;
+	char directory[PATH_MAX];
+
+	sg_error_set(first_error, "the state directory's path is too long");
+	for (enum sg_state_place place = 0; !ledger && place < SG_STATE_PLACE_COUNT; place++) {
+		struct sg_error *error = place == SG_STATE_NODE ? first_error : &later_error;
+
+		if (sg_state_path(place, entry->env, directory) &&
+		    sg_state_prepare(place, directory, error))
+			ledger = sg_ledger_enter(directory, identity, may_retry, path, error);
+	}
+	return ledger;
+}
+
+/* Whether Slurm gave this task only some of its step's GPUs, and the job did not choose either. */
+static bool is_rank(const struct sg_entry *entry)
+{
+	const struct sg_marker *marker = &entry->marker;
+
+	return marker->policy.mode == SG_MODE_ENFORCE && marker->slot.gpus.count &&
+	       marker->slot.gpus.count < entry->scheduler.step_gpu_count &&
+	       !entry->settings.value[SG_SET_SLOT] && !entry->settings.value[SG_SET_GPUS];
+}
+
+static void begin_record(struct sg_entry *entry)
+{
+	struct sg_marker *marker = &entry->marker;
+	struct sg_ledger_identity identity;
+	struct sg_error error;
+	char path[PATH_MAX];
+
+	describe_job(entry, &identity);
+	SG_COPY(marker->job, identity.job);
+	marker->first_pid = getpid();
+
+	struct sg_ledger *ledger = enter_anywhere(entry, &identity, path, &error);
+
+	if (!ledger) {
+		if (!marker->note[0])
+			SG_FORMAT(marker->note,
+			          "this job's GPU use is not recorded: %s; set "
+			          "SLOTGPU_STATE_DIR to a directory that it can write",
+			          error.text);
+		return;
+	}
+	SG_EACH_GPU(gpu, &marker->slot.gpus)
+		if (!sg_ledger_gpu(ledger, gpu, sg_slot_share_ppm(&marker->slot, gpu)))
+			ledger->is_degraded = true;
+	if (marker->note[0])
+		sg_ledger_note(ledger, marker->note);
+	entry->has_peers = is_rank(entry) && sg_ranks_meet(&marker->slot, &entry->site.gpus, ledger,
+	                                                   entry->scheduler.step_gpu_count);
+	sg_notice_post(path, ledger, SG_UNKNOWN, false);
+	sg_ledger_unmap(ledger);
+
+	marker->ledgers[marker->ledger_count] = strdup(path);
+	entry->has_ledger = marker->ledgers[marker->ledger_count] != NULL;
+	marker->ledger_count += entry->has_ledger;
+}
+
+/* Whether the value lists exactly the slot, in the runtime's numbering of the whole node. */
+static bool is_host_numbering(const struct sg_gpus *slot, const char *value)
+{
+	int entries = 0;
+
+	for (uint64_t index; (value = sg_scan_number(value, &index)); value += *value == ',') {
+		bool in_slot = false;
+
+		SG_EACH_GPU(gpu, slot)
+			in_slot |= (uint64_t)gpu->runtime_index == index;
+		if (!in_slot)
+			return false;
+		entries++;
+	}
+	return entries == slot->count;
+}
+
+static bool is_set_by(enum sg_scheduler_kind scheduler, enum sg_variable variable)
+{
+	if (variable == SG_HIP_VISIBLE)
+		return false;
+	return scheduler == SG_SLURM || (scheduler == SG_HTCONDOR && variable != SG_ROCR_VISIBLE);
+}
+
+/* Sorts the inherited variables: the job's own choices stay, and the rest is host numbering. */
+static void keep_own_variables(const struct sg_entry *entry, struct sg_variables *kept)
+{
+	const struct sg_gpus *slot = &entry->marker.slot.gpus;
+
+	sg_visibility_own(entry->env, &entry->marker.exported, kept);
+	for (enum sg_variable i = 0; i < SG_VARIABLE_COUNT && !entry->keeps_gpus; i++) {
+		const char *value = kept->value[i];
+
+		if (value &&
+		    (is_set_by(entry->scheduler.kind, i) || !sg_visibility_fits(slot, i, value) ||
+		     is_host_numbering(slot, value)))
+			kept->value[i] = NULL;
+	}
+}
+
+static bool plan_variables(struct sg_entry *entry, struct sg_variables *variables)
+{
+	struct sg_marker *marker = &entry->marker;
+
+	if (marker->policy.mode != SG_MODE_ENFORCE) {
+		sg_visibility_own(entry->env, &(struct sg_variables){0}, variables);
+		return true;
+	}
+	keep_own_variables(entry, variables);
+	sg_export_free(&marker->exported);
+	if (!sg_export_variables(&marker->slot.gpus, &entry->site.gpus, marker->policy.export,
+	                         &marker->exported))
+		return false;
+	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
+		if (!variables->value[i])
+			variables->value[i] = marker->exported.value[i];
+	return true;
+}
+
+static void trace_entry(const struct sg_entry *entry, const struct sg_variables *variables)
+{
+	const char *destination = sg_trace_destination(sg_env_get(entry->env, SG_TRACE_VARIABLE));
+	const struct sg_marker *marker = &entry->marker;
+	struct sg_buffer ids = {0};
+
+	if (!destination)
+		return;
+	SG_EACH_GPU(gpu, &marker->slot.gpus)
+		sg_buffer_add(&ids, "%s%s", ids.length ? ", " : "", gpu->id);
+
+	SG_AUTO_FREE char *list = sg_buffer_take(&ids);
+
+	sg_trace_write(destination, "%s gives the GPUs: %s",
+	               entry->assigned_by[0] ? entry->assigned_by : "the outer job",
+	               list && *list ? list : "none");
+	if (marker->note[0])
+		sg_trace_write(destination, "%s", marker->note);
+	if (marker->policy.mode != SG_MODE_ENFORCE)
+		sg_trace_write(destination, "the policy's mode is %s",
+		               sg_mode_words[marker->policy.mode]);
+	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
+		const char *old = sg_env_get(entry->env, sg_variable_names[i]),
+			   *new = variables->value[i];
+
+		if (old || new)
+			sg_trace_write(destination, "%s %s%s%s and %s%s%s", sg_variable_names[i],
+			               old ? "held \"" : "was not set", old ?: "", old ? "\"" : "",
+			               new ? "becomes \"" : "is removed", new ?: "",
+			               new ? "\"" : "");
+	}
+}
+
+char **sg_entry_commit(struct sg_entry *entry)
+{
+	struct sg_marker *marker = &entry->marker;
+	struct sg_variables variables;
+
+	if (entry->wants_record && marker->policy.local_cpus &&
+	    marker->policy.mode == SG_MODE_ENFORCE)
+		sg_affinity_keep_near(&marker->slot.gpus);
+	if (entry->wants_record && marker->policy.mode != SG_MODE_OFF &&
+	    marker->ledger_count < SG_MAX_NESTING)
+		begin_record(entry);
+	if (!plan_variables(entry, &variables))
+		return NULL;
+
+	SG_AUTO_FREE __attribute__((unused)) char *choice =
+		entry->has_peers
+			? sg_ranks_choose(&marker->slot.gpus, &marker->exported, &variables)
+			: NULL;
+	SG_AUTO_FREE char *text = sg_marker_encode(marker, entry->env);
+
+	trace_entry(entry, &variables);
+	return text ? sg_environment_build(entry->env, text, &variables) : NULL;
+}

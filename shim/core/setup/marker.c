@@ -1,0 +1,350 @@
+#include "core/setup/marker.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/base/trace.h"
+#include "core/gpu/export.h"
+
+#define VERSION "1"
+
+/*
+ * A scheduler's own words for the job, its node and its GPUs. A batch script may have inherited the
+ * id and the GPUs that its first step gets, and then only the task's pid tells the two apart.
+ */
+static const struct {
+	char name[24];
+	enum sg_scheduler_kind scheduler;
+	bool is_directory;
+} scheduler_words[] = {
+	{"_CONDOR_SLOT", SG_HTCONDOR, false},       {"_CONDOR_AssignedGPUs", SG_HTCONDOR, false},
+	{"_CONDOR_SCRATCH_DIR", SG_HTCONDOR, true}, {"SLURM_JOB_ID", SG_SLURM, false},
+	{"SLURM_STEP_ID", SG_SLURM, false},         {"SLURM_RESTART_COUNT", SG_SLURM, false},
+	{"SLURM_JOB_GPUS", SG_SLURM, false},        {"SLURM_STEP_GPUS", SG_SLURM, false},
+	{"SLURMD_NODENAME", SG_SLURM, false},       {"SLURM_TASK_PID", SG_SLURM, false},
+};
+
+/* Every name that we look for is longer than this, and few variables share its letter there. */
+#define TELLING_LETTER 10
+
+/* The part of a value that tells jobs apart, or NULL if it has none. */
+static const char *telling_part(size_t word, const char *value)
+{
+	/* A container moves the scratch directory. Only the starter's own name for it counts. */
+	if (!value || !scheduler_words[word].is_directory)
+		return value;
+	for (; *value; value++)
+		if (*value == '/' && sg_after(value, "/dir_"))
+			return value;
+	return NULL;
+}
+
+/* ---- Fields ---- */
+
+static void add_escaped(struct sg_buffer *out, const char *value)
+{
+	static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+				    "0123456789._:/-";
+
+	while (*value) {
+		int length = (int)strspn(value, plain);
+
+		sg_buffer_add(out, "%.*s", length, value);
+		value += length;
+		if (*value)
+			sg_buffer_add(out, "%%%02X", (unsigned char)*value++);
+	}
+}
+
+static void add_field(struct sg_buffer *out, const char *key, const char *value)
+{
+	if (value) {
+		sg_buffer_add(out, "+%s=", key);
+		add_escaped(out, value);
+	}
+}
+
+/* Reads one character of a field, and 0 at its end. */
+static char next_char(const char **text)
+{
+	const char *at = *text;
+
+	if (!*at || *at == '+')
+		return '\0';
+	if (*at != '%' || sg_hex_digit(at[1]) < 0 || sg_hex_digit(at[2]) < 0)
+		return *(*text)++;
+	*text += 3;
+	return (char)(sg_hex_digit(at[1]) * 16 + sg_hex_digit(at[2]));
+}
+
+static char *unescape(char *value)
+{
+	const char *from = value;
+
+	for (char *to = value; to && (*to = next_char(&from));)
+		to++;
+	return value;
+}
+
+/* Every process comes here, and importing strchr or strstr would cost more than these loops. */
+static const char *find_field(const char *text, const char *key)
+{
+	for (; *text; text++) {
+		const char *rest = *text == '+' && text[1] == *key ? sg_after(text + 1, key) : NULL;
+
+		if (rest && *rest == '=')
+			return rest + 1;
+	}
+	return NULL;
+}
+
+static bool field_equals(const char *text, const char *key, const char *value)
+{
+	const char *field = text ? find_field(text, key) : NULL;
+
+	while (field && next_char(&field) == *value)
+		if (!*value++)
+			return true;
+	return false;
+}
+
+bool sg_marker_has_first_pid(const char *text, int pid)
+{
+	const char *field = find_field(text, "pid");
+	uint64_t first;
+
+	return field && sg_scan_number(field, &first) && first == (uint64_t)pid;
+}
+
+/* ---- News ---- */
+
+/* The first release did not note the task's pid, and its jobs may still be running. */
+static bool was_not_noted(const char *marker, const char *name)
+{
+	return marker && sg_after(name, "SLURM_TASK_PID") && !find_field(marker, name);
+}
+
+static const char *value_if_named(const char *entry, const char *name)
+{
+	const char *rest =
+		entry[TELLING_LETTER] == name[TELLING_LETTER] ? sg_after(entry, name) : NULL;
+
+	return rest && *rest == '=' ? rest + 1 : NULL;
+}
+
+static void sort_entry(const char *entry, const char **words, struct sg_news *news)
+{
+	for (int i = 2; i < TELLING_LETTER; i++)
+		if (!entry[i])
+			return;
+	if (entry[0] != 'S' || entry[2] != 'O') { /* not SLOTGPU_ */
+		for (size_t i = 0; i < SG_COUNT(scheduler_words); i++)
+			if (!words[i])
+				words[i] = value_if_named(entry, scheduler_words[i].name);
+		return;
+	}
+	if (!news->marker)
+		news->marker = value_if_named(entry, SG_MARKER_VARIABLE);
+	if (!news->trace)
+		news->trace = value_if_named(entry, SG_TRACE_VARIABLE);
+	for (int i = 0; i < SG_SETTING_COUNT; i++)
+		if (!news->settings.value[i])
+			news->settings.value[i] =
+				value_if_named(entry, sg_setting_names[i].variable);
+}
+
+void sg_marker_news(char *const *env, struct sg_news *news)
+{
+	const char *words[SG_COUNT(scheduler_words)] = {0};
+
+	*news = (struct sg_news){0};
+	for (; *env; env++)
+		if (((*env)[0] == 'S' && (*env)[1] == 'L') ||
+		    ((*env)[0] == '_' && (*env)[1] == 'C'))
+			sort_entry(*env, words, news);
+	if (news->marker && !*news->marker)
+		news->marker = NULL;
+
+	/* A word that is missing is no news: containers drop variables. */
+	for (size_t i = 0; i < SG_COUNT(scheduler_words) && !news->scheduler; i++) {
+		const char *word = telling_part(i, words[i]);
+
+		if (word && !field_equals(news->marker, scheduler_words[i].name, word) &&
+		    !was_not_noted(news->marker, scheduler_words[i].name))
+			news->scheduler = scheduler_words[i].scheduler;
+	}
+	news->any = news->scheduler != SG_NO_SCHEDULER;
+
+	for (int i = 0; i < SG_SETTING_COUNT; i++) {
+		const char **value = &news->settings.value[i];
+
+		if (*value && (!**value ||
+		               (!news->scheduler &&
+		                field_equals(news->marker, sg_setting_names[i].variable, *value))))
+			*value = NULL;
+		news->any |= *value != NULL;
+	}
+}
+
+/* ---- Encoding ---- */
+
+static void add_gpu(struct sg_buffer *out, const struct sg_gpu *gpu)
+{
+	const char *const texts[] = {gpu->id, gpu->pci, gpu->uuid, gpu->model};
+
+	/* Adding 1 keeps SG_UNKNOWN from needing a sign. */
+	sg_buffer_add(out, "+gpu=%d@%d@%d@%d@%" PRIu64 "@%d@%d", gpu->vendor, gpu->minor + 1,
+	              gpu->runtime_index + 1, gpu->shares_uuid, gpu->memory_bytes, gpu->first_unit,
+	              gpu->unit_count);
+	for (size_t i = 0; i < SG_COUNT(texts); i++) {
+		sg_buffer_add(out, "@");
+		add_escaped(out, texts[i]);
+	}
+	if (sg_limits_any(&gpu->part))
+		sg_buffer_add(out, "@%" PRIu64 "@%u", gpu->part.memory_bytes, gpu->part.memory_ppm);
+}
+
+char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
+{
+	const struct sg_slot *slot = &marker->slot;
+	struct sg_buffer out = {0};
+	char value[SG_AMOUNT_SIZE];
+
+	sg_buffer_add(&out, SG_MARKER_VARIABLE "=" VERSION "+pid=%d", marker->first_pid);
+	for (size_t i = 0; i < SG_COUNT(scheduler_words); i++) {
+		const char *name = scheduler_words[i].name;
+
+		add_field(&out, name, telling_part(i, sg_env_get(env, name)));
+	}
+	for (int i = 0; i < SG_SETTING_COUNT; i++)
+		add_field(&out, sg_setting_names[i].variable,
+		          sg_env_get(env, sg_setting_names[i].variable));
+	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
+		add_field(&out, sg_variable_names[i], marker->exported.value[i]);
+
+	for (int i = 0; sg_policy_keys[i]; i++)
+		if (sg_policy_get(&marker->policy, i, value, sizeof value))
+			add_field(&out, sg_policy_keys[i], value);
+	add_field(&out, "job", marker->job);
+	add_field(&out, "slot", slot->name);
+	add_field(&out, "note", marker->note[0] ? marker->note : NULL);
+	sg_buffer_add(&out, "+limits=%" PRIu64 "@%u@%u@%u@%u", slot->limits.memory_bytes,
+	              slot->limits.memory_ppm, slot->limits.weight, slot->limits.time_ppm,
+	              slot->turn_ppm);
+	for (int i = 0; i < marker->ledger_count; i++)
+		add_field(&out, "ledger", marker->ledgers[i]);
+	SG_EACH_GPU(gpu, &slot->gpus)
+		add_gpu(&out, gpu);
+	add_field(&out, "end", ""); /* so that a marker that was cut short is noticed */
+	return sg_buffer_take(&out);
+}
+
+/* ---- Decoding ---- */
+
+static bool cut_numbers(char **rest, uint64_t *numbers, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const char *text = sg_cut(rest, "@");
+
+		if (!text || !sg_scan_number(text, &numbers[i]))
+			return false;
+	}
+	return true;
+}
+
+static bool read_gpu(struct sg_gpus *gpus, char *rest)
+{
+	uint64_t numbers[7];
+
+	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)) || numbers[0] > SG_OPENCL ||
+	    numbers[1] > INT32_MAX || numbers[2] > INT32_MAX || !rest || gpus->count == SG_MAX_GPUS)
+		return false;
+
+	struct sg_gpu gpu = sg_gpu_make((enum sg_vendor)numbers[0], unescape(sg_cut(&rest, "@")));
+
+	gpu.number = gpus->count;
+	gpu.minor = (int)numbers[1] - 1;
+	gpu.runtime_index = (int)numbers[2] - 1;
+	gpu.shares_uuid = numbers[3];
+	gpu.memory_bytes = numbers[4];
+	gpu.first_unit = (uint16_t)numbers[5];
+	gpu.unit_count = (uint16_t)numbers[6];
+	SG_COPY(gpu.pci, unescape(sg_cut(&rest, "@")));
+	SG_COPY(gpu.uuid, unescape(sg_cut(&rest, "@")));
+	SG_COPY(gpu.model, unescape(sg_cut(&rest, "@")));
+	if (cut_numbers(&rest, numbers, 2))
+		gpu.part = (struct sg_limits){.memory_bytes = numbers[0],
+		                              .memory_ppm = (uint32_t)numbers[1]};
+	return sg_gpus_add(gpus, &gpu);
+}
+
+static bool read_limits(struct sg_slot *slot, char *rest)
+{
+	uint64_t numbers[5];
+
+	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)))
+		return false;
+	slot->limits = (struct sg_limits){numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2],
+	                                  (uint32_t)numbers[3]};
+	slot->turn_ppm = (uint32_t)numbers[4];
+	return true;
+}
+
+static bool read_field(struct sg_marker *marker, const char *key, char *value)
+{
+	struct sg_error unused;
+
+	if (strcmp(key, "gpu") == 0)
+		return read_gpu(&marker->slot.gpus, value);
+	if (strcmp(key, "limits") == 0)
+		return read_limits(&marker->slot, value);
+	unescape(value);
+	if (strcmp(key, "ledger") == 0)
+		return marker->ledger_count < SG_MAX_NESTING &&
+		       (marker->ledgers[marker->ledger_count++] = strdup(value));
+	for (int i = 0; sg_policy_keys[i]; i++)
+		if (strcmp(key, sg_policy_keys[i]) == 0)
+			return sg_policy_set(&marker->policy, key, value, &unused);
+	if (strcmp(key, "pid") == 0)
+		return sg_parse_int(value, &marker->first_pid);
+	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
+		if (strcmp(key, sg_variable_names[i]) == 0)
+			return !marker->exported.value[i] &&
+			       (marker->exported.value[i] = strdup(value));
+	if (strcmp(key, "job") == 0)
+		SG_COPY(marker->job, value);
+	else if (strcmp(key, "slot") == 0)
+		SG_COPY(marker->slot.name, value);
+	else if (strcmp(key, "note") == 0)
+		SG_COPY(marker->note, value);
+	return true;
+}
+
+bool sg_marker_decode(struct sg_marker *marker, const char *text)
+{
+	SG_AUTO_FREE char *copy = strdup(text);
+	char *rest = copy;
+
+	*marker = (struct sg_marker){.slot.is_granted = true};
+	if (!copy || strcmp(sg_cut(&rest, "+"), VERSION) != 0 || !find_field(text, "end"))
+		return false;
+	for (char *value; (value = sg_cut(&rest, "+"));) {
+		const char *key = sg_cut(&value, "=");
+
+		if (!value || !read_field(marker, key, value))
+			return false;
+	}
+	return true;
+}
+
+void sg_marker_free(struct sg_marker *marker)
+{
+	sg_gpus_free(&marker->slot.gpus);
+	sg_export_free(&marker->exported);
+	for (int i = 0; i < marker->ledger_count; i++)
+		free(marker->ledgers[i]);
+	*marker = (struct sg_marker){0};
+}

@@ -1,0 +1,30 @@
+/*
+ * Counts the union of time intervals that several processes report, in any order, with no lock.
+ *
+ * Time is cut into cells of 65.5 us, and a ring remembers which cells of the last second were
+ * counted. A cell belongs to an interval if its middle does, so short intervals are right on
+ * average. A single "counted until" time would lose whatever is reported out of order.
+ */
+#ifndef SG_STATE_INTERVAL_UNION_H
+#define SG_STATE_INTERVAL_UNION_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define SG_COVER_CELL_NS (UINT64_C(1) << 16)
+#define SG_COVER_WORDS 512
+
+/* All zeros is an empty cover. */
+struct sg_cover {
+	_Atomic uint64_t total_ns;
+	_Atomic uint64_t ring[SG_COVER_WORDS]; /* which 32 cells in the high half; their bits */
+};
+
+/*
+ * Adds the part of [from, to) that nobody has added, and returns it. Times are monotonic, and `now`
+ * is not before any that was ever reported. Time that later reports have pushed out of the ring is
+ * not added.
+ */
+uint64_t sg_cover_add(struct sg_cover *cover, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,193 @@
+#include "core/state/ledger.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+
+#define MAGIC "slotgpu job"
+#define MOST_GPUS 8192
+
+enum { NO_MESSAGE, MESSAGE_CLAIMED, MESSAGE_WRITTEN };
+
+size_t sg_ledger_size(uint32_t gpu_capacity)
+{
+	return sizeof(struct sg_ledger) + gpu_capacity * sizeof(struct sg_ledger_gpu);
+}
+
+void sg_ledger_init(struct sg_ledger *ledger, const struct sg_ledger_identity *identity)
+{
+	SG_COPY(ledger->magic, MAGIC);
+	ledger->version = SG_LEDGER_VERSION;
+	ledger->identity = *identity;
+	ledger->last_seen_ns = identity->start_ns;
+}
+
+bool sg_ledger_check(const struct sg_ledger *ledger, size_t size, struct sg_error *error)
+{
+	errno = EINVAL;
+	if (size < offsetof(struct sg_ledger, identity) ||
+	    memcmp(ledger->magic, MAGIC, sizeof MAGIC) != 0)
+		return SG_FAIL(error, "it is not a ledger, or it is damaged");
+	if (ledger->version != SG_LEDGER_VERSION) {
+		errno = ENOTSUP;
+		return SG_FAIL(error, "it is version %u, and this slotgpu reads version %d",
+		               ledger->version, SG_LEDGER_VERSION);
+	}
+	if (size < sizeof *ledger || ledger->identity.gpu_capacity > MOST_GPUS ||
+	    size != sg_ledger_size(ledger->identity.gpu_capacity))
+		return SG_FAIL(error, "it is damaged: its size is wrong");
+	return true;
+}
+
+/* Where a load would raise SIGBUS, the kernel's own says EFAULT. It never waits. */
+static bool is_backed(const void *word)
+{
+	return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, UINT32_MAX, &(struct timespec){0}, NULL,
+	               0) == 0 ||
+	       errno != EFAULT;
+}
+
+bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_identity *identity)
+{
+	const char *end = (const char *)ledger + sg_ledger_size(identity->gpu_capacity);
+
+	return is_backed(end - sizeof(uint32_t)) &&
+	       memcmp(ledger->magic, MAGIC, sizeof MAGIC) == 0 &&
+	       ledger->identity.run == identity->run &&
+	       ledger->identity.gpu_capacity == identity->gpu_capacity;
+}
+
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+void sg_ledger_terminate_texts(struct sg_ledger *ledger)
+{
+	struct sg_ledger_identity *identity = &ledger->identity;
+
+	TERMINATE(identity->job), TERMINATE(identity->parent), TERMINATE(identity->host);
+	TERMINATE(identity->slot), TERMINATE(identity->user), TERMINATE(identity->group);
+	TERMINATE(identity->assigned_by), TERMINATE(identity->boot_id), TERMINATE(identity->name);
+	TERMINATE(ledger->first_message);
+	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
+		struct sg_ledger_gpu *gpu = &ledger->gpus[i];
+
+		TERMINATE(gpu->id), TERMINATE(gpu->pci), TERMINATE(gpu->uuid);
+		TERMINATE(gpu->model);
+	}
+}
+
+uint64_t sg_ledger_gpu_key(const struct sg_gpu *gpu)
+{
+	return sg_hash(gpu->id) | 1;
+}
+
+static uint64_t cap_on(const struct sg_ledger *ledger, const struct sg_gpu *gpu)
+{
+	struct sg_limits limits = ledger->identity.limits;
+
+	sg_limits_narrow(&limits, &gpu->part);
+	return sg_limits_cap_bytes(&limits, gpu->memory_bytes);
+}
+
+struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gpu *gpu,
+                                    uint32_t share_ppm)
+{
+	uint64_t key = sg_ledger_gpu_key(gpu);
+
+	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++) {
+		struct sg_ledger_gpu *entry = &ledger->gpus[i];
+		uint64_t found = 0;
+
+		if (!atomic_compare_exchange_strong(&entry->key, &found, key) && found != key)
+			continue;
+
+		/* Whoever claimed the entry may be dead. Two that describe it write the same. */
+		if (!entry->is_described) {
+			SG_COPY(entry->id, gpu->id);
+			SG_COPY(entry->pci, gpu->pci);
+			SG_COPY(entry->uuid, gpu->uuid);
+			SG_COPY(entry->model, gpu->model);
+			if (share_ppm && !entry->memory.cap_bytes)
+				entry->memory.cap_bytes = cap_on(ledger, gpu);
+			entry->is_described = true;
+		}
+		if (share_ppm > entry->share_ppm)
+			entry->share_ppm = share_ppm;
+		return entry;
+	}
+	return NULL;
+}
+
+void sg_ledger_touch(struct sg_ledger *ledger)
+{
+	SG_RAISE(&ledger->last_seen_ns, sg_realtime_ns());
+}
+
+void sg_ledger_note(struct sg_ledger *ledger, const char *message)
+{
+	uint32_t expected = NO_MESSAGE;
+
+	if (atomic_compare_exchange_strong(&ledger->message_state, &expected, MESSAGE_CLAIMED)) {
+		SG_COPY(ledger->first_message, message);
+		ledger->message_state = MESSAGE_WRITTEN;
+	}
+}
+
+const char *sg_ledger_first_message(const struct sg_ledger *ledger)
+{
+	return ledger->message_state == MESSAGE_WRITTEN ? ledger->first_message : NULL;
+}
+
+#define LARGEST_MIB 0xffffff
+#define MIB_OF(pages) (sg_min(sg_pages_mib(pages), LARGEST_MIB) & LARGEST_MIB)
+
+void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu,
+                            enum sg_refusal_cause cause, uint64_t asked_pages, uint64_t held_pages)
+{
+	ledger->refused_allocations++;
+	if (!gpu)
+		return;
+	ledger->last_refusal_ns = sg_realtime_ns();
+	ledger->last_refusal = (union sg_refusal){.asked_mib = MIB_OF(asked_pages),
+	                                          .held_mib = MIB_OF(held_pages),
+	                                          .gpu = (uint64_t)(gpu - ledger->gpus) % MOST_GPUS,
+	                                          .cause = cause & 3}
+	                               .word;
+}
+
+/* Text in its place names no GPU that the ledger has. */
+bool sg_ledger_last_refusal(const struct sg_ledger *ledger, union sg_refusal *refusal)
+{
+	refusal->word = ledger->last_refusal;
+	return ledger->refused_allocations && refusal->cause &&
+	       refusal->gpu < ledger->identity.gpu_capacity;
+}
+
+void sg_ledger_add_first_process(struct sg_ledger *ledger)
+{
+	uint64_t number = atomic_fetch_add(&ledger->first_process_count, 1);
+
+	/* The very first is usually the batch script, which outlives its steps: keep it. */
+	uint64_t place = number ? 1 + (number - 1) % (SG_LEDGER_FIRST_PROCESSES - 1) : 0;
+
+	ledger->first_processes[place] = sg_process_self();
+	sg_ledger_touch(ledger);
+}
+
+bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger)
+{
+	char boot_id[SG_BOOT_ID_SIZE];
+
+	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++) {
+		if (sg_process_is_alive(&ledger->first_processes[i])) {
+			sg_boot_id(boot_id);
+			return strncmp(boot_id, ledger->identity.boot_id, sizeof boot_id) == 0;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,96 @@
+/* Creating, mapping and reading a ledger's file, and the kernel locks that show who is alive. */
+#ifndef SG_STATE_LEDGER_FILE_H
+#define SG_STATE_LEDGER_FILE_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "core/state/ledger.h"
+
+#define SG_LEDGER_SUFFIX ".ledger"
+
+/* Each is one byte of the file. Any number of processes lock the first two, for reading. */
+enum sg_ledger_lock {
+	SG_LOCK_MEMBER,       /* a process that uses a GPU */
+	SG_LOCK_WATCHER,      /* `run`, which will note when the job ends */
+	SG_LOCK_FIRST_RECORD, /* the process that has record 0, and so on */
+};
+
+/*
+ * Maps the ledger of that run of the job in `directory`, creating it if need be, and adds this
+ * process as a first process. With `may_retry`, a run that has ended is left alone and the next
+ * attempt begins. Returns NULL on failure.
+ */
+struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_identity *identity,
+                                  bool may_retry, char path[PATH_MAX], struct sg_error *error);
+
+/* Maps an existing ledger. NULL on failure. */
+struct sg_ledger *sg_ledger_map(const char *path, struct sg_error *error);
+void sg_ledger_unmap(struct sg_ledger *ledger);
+
+/* Returns a descriptor that holds the lock, or -1. */
+int sg_ledger_lock(const char *path, enum sg_ledger_lock lock);
+
+/* A member's place in a ledger. */
+struct sg_ledger_place {
+	int record;     /* SG_UNKNOWN if none could be had */
+	bool is_shared; /* all were taken; this one is emptied when all who share it are gone */
+
+	/* The descriptor that holds the locks, and its file; -1 where a mapping holds them. */
+	int fd;
+	dev_t device;
+	ino_t inode;
+};
+
+#define SG_NO_PLACE ((struct sg_ledger_place){.record = SG_UNKNOWN, .fd = -1})
+
+/* Holds the member's lock and a record until this process ends or calls exec. */
+struct sg_ledger_place sg_ledger_join(const char *path, struct sg_ledger *ledger);
+
+/* A forked child must call this, or it may keep its parent's record alive. */
+void sg_ledger_leave_to_parent(struct sg_ledger_place *place);
+
+/* Empties the records of processes that are gone. `own_record` is known to be alive. */
+void sg_ledger_reap(const char *path, struct sg_ledger *ledger, int own_record);
+
+bool sg_ledger_holds_memory(const struct sg_ledger *ledger, int record);
+
+/* In a mapped ledger, only the holder of the record's lock may do this. */
+void sg_ledger_empty_record(struct sg_ledger *ledger, int record);
+
+/* A descriptor, or -1 and errno: EINVAL for anything but a regular file with something in it. */
+int sg_ledger_open(const char *path, int access_mode, struct stat *status);
+const char *sg_ledger_open_failure(void);
+
+/* The same for writing, with ENOENT if the file is no longer that ledger. */
+int sg_ledger_open_same(const char *path, const struct sg_ledger *ledger, uid_t owner);
+
+/* Reads and checks all but the GPUs. Sets errno as sg_ledger_check does. */
+bool sg_ledger_read_head(int fd, const struct stat *status, const char *path,
+                         struct sg_ledger *head, struct sg_error *error);
+
+bool sg_ledger_is_locked(int fd, int lock);
+
+/* ---- For readers, in ledger_copy.c ---- */
+
+/*
+ * A copy of a ledger that may be anybody's. Every text in it is terminated, it has no free entry,
+ * and only live processes hold memory. The kernel vouches for the owner and the group alone.
+ */
+struct sg_ledger_copy {
+	struct sg_ledger *ledger; /* for the caller to free */
+	uid_t owner;
+	gid_t group;
+	bool has_ended;
+};
+
+/* Sets errno too. */
+bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_error *error);
+
+/*
+ * Marks the ledger of an ended job, so that nobody enters it again, and renews the copy. If the job
+ * turns out to have gone on, the ledger stays open and the copy says so.
+ */
+bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * A job's memory on one GPU. Each process counts in a record of its own and there is no shared
+ * total, so a killed process leaves one number behind, which any other can clear.
+ */
+#ifndef SG_STATE_MEMORY_COUNTERS_H
+#define SG_STATE_MEMORY_COUNTERS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define SG_MAX_RECORDS 1024
+#define SG_PAGE_BYTES 4096
+
+/* All zeros is an empty tally. */
+struct sg_tally {
+	/*
+	 * The size that a runtime first reported. APIs differ, and a percentage needs one answer.
+	 */
+	_Atomic uint64_t card_bytes;
+	_Atomic uint64_t cap_bytes, peak_pages;
+	_Atomic uint32_t pages[SG_MAX_RECORDS];
+};
+
+/* Rounds up. A size that no record could hold comes back as more than any cap. */
+static inline uint64_t sg_pages(uint64_t bytes)
+{
+	return bytes / SG_PAGE_BYTES + (bytes % SG_PAGE_BYTES != 0);
+}
+
+/* Rounds up. */
+static inline uint64_t sg_pages_mib(uint64_t pages)
+{
+	const uint64_t per_mib = (1 << 20) / SG_PAGE_BYTES;
+
+	return pages / per_mib + (pages % per_mib != 0);
+}
+
+/* The pages of the first `count` records, and perhaps of some more, which are empty. */
+static inline uint64_t sg_tally_sum(const struct sg_tally *tally, uint32_t count)
+{
+	const _Atomic uint32_t *at = tally->pages;
+	uint64_t sum = 0;
+
+	if (count <= 1)
+		return at[0];
+	for (; at < tally->pages + (count < SG_MAX_RECORDS ? count : SG_MAX_RECORDS); at += 8)
+		sum += (uint64_t)at[0] + at[1] + at[2] + at[3] + at[4] + at[5] + at[6] + at[7];
+	return sum;
+}
+
+#endif

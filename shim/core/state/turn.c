@@ -1,0 +1,272 @@
+#include "core/state/turn.h"
+
+#include "core/config/limits.h"
+
+/* In the time of the heavier job: how far a holder may get ahead of a waiter. */
+#define LEAD_NS (30 * SG_MS)
+/* In the job's own time: the most that it can save up while idle, and owe after being away. */
+#define CREDIT_NS (200 * SG_MS)
+#define DEBT_NS (2 * SG_SECOND)
+
+/* A job that is owed more than that waited for a long kernel. A pause must not let in another. */
+#define CREDITORS_HOLD_NS (20 * SG_MS)
+#define LARGEST_WEIGHT_RATIO 100
+
+#define LARGEST_VIRTUAL_NS 1e18
+
+/* A limit's credit and burst are GPU time. */
+#define LIMIT_CREDIT_NS (50 * SG_MS)
+#define LIMIT_BURST_NS (20 * SG_MS)
+
+struct neighbours {
+	const struct sg_stand *first_waiter, *first_runner, *first_active, *last_idle;
+	bool has_holder;
+	double active_weight;
+};
+
+bool sg_stand_counts(const struct sg_stand *stand, uint64_t now_ns)
+{
+	/* It may have read the clock a moment after we did. */
+	return stand->heartbeat_ns - now_ns + SG_TURN_STALE_NS <= 2 * SG_TURN_STALE_NS &&
+	       stand->weight && stand->phase < SG_PHASE_COUNT &&
+	       stand->virtual_ns > -LARGEST_VIRTUAL_NS && stand->virtual_ns < LARGEST_VIRTUAL_NS;
+}
+
+bool sg_turn_is_needless(const struct sg_stand *own, const struct sg_stand *peers, int peer_count)
+{
+	for (const struct sg_stand *peer = peers; peer < peers + peer_count; peer++)
+		if (!peer->is_light || peer->weight != own->weight)
+			return false;
+	return own->is_light;
+}
+
+static bool is_rival(const struct sg_stand *peer, uint64_t family)
+{
+	return peer->busy && peer->phase != SG_IDLE && peer->phase != SG_WAITING &&
+	       (!family || peer->family != family);
+}
+
+static uint32_t wanted_ppm(const struct sg_stand *peer)
+{
+	return SG_WHOLE - 1000 * (uint32_t)sg_min(peer->busy - 1u, 999);
+}
+
+uint32_t sg_rivals_ppm(const struct sg_stand *peers, int peer_count, uint64_t family)
+{
+	uint32_t part_ppm = 0, before_ppm;
+
+	/* Each round shares out what the rivals that are content with the last part leave. */
+	do {
+		uint32_t taken_ppm = 0, wanting = 1;
+
+		for (const struct sg_stand *peer = peers; peer < peers + peer_count; peer++) {
+			uint32_t ppm = wanted_ppm(peer);
+
+			if (is_rival(peer, family) && ppm < part_ppm)
+				taken_ppm += ppm;
+			else
+				wanting += is_rival(peer, family);
+		}
+		before_ppm = part_ppm;
+		part_ppm = (SG_WHOLE - taken_ppm) / wanting;
+	} while (part_ppm > before_ppm);
+	return SG_WHOLE - part_ppm;
+}
+
+static bool goes_before(const struct sg_stand *a, const struct sg_stand *b)
+{
+	return !b || a->virtual_ns < b->virtual_ns ||
+	       (a->virtual_ns == b->virtual_ns && a->job < b->job);
+}
+
+/* A long kernel does. Work that mostly waits for another card or the host does not. */
+static bool wants_card(const struct sg_stand *peer)
+{
+	return peer->phase == SG_WAITING ||
+	       (peer->phase == SG_OVERRUN && wanted_ppm(peer) > SG_WHOLE / 2);
+}
+
+static struct neighbours survey(const struct sg_stand *peers, int count)
+{
+	struct neighbours found = {0};
+
+	for (const struct sg_stand *peer = peers; peer < peers + count; peer++) {
+		found.has_holder |= sg_phase_holds(peer->phase);
+		found.active_weight += peer->phase > SG_IDLE ? peer->weight : 0;
+		if (wants_card(peer) && goes_before(peer, found.first_waiter))
+			found.first_waiter = peer;
+		if (peer->phase == SG_RUNNING && goes_before(peer, found.first_runner))
+			found.first_runner = peer;
+		if (peer->phase > SG_IDLE && goes_before(peer, found.first_active))
+			found.first_active = peer;
+		if (peer->phase == SG_IDLE &&
+		    (!found.last_idle || goes_before(found.last_idle, peer)))
+			found.last_idle = peer;
+	}
+	return found;
+}
+
+bool sg_turn_is_in_debt(const struct sg_stand *own, const struct sg_stand *peers, int peer_count)
+{
+	const struct sg_stand *first = survey(peers, peer_count).first_active;
+
+	return first && (own->virtual_ns - first->virtual_ns) * first->weight > CREDIT_NS;
+}
+
+static void enter(struct sg_turn *turn, enum sg_phase phase, uint64_t now_ns)
+{
+	turn->stand.phase = phase;
+	turn->phase_ns = now_ns;
+	turn->idle_ns = 0;
+}
+
+/*
+ * Virtual times mean something only against each other, so a job that comes back finds its place.
+ */
+static void rejoin(struct sg_stand *own, const struct neighbours *others, double credit_ns,
+                   double debt_ns)
+{
+	const struct sg_stand *mark = others->first_active ?: others->last_idle;
+
+	if (mark && own->virtual_ns < mark->virtual_ns - credit_ns / own->weight)
+		own->virtual_ns = mark->virtual_ns - credit_ns / own->weight;
+	if (mark && own->virtual_ns > mark->virtual_ns + debt_ns / own->weight)
+		own->virtual_ns = mark->virtual_ns + debt_ns / own->weight;
+}
+
+static bool must_yield(const struct sg_turn *turn, const struct neighbours *others, uint64_t now_ns)
+{
+	const struct sg_stand *own = &turn->stand, *waiter = others->first_waiter;
+
+	if (own->phase == SG_RUNNING && now_ns < turn->owed_until_ns)
+		return false;
+
+	/* Two can start at the same moment. */
+	return (others->first_runner && goes_before(others->first_runner, own)) ||
+	       (waiter && own->virtual_ns - waiter->virtual_ns >
+	                          (double)LEAD_NS / (double)sg_max(own->weight, waiter->weight));
+}
+
+static bool has_paused(struct sg_turn *turn, const struct sg_need *need,
+                       const struct neighbours *others, uint64_t now_ns)
+{
+	const struct sg_stand *own = &turn->stand, *waiter = others->first_waiter;
+	bool is_owed = waiter &&
+	               (waiter->virtual_ns - own->virtual_ns) * own->weight > CREDIT_NS + LEAD_NS;
+
+	if (need->is_busy || need->wants)
+		turn->idle_ns = 0;
+	else if (!turn->idle_ns || need->launch_ns >= turn->idle_ns)
+		turn->idle_ns = now_ns;
+	return turn->idle_ns &&
+	       now_ns - turn->idle_ns >= (is_owed ? CREDITORS_HOLD_NS : SG_TURN_HOLD_NS);
+}
+
+/* How long the others may need to catch up comes from the job's own last work, not their word. */
+static void end_turn(struct sg_turn *turn, const struct sg_need *need,
+                     const struct neighbours *others, uint64_t now_ns)
+{
+	double ratio = others->active_weight / turn->stand.weight;
+	uint64_t overrun_ns = now_ns - sg_min(sg_max(need->launch_ns, turn->phase_ns), now_ns);
+
+	if (overrun_ns > LEAD_NS)
+		turn->owed_until_ns =
+			sg_max(turn->owed_until_ns, now_ns) +
+			(uint64_t)((double)overrun_ns *
+		                   (ratio < LARGEST_WEIGHT_RATIO ? ratio : LARGEST_WEIGHT_RATIO));
+	enter(turn, SG_IDLE, now_ns);
+}
+
+static void begin_turn(struct sg_turn *turn, uint64_t owed_until_ns, uint64_t now_ns)
+{
+	enter(turn, SG_RUNNING, now_ns);
+	turn->owed_until_ns = owed_until_ns;
+}
+
+static void step_holder(struct sg_turn *turn, const struct sg_need *need,
+                        const struct neighbours *others, uint64_t now_ns)
+{
+	const struct sg_stand *own = &turn->stand;
+	bool yields = must_yield(turn, others, now_ns);
+
+	if (own->phase == SG_RUNNING && yields)
+		turn->stand.phase = SG_DRAINING;
+	if (own->phase == SG_OVERRUN && !need->is_busy && !yields)
+		begin_turn(turn, 0, now_ns);
+	else if (own->phase == SG_RUNNING ? has_paused(turn, need, others, now_ns) : !need->is_busy)
+		end_turn(turn, need, others, now_ns);
+	else if (need->is_busy &&
+	         now_ns > sg_max(need->launch_ns, turn->phase_ns) + SG_TURN_PATIENCE_NS)
+		turn->stand.phase = SG_OVERRUN;
+}
+
+static void step_waiter(struct sg_turn *turn, const struct sg_need *need,
+                        const struct neighbours *others, uint64_t now_ns)
+{
+	if (!need->wants)
+		enter(turn, SG_IDLE, now_ns);
+	else if (!others->has_holder && goes_before(&turn->stand, others->first_waiter))
+		begin_turn(turn, 0, now_ns);
+	else if (now_ns >= sg_max(turn->phase_ns, turn->owed_until_ns) + SG_TURN_LONGEST_WAIT_NS)
+		begin_turn(turn, now_ns + LEAD_NS, now_ns);
+}
+
+void sg_turn_step(struct sg_turn *turn, const struct sg_need *need, const struct sg_stand *peers,
+                  int peer_count, uint64_t now_ns)
+{
+	struct neighbours others = survey(peers, peer_count);
+	struct sg_stand *own = &turn->stand;
+
+	now_ns = sg_max(now_ns, own->heartbeat_ns);
+
+	bool was_away = now_ns - own->heartbeat_ns > SG_TURN_STALE_NS;
+
+	if (own->phase >= SG_RUNNING && !was_away)
+		own->virtual_ns += (double)(now_ns - own->heartbeat_ns) / own->weight *
+		                   (1 - (double)sg_rivals_ppm(peers, peer_count, 0) / SG_WHOLE);
+	own->heartbeat_ns = now_ns;
+	own->busy =
+		need->is_busy ? (uint16_t)(1001 - sg_min(need->working_ppm, SG_WHOLE) / 1000) : 0;
+	if (!need->takes_turns) {
+		own->phase = SG_FREE;
+		return;
+	}
+	if (own->phase == SG_FREE || was_away) {
+		rejoin(own, &others, 0, own->phase == SG_FREE ? 0 : (double)DEBT_NS);
+		enter(turn, SG_IDLE, now_ns);
+	}
+
+	/* Work from before turns began, or from a launch that was under way when the last one
+	 * ended. */
+	if (own->phase == SG_IDLE && need->is_busy)
+		enter(turn, SG_DRAINING, now_ns);
+	if (own->phase >= SG_RUNNING)
+		step_holder(turn, need, &others, now_ns);
+	if (own->phase == SG_IDLE && need->wants) {
+		rejoin(own, &others, (double)CREDIT_NS, LARGEST_VIRTUAL_NS);
+		enter(turn, SG_WAITING, now_ns);
+	}
+	if (own->phase == SG_WAITING)
+		step_waiter(turn, need, &others, now_ns);
+}
+
+/* The time in which the limit allows that much work. */
+static int64_t stretched(uint64_t ns, uint32_t limit_ppm)
+{
+	return (int64_t)((double)ns * SG_WHOLE / limit_ppm);
+}
+
+uint64_t sg_limit_rest_ns(int64_t *origin_ns, uint32_t limit_ppm, uint64_t used_ns, bool is_resting,
+                          uint64_t now_ns)
+{
+	int64_t owed_ns = *origin_ns + stretched(used_ns, limit_ppm) - (int64_t)now_ns;
+	int64_t least_ns = -stretched(LIMIT_CREDIT_NS, limit_ppm), bounded_ns = owed_ns;
+
+	/* Only damage puts the origin in the future. */
+	if (owed_ns < least_ns || !*origin_ns || *origin_ns > (int64_t)now_ns)
+		bounded_ns = least_ns;
+	*origin_ns += bounded_ns - owed_ns;
+	if (is_resting)
+		bounded_ns += stretched(LIMIT_BURST_NS, limit_ppm);
+	return bounded_ns > 0 ? (uint64_t)bounded_ns : 0;
+}

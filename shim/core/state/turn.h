@@ -1,0 +1,95 @@
+/*
+ * The rule by which jobs take turns on a card, and the rule of a job's limit. Both are pure: they
+ * read no clock and no file. docs/sharing.md explains them.
+ */
+#ifndef SG_STATE_TURN_H
+#define SG_STATE_TURN_H
+
+#include <stdbool.h>
+
+#include "core/base/system.h"
+
+/* A job whose heartbeat is older was killed, stopped or frozen, and counts for nothing. */
+#define SG_TURN_STALE_NS (100 * SG_MS)
+/* A job keeps its turn through a shorter pause, and pays for it. */
+#define SG_TURN_HOLD_NS (500 * SG_US)
+/* Others wait no longer for a holder's work to end. */
+#define SG_TURN_PATIENCE_NS (500 * SG_MS)
+/* After this, and any rest that it owes, a waiter goes ahead whatever the others say. */
+#define SG_TURN_LONGEST_WAIT_NS (2 * SG_SECOND)
+
+enum sg_phase {
+	SG_FREE, /* it takes no turns */
+	SG_IDLE,
+	SG_WAITING,
+	SG_RUNNING,
+	SG_DRAINING, /* it holds the card until its work ends, and launches no more */
+	SG_OVERRUN,  /* the same, but for so long that only jobs in debt to it wait */
+	SG_PHASE_COUNT,
+};
+
+/* What a job shows its neighbours. */
+struct sg_stand {
+	uint64_t job, family; /* keys of the job, and of the outermost job around it */
+	uint64_t heartbeat_ns;
+	double virtual_ns; /* the time that it held the card, divided by its weight */
+	uint32_t weight, phase;
+	uint16_t busy; /* 0, or 1 plus the thousandths of its pending time that it only waits */
+	uint16_t asks_for_turns;
+	uint32_t is_light; /* it launches short work, mostly into an empty queue */
+};
+
+/* Starts as zeros, with the stand's keys and weight filled in. */
+struct sg_turn {
+	struct sg_stand stand;
+	uint64_t phase_ns, idle_ns; /* since when */
+	uint64_t
+		owed_until_ns; /* running: it need not yield till then; else: it has rest to take */
+};
+
+struct sg_need {
+	bool takes_turns, is_busy;
+	bool wants;           /* a launch is waiting */
+	uint32_t working_ppm; /* the part of its pending time in which it runs */
+	uint64_t launch_ns;   /* of the latest that went ahead */
+};
+
+/* Whether another job's stand is fresh and makes sense. */
+bool sg_stand_counts(const struct sg_stand *stand, uint64_t now_ns);
+
+static inline bool sg_phase_holds(uint32_t phase)
+{
+	return phase == SG_RUNNING || phase == SG_DRAINING;
+}
+
+static inline bool sg_phase_may_launch(uint32_t phase)
+{
+	return phase == SG_RUNNING || phase == SG_FREE;
+}
+
+/* Light jobs of one weight do better side by side, in each other's gaps, and that is as fair. */
+bool sg_turn_is_needless(const struct sg_stand *own, const struct sg_stand *peers, int peer_count);
+
+/*
+ * The part of the card, in millionths, that the peers with work take from a job that wants all of
+ * it. A peer that needs less than an equal part takes only that. Those of `family` are left out.
+ */
+uint32_t sg_rivals_ppm(const struct sg_stand *peers, int peer_count, uint64_t family);
+
+/*
+ * Whether the job is further ahead of a peer that wants the card than ordinary turns would get it.
+ */
+bool sg_turn_is_in_debt(const struct sg_stand *own, const struct sg_stand *peers, int peer_count);
+
+/* Brings the job's turn up to now. `peers` are the stands that count. */
+void sg_turn_step(struct sg_turn *turn, const struct sg_need *need, const struct sg_stand *peers,
+                  int peer_count, uint64_t now_ns);
+
+/*
+ * How long a job with that limit must rest, having used `used_ns` in all. `*origin_ns` starts as 0;
+ * it is moved to bound the credit. A resting job waits until it has earned a burst.
+ */
+uint64_t sg_limit_rest_ns(int64_t *origin_ns, uint32_t limit_ppm, uint64_t used_ns, bool is_resting,
+                          uint64_t now_ns);
+
+#endif

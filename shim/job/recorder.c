@@ -1,0 +1,277 @@
+#include "job/recorder.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/state/status_file.h"
+#include "hook/files_thread.h"
+#include "hook/library.h"
+#include "hook/thread.h"
+#include "job/job.h"
+#include "job/ledger_recover.h"
+#include "job/message.h"
+
+#define CHECK_EVERY_NS (500 * SG_US)
+
+static void forget_in_child(void);
+
+static struct sg_mutex lock = SG_MUTEX(forget_in_child);
+static struct sg_membership members[SG_MAX_NESTING];
+static atomic_bool is_open;
+static struct sg_card *_Atomic cards;
+
+#define EACH_LEDGER(i)                                \
+	for (int(i) = 0; (i) < SG_MAX_NESTING; (i)++) \
+		if (members[i].ledger)
+
+/* A child keeps the mappings, but needs locks of its own. */
+static void forget_in_child(void)
+{
+	is_open = false;
+	EACH_LEDGER(i)
+		sg_ledger_leave_to_parent(&members[i].place);
+}
+
+static void print_once(const char *text)
+{
+	if (sg_job_enforces() && sg_message_is_new(text))
+		sg_message_print(text);
+}
+
+static void check_now(void)
+{
+	EACH_LEDGER(i)
+		sg_salvage(&members[i], i);
+}
+
+static void join(const struct sg_marker *job, int depth)
+{
+	struct sg_membership *member = &members[depth];
+	const char *path = job->ledgers[depth];
+	struct sg_ledger *ledger;
+	struct sg_error error;
+
+	if (!member->ledger && (ledger = sg_ledger_map(path, &error))) {
+		member->identity = ledger->identity;
+		member->place = SG_NO_PLACE;
+		member->ledger = ledger;
+	}
+	if (member->ledger) {
+		sg_salvage(member, depth);
+		member->place =
+			member->is_lost ? SG_NO_PLACE : sg_ledger_join(path, member->ledger);
+		sg_ledger_touch(member->ledger);
+		if (!member->is_lost && sg_notice_take_heartbeat(member->ledger))
+			sg_notice_post(path, member->ledger, SG_UNKNOWN, true);
+	} else if (job->slot.gpus.count) {
+		sg_error_prefix(&error, "this process's GPU use is not recorded: ");
+		print_once(error.text);
+	}
+}
+
+static void open_now(void)
+{
+	const struct sg_marker *job = sg_job();
+	int saved = errno;
+	SG_LOCKED(&lock);
+
+	if (is_open)
+		return;
+	if (job->is_unreadable && sg_message_is_new(SG_MARKER_VARIABLE))
+		sg_message_print(SG_MARKER_VARIABLE " is damaged or from a newer slotgpu, so this "
+		                                    "process is neither confined nor recorded");
+	if (job->note[0])
+		print_once(job->note);
+	for (int i = 0; i < job->ledger_count; i++)
+		join(job, i);
+	is_open = true;
+	errno = saved;
+}
+
+void sg_account_open(void)
+{
+	if (!is_open)
+		open_now();
+}
+
+const struct sg_membership *sg_account_membership(int depth)
+{
+	return &members[depth];
+}
+
+struct sg_ledger_gpu *sg_account_entry(struct sg_card *card, int depth)
+{
+	struct sg_ledger *ledger = members[depth].ledger;
+
+	if (ledger && !card->entries[depth]) {
+		check_now();
+		card->entries[depth] = sg_ledger_gpu(ledger, &card->gpu, 0);
+		if (!card->entries[depth])
+			ledger->is_degraded = true;
+	}
+	return card->entries[depth];
+}
+
+void sg_account_check(uint64_t now_ns)
+{
+	static _Atomic uint64_t checked_ns;
+
+	if (now_ns - checked_ns < CHECK_EVERY_NS)
+		return;
+	check_now();
+	checked_ns = now_ns;
+}
+
+static void notice_deletion(int depth)
+{
+	const char *path = sg_job()->ledgers[depth];
+
+	if (members[depth].ledger->stage == SG_STAGE_OPEN && access(path, F_OK) != 0 &&
+	    errno == ENOENT && sg_message_is_new(path))
+		sg_account_degrade(
+			"%.300s was deleted, so processes that start now are not recorded, "
+			"and a memory cap holds for each of them alone",
+			path);
+}
+
+static void post_heartbeat(void *depth)
+{
+	sg_notice_post(sg_job()->ledgers[*(int *)depth], members[*(int *)depth].ledger, SG_UNKNOWN,
+	               true);
+}
+
+void sg_account_post(void)
+{
+	EACH_LEDGER(i)
+		if (!members[i].is_lost && sg_notice_take_heartbeat(members[i].ledger)) {
+			sg_files_thread_call(post_heartbeat, &i);
+			notice_deletion(i);
+		}
+}
+
+void sg_account_reap(void)
+{
+	int saved = errno;
+
+	check_now();
+	EACH_LEDGER(i)
+		if (!members[i].is_lost)
+			sg_ledger_reap(sg_job()->ledgers[i], members[i].ledger,
+			               members[i].place.record);
+	errno = saved;
+}
+
+void sg_account_leave(void)
+{
+	const struct sg_marker *job = sg_job();
+	struct sg_error unused;
+
+	check_now();
+	for (int i = 0; i < job->ledger_count; i++) {
+		struct sg_ledger *ledger =
+			members[i].ledger ?: sg_ledger_map(job->ledgers[i], &unused);
+
+		if (ledger)
+			sg_ledger_touch(ledger);
+		if (members[i].ledger && !members[i].is_lost) {
+			notice_deletion(i);
+			sg_notice_post(job->ledgers[i], ledger,
+			               is_open ? members[i].place.record : SG_UNKNOWN, false);
+		}
+	}
+}
+
+struct sg_card *sg_account_card(const struct sg_gpu *gpu)
+{
+	SG_LOCKED(&lock);
+	struct sg_card *card = cards;
+
+	while (card && strcmp(card->gpu.id, gpu->id) != 0)
+		card = card->next;
+	if (card || !(card = calloc(1, sizeof *card)))
+		return card;
+	card->gpu = *gpu;
+	card->size_bytes = gpu->memory_bytes;
+	card->is_in_slot = sg_gpus_find(&sg_job()->slot.gpus, gpu->id) != NULL;
+	card->next = cards;
+	cards = card;
+	return card;
+}
+
+struct sg_card *sg_account_card_at(enum sg_vendor vendor, const char *pci, const char *uuid)
+{
+	const struct sg_gpu *in_slot = sg_gpus_identify(&sg_job()->slot.gpus, pci, uuid);
+	struct sg_gpu other = sg_gpu_make(vendor, pci);
+
+	SG_COPY(other.uuid, uuid);
+	return sg_account_card(in_slot ? in_slot : &other);
+}
+
+struct sg_card *sg_account_cards(void)
+{
+	return cards;
+}
+
+void sg_account_count_catch(void)
+{
+	sg_account_open();
+	check_now();
+	EACH_LEDGER(i)
+		members[i].ledger->guarded_calls++;
+}
+
+void sg_account_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
+                              uint64_t reserved_pages)
+{
+	check_now();
+	EACH_LEDGER(i) {
+		struct sg_ledger *ledger = members[i].ledger;
+		const struct sg_ledger_gpu *entry = card->entries[i];
+		uint64_t sum = entry ? sg_tally_sum(&entry->memory, ledger->record_count) : 0;
+
+		sg_ledger_note_refusal(ledger, entry, cause, pages,
+		                       sum - sg_min(sum, reserved_pages));
+	}
+}
+
+void sg_account_say(const char *text)
+{
+	sg_account_open();
+	check_now();
+	EACH_LEDGER(i)
+		sg_ledger_note(members[i].ledger, text);
+	print_once(text);
+}
+
+void sg_account_degrade(const char *format, ...)
+{
+	char text[SG_MESSAGE_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	sg_account_say(text);
+	EACH_LEDGER(i)
+		members[i].ledger->is_degraded = true;
+}
+
+void sg_hooks_report_copy(const char *name)
+{
+	sg_account_degrade("a second copy of %s is loaded; it shows only the slot's GPUs, but what "
+	                   "goes through it is neither guarded nor recorded",
+	                   name);
+}
+
+void sg_hooks_report_failure(const char *name, int error)
+{
+	sg_account_degrade("cannot hook %s (%s), so this process may be neither confined nor "
+	                   "recorded; a security policy such as SELinux can cause this",
+	                   name, strerror(error));
+}

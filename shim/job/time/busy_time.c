@@ -1,0 +1,142 @@
+#include "job/time/busy_time.h"
+
+#include "core/base/text.h"
+#include "job/job.h"
+#include "job/recorder.h"
+#include "job/time/stops.h"
+
+/* Two processes that look at the same moment may both claim the same room, and repay that. */
+#define MOST_ROOM_NS ((int64_t)(200 * SG_MS))
+#define LEAST_ROOM_NS (-(int64_t)(20 * SG_MS))
+
+#define EACH_LEDGER(i)                                \
+	for (int(i) = 0; (i) < SG_MAX_NESTING; (i)++) \
+		if (sg_account_membership(i)->ledger)
+
+static void report_stranger(const struct sg_card *card)
+{
+	char text[SG_MESSAGE_SIZE];
+
+	SG_FORMAT(text, "the job used the GPU %s, which %s does not have", card->gpu.id,
+	          sg_job_title());
+	sg_account_count_catch();
+	sg_account_say(text);
+}
+
+void sg_busy_time_begin(struct sg_card *card, enum sg_method method)
+{
+	if (card->time.methods & method)
+		return;
+	sg_account_open();
+	EACH_LEDGER(i) {
+		if (sg_account_entry(card, i))
+			card->entries[i]->methods |= method;
+	}
+	if (!atomic_fetch_or(&card->time.methods, method) && !card->is_in_slot)
+		report_stranger(card);
+}
+
+void sg_busy_time_give_up(struct sg_card *card)
+{
+	sg_busy_time_begin(card, SG_UNMEASURED);
+}
+
+/* The part of the card that the job at that depth could have. */
+static double free_part(const struct sg_card *card, int depth)
+{
+	const struct sg_card_time *time = &card->time;
+
+	return 1 - (double)(depth < time->turn_depth ? time->outsiders_ppm : time->rivals_ppm) /
+	                   SG_WHOLE;
+}
+
+/* The time of a long kernel includes the rivals' slices, so it is cut down to that part. */
+static uint64_t fair_ns(const struct sg_card *card, int depth, uint64_t ns)
+{
+	double wanted = 1 - (double)card->time.waiting_ppm / SG_WHOLE,
+	       free = free_part(card, depth);
+
+	return wanted > free ? (uint64_t)((double)ns * free / wanted) : ns;
+}
+
+/* Of `added_ns` of new busy time, `own_ns` is the job's. What is over comes from earlier time. */
+static void split(struct sg_card *card, int depth, uint64_t added_ns, uint64_t own_ns)
+{
+	struct sg_sharing *sharing = &card->entries[depth]->sharing;
+	uint64_t others_ns = sharing->others_ns;
+
+	while (added_ns != own_ns &&
+	       !atomic_compare_exchange_weak(&sharing->others_ns, &others_ns,
+	                                     sg_max(others_ns + added_ns, own_ns) - own_ns))
+		;
+	if (free_part(card, depth) < 1)
+		sharing->contended_ns += own_ns;
+	sg_ledger_touch(sg_account_membership(depth)->ledger);
+}
+
+static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
+{
+	if (from_ns >= to_ns)
+		return;
+	card->time.event_ns += to_ns - from_ns;
+	EACH_LEDGER(i) {
+		if (!card->entries[i])
+			continue;
+
+		uint64_t added_ns = sg_cover_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
+
+		split(card, i, added_ns, fair_ns(card, i, added_ns));
+	}
+}
+
+void sg_busy_time_charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns)
+{
+	uint64_t now_ns = sg_monotonic_ns();
+	struct sg_stop stop = sg_stops_latest(now_ns);
+
+	sg_account_open();
+	sg_account_check(now_ns);
+	sg_busy_time_begin(card, SG_EVENTS);
+	charge_events(card, from_ns, sg_min(to_ns, stop.from_ns), now_ns);
+	charge_events(card, sg_max(from_ns, stop.to_ns), to_ns, now_ns);
+}
+
+/*
+ * The job's processes share its pending time, whichever of them reported it first. Returns how much
+ * of `wanted_ns` the others have left.
+ */
+static uint64_t claim(struct sg_card *card, int depth, uint64_t added_ns, uint64_t wanted_ns)
+{
+	struct sg_billed *billed = &card->time.billed[depth];
+	uint64_t total_ns = card->entries[depth]->busy.total_ns;
+	uint64_t own_ns = sg_ledger_own_ns(card->entries[depth]) - added_ns;
+	int64_t room_ns = billed->room_ns - (int64_t)(own_ns - billed->own_ns) +
+	                  (int64_t)((double)(total_ns - billed->total_ns) * free_part(card, depth));
+
+	room_ns = room_ns < LEAST_ROOM_NS ? LEAST_ROOM_NS : room_ns;
+
+	uint64_t claimed_ns = room_ns > 0 ? sg_min(wanted_ns, (uint64_t)room_ns) : 0;
+
+	room_ns -= (int64_t)claimed_ns;
+	*billed = (struct sg_billed){total_ns, own_ns + claimed_ns,
+	                             room_ns > MOST_ROOM_NS ? MOST_ROOM_NS : room_ns};
+	return claimed_ns;
+}
+
+void sg_busy_time_charge_sample(struct sg_card *card, uint64_t from_ns, uint64_t to_ns,
+                                uint64_t own_ns)
+{
+	uint64_t now_ns = sg_monotonic_ns();
+
+	sg_account_open();
+	sg_account_check(now_ns);
+	sg_busy_time_begin(card, SG_SAMPLED);
+	EACH_LEDGER(i) {
+		if (!card->entries[i])
+			continue;
+
+		uint64_t added_ns = sg_cover_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
+
+		split(card, i, added_ns, claim(card, i, added_ns, fair_ns(card, i, own_ns)));
+	}
+}

@@ -1,0 +1,220 @@
+#include "job/view/guard.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/text.h"
+#include "hook/thread.h"
+#include "job/job.h"
+#include "job/message.h"
+#include "job/recorder.h"
+#include "job/view/ordinals.h"
+
+/* A runtime passes an ordinal down to its driver, or to its own exports. That is one catch. */
+static SG_THREAD_LOCAL bool is_inside_call;
+
+static enum sg_guard policy(void)
+{
+	return sg_job_enforces() ? sg_job()->policy.guard : SG_GUARD_ERROR;
+}
+
+/* ---- Messages ---- */
+
+static void describe_range(int count, int in_slot, char *text, size_t size)
+{
+	const char *title = sg_job_title();
+	char numbers[40] = "numbered 0";
+
+	if (count > 1)
+		SG_FORMAT(numbers, "numbered 0 to %d", count - 1);
+	if (count < in_slot && count)
+		sg_format(text, size, "this process sees %d of %s's %d GPUs, %s", count, title,
+		          in_slot, numbers);
+	else if (count < in_slot)
+		sg_format(text, size, "this process sees none of %s's GPUs", title);
+	else if (count)
+		sg_format(text, size, "%s has %d GPU%s, %s", title, count, count > 1 ? "s" : "",
+		          numbers);
+	else
+		sg_format(text, size, "%s has no GPU%s", title,
+		          sg_job()->slot.gpus.count ? " of this vendor" : "");
+}
+
+static const char *advice(int count, int in_slot)
+{
+	if (count < in_slot)
+		return "check the *_VISIBLE_DEVICES variables that the job sets";
+	return count ? "pick one of those or request more GPUs" : "request one";
+}
+
+static void count_catch(const char *topic, const char *text)
+{
+	sg_account_count_catch();
+	if (sg_message_is_new(topic))
+		sg_account_say(text);
+	if (policy() == SG_GUARD_ABORT)
+		abort();
+}
+
+/* `folded` is the index that is used instead, or SG_UNKNOWN. */
+static void catch_index(const char *name, enum sg_vendor vendor, int64_t index, int count,
+                        int folded)
+{
+	int in_slot = sg_slot_gpus_of(&sg_job()->slot, vendor)->count;
+	char range[SG_MESSAGE_SIZE / 2], outcome[80], text[SG_MESSAGE_SIZE];
+
+	if (!sg_job_enforces() && count > in_slot)
+		count = in_slot;
+	describe_range(count, in_slot, range, sizeof range);
+	if (folded == SG_UNKNOWN)
+		SG_COPY(outcome, advice(count, in_slot));
+	else
+		SG_FORMAT(outcome, "using GPU %d instead (guard = fold)", folded);
+	SG_FORMAT(text, "%s(%" PRId64 "): %s; %s", name, index, range, outcome);
+	count_catch(name, text);
+}
+
+void sg_guard_stray_index(const char *name, enum sg_vendor vendor, int64_t index, int count)
+{
+	catch_index(name, vendor, index, count, SG_UNKNOWN);
+}
+
+void sg_guard_stray_entry(const char *variable, const char *value, const struct sg_stray *stray)
+{
+	char topic[64], setting[160], range[SG_MESSAGE_SIZE / 2], text[SG_MESSAGE_SIZE];
+	bool can_fold =
+		stray->choices && (sg_is_digit(stray->entry[0]) || strchr(stray->entry, '-'));
+
+	/* Four UUIDs are longer than what the message quotes. */
+	SG_FORMAT(topic, "%s %" PRIx64, variable, sg_hash(value));
+	if (!sg_message_is_new(topic))
+		return;
+	SG_FORMAT(setting, "%s=%s", variable, value);
+	describe_range(stray->choices, sg_job()->slot.gpus.count, range, sizeof range);
+	SG_FORMAT(text, "%s: %s, and '%s' is not among them; %s", setting, range, stray->entry,
+	          policy() == SG_GUARD_FOLD && can_fold
+	                  ? "it is mapped into the slot (guard = fold)"
+	                  : "the list ends there, and its numbers count within the slot");
+	sg_account_count_catch();
+	sg_account_say(text);
+	if (policy() == SG_GUARD_ABORT)
+		abort();
+}
+
+void sg_guard_stray_handle(const char *name)
+{
+	char text[SG_MESSAGE_SIZE];
+
+	SG_FORMAT(text, "%s: that device is not one of %s's; use one that clGetDeviceIDs lists",
+	          name, sg_job_title());
+	count_catch(name, text);
+}
+
+/* ---- Calls ---- */
+
+/* A program that tries 0, 1, 2 and so on is enumerating, and waits for the error that ends it. */
+static bool is_walking(struct sg_guard_site *site, int ordinal)
+{
+	bool walks = ordinal == 0 || ordinal == site->next_in_walk;
+
+	site->next_in_walk = walks && ordinal < INT32_MAX ? ordinal + 1 : 0;
+	return walks;
+}
+
+/* A selection is folded, and from then on so are questions about the index that it used. */
+static bool should_fold(const struct sg_guarded_call *call, char letter, int ordinal, int count)
+{
+	bool walks = is_walking(call->site, ordinal);
+
+	if (ordinal < count || !count)
+		return false;
+
+	_Atomic uint64_t *selected = &call->api->selected[ordinal % SG_MAX_GPUS / 64];
+	uint64_t bit = UINT64_C(1) << ordinal % 64;
+
+	if (letter == 's' || (letter == 'h' && !walks)) {
+		*selected |= bit;
+		return true;
+	}
+	return !walks && *selected & bit;
+}
+
+/* While observing, the program sees other GPUs, and rightly asks about each. */
+static int valid_count(const struct sg_guarded_call *call, char letter, int count)
+{
+	int in_slot = sg_slot_gpus_of(&sg_job()->slot, call->api->vendor)->count;
+
+	return letter == 's' && !sg_job_enforces() && in_slot < count ? in_slot : count;
+}
+
+struct finding {
+	bool found, may_be_ignored;
+	int ordinal, folded;
+};
+
+static struct finding check(struct sg_guarded_call *call, int count)
+{
+	struct finding first = {0};
+
+	for (size_t i = 0; call->shape[i]; i++) {
+		char letter = call->shape[i];
+		struct finding finding = {.folded = SG_UNKNOWN};
+
+		if (letter == '.')
+			continue;
+		if (letter == 'v')
+			letter = call->api->takes_locations ? 'l' : 'c';
+		finding.may_be_ignored = letter == 'c' || letter == 'l';
+		finding.found =
+			sg_ordinals_find_stray(letter, &call->words[i],
+		                               valid_count(call, letter, count), &finding.ordinal);
+		if (policy() == SG_GUARD_FOLD && strchr("dshc", letter) &&
+		    should_fold(call, letter, (int)call->words[i], count)) {
+			finding.folded = finding.ordinal % count;
+			finding.may_be_ignored = false;
+			call->words[i] = (uintptr_t)finding.folded;
+		}
+		if (finding.found && (!first.found || first.folded != SG_UNKNOWN))
+			first = finding;
+	}
+	return first;
+}
+
+static int pass_on(const struct sg_guarded_call *call)
+{
+	const uintptr_t *w = call->words;
+
+	return call->function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
+}
+
+static int call_checked(struct sg_guarded_call *call)
+{
+	int count = call->api->count();
+	struct finding finding = {0};
+
+	if (call->api->refusal)
+		return call->api->refusal;
+	if (count != SG_UNKNOWN)
+		finding = check(call, count);
+	if (finding.found && !finding.may_be_ignored)
+		catch_index(call->name, call->api->vendor, finding.ordinal, count, finding.folded);
+
+	int code = pass_on(call);
+
+	if (finding.found && finding.may_be_ignored && code)
+		catch_index(call->name, call->api->vendor, finding.ordinal, count, SG_UNKNOWN);
+	return code;
+}
+
+int sg_guard_call(struct sg_guarded_call *call)
+{
+	if (is_inside_call)
+		return call->api->refusal ?: pass_on(call);
+	is_inside_call = true;
+
+	int code = call_checked(call);
+
+	is_inside_call = false;
+	return code;
+}

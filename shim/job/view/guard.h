@@ -1,0 +1,57 @@
+/* The guard: what happens when a program names a GPU that it does not have. */
+#ifndef SG_JOB_VIEW_GUARD_H
+#define SG_JOB_VIEW_GUARD_H
+
+#include <stdatomic.h>
+
+#include "core/gpu/visibility.h"
+
+/* An API whose calls take device ordinals. */
+struct sg_guarded_api {
+	enum sg_vendor vendor;
+
+	/* How many devices the program sees, or SG_UNKNOWN while the API cannot tell. */
+	int (*count)(void);
+
+	atomic_int refusal;   /* not 0: every guarded call fails with this code */
+	bool takes_locations; /* for the letter 'v' of job/ordinals.h */
+	_Atomic uint64_t selected[SG_MAX_GPUS / 64]; /* indices that were folded when selected */
+};
+
+/* One for each guarded function. Starts as zeros. */
+struct sg_guard_site {
+	atomic_int next_in_walk;
+};
+
+/*
+ * No guarded function takes more than this many arguments, and none is a floating-point number,
+ * so one wrapper can pass on the arguments of any.
+ */
+#define SG_GUARD_WORDS 8
+#define SG_GUARD_PARAMETERS                                                                 \
+	uintptr_t a0, uintptr_t a1, uintptr_t a2, uintptr_t a3, uintptr_t a4, uintptr_t a5, \
+		uintptr_t a6, uintptr_t a7
+#define SG_GUARD_ARGUMENTS a0, a1, a2, a3, a4, a5, a6, a7
+
+struct sg_guarded_call {
+	struct sg_guarded_api *api;
+	struct sg_guard_site *site;
+	const char *name;
+	const char *shape; /* a letter for each argument, as job/ordinals.h lists them */
+	int (*function)(SG_GUARD_PARAMETERS);
+	uintptr_t words[SG_GUARD_WORDS];
+};
+
+/* Checks the call's ordinals, makes the call, and returns its code. */
+int sg_guard_call(struct sg_guarded_call *call);
+
+/* For a wrapper that has found by itself that `index` is not one of `count` devices. */
+void sg_guard_stray_index(const char *name, enum sg_vendor vendor, int64_t index, int count);
+
+/* The same for an entry of the job's visibility list, which counts once for each value. */
+void sg_guard_stray_entry(const char *variable, const char *value, const struct sg_stray *stray);
+
+/* The same for a device handle that the program should never have had. */
+void sg_guard_stray_handle(const char *name);
+
+#endif

@@ -1,0 +1,85 @@
+#include "job/view/ordinals.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#include "abi/location.h"
+
+#define LONGEST_ARRAY 65536 /* a longer one is a mistake for the vendor to refuse */
+
+struct search {
+	int count, *stray;
+};
+
+static bool is_stray(const struct search *search, int ordinal)
+{
+	*search->stray = ordinal;
+	return ordinal < 0 || ordinal >= search->count;
+}
+
+static bool is_stray_location(const struct search *search, const struct sg_location *location)
+{
+	return location->type == CU_MEM_LOCATION_TYPE_DEVICE && is_stray(search, location->id);
+}
+
+static bool has_stray_location(const struct search *search, const char *array, size_t stride,
+                               size_t length)
+{
+	for (size_t i = 0; i < length && length <= LONGEST_ARRAY; i++)
+		if (is_stray_location(search, (const void *)(array + i * stride)))
+			return true;
+	return false;
+}
+
+static bool has_stray_ordinal(const struct search *search, const int *array, int length)
+{
+	for (int i = 0; i < length && length <= LONGEST_ARRAY; i++)
+		if (is_stray(search, array[i]))
+			return true;
+	return false;
+}
+
+static bool points_to_stray(const struct search *search, char letter, const uintptr_t *word)
+{
+	const void *pointer = (const void *)word[0];
+	const struct sg_allocation_properties *properties = pointer;
+	const struct sg_peer_copy *copy = pointer;
+
+	switch (pointer ? letter : '.') {
+	case 'L':
+		return is_stray_location(search, pointer);
+	case 'P':
+		return is_stray_location(search, &properties->location);
+	case 'M':
+		return is_stray(search, copy->ends[0].device) ||
+		       is_stray(search, copy->ends[1].device);
+	case 'N':
+		return has_stray_ordinal(search, pointer, (int)word[1]);
+	case 'A':
+		return has_stray_location(search, pointer, sizeof(struct sg_access), word[1]);
+	case 'B':
+		return has_stray_location(search, pointer, sizeof(struct sg_location), word[2]);
+	default:
+		return false;
+	}
+}
+
+bool sg_ordinals_find_stray(char letter, const uintptr_t *word, int count, int *stray)
+{
+	const struct search search = {count, stray};
+	struct sg_location location;
+
+	switch (letter) {
+	case 'd':
+	case 's':
+	case 'h':
+		return is_stray(&search, (int)*word);
+	case 'c':
+		return (int)*word >= 0 && is_stray(&search, (int)*word);
+	case 'l':
+		memcpy(&location, word, sizeof location);
+		return is_stray_location(&search, &location);
+	default:
+		return points_to_stray(&search, letter, word);
+	}
+}

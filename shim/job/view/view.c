@@ -1,0 +1,256 @@
+#include "job/view/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/export.h"
+#include "hook/loader.h"
+#include "job/job.h"
+#include "job/recorder.h"
+#include "job/view/guard.h"
+
+/* ---- Visibility lists ---- */
+
+/* False if the memory is read-only, as a string given to putenv may be. */
+static bool overwrite(char *target, const char *text)
+{
+	size_t size = strlen(text) + 1;
+	int ends[2];
+
+	if (size > strlen(target) + 1 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+		return false;
+
+	bool done = write(ends[1], text, size) == (ssize_t)size &&
+	            read(ends[0], target, size) == (ssize_t)size;
+
+	close(ends[0]);
+	close(ends[1]);
+	return done;
+}
+
+/*
+ * HIP and AMD's OpenCL find their variable in `environ` before they start ROCr, keep a pointer to
+ * its text, and parse that afterwards. So a folded list has to replace the text where it lies. It
+ * is never longer, and means the same to a child.
+ */
+static void fold_in_place(const struct sg_visible *visible, const char *value)
+{
+	struct sg_buffer list = {0};
+
+	for (int i = 0; i < visible->program.count; i++)
+		sg_buffer_add(&list, "%s%d", i ? "," : "",
+		              sg_pick_find(&visible->driver, visible->program.at[i]));
+
+	SG_AUTO_FREE char *text = sg_buffer_take(&list);
+
+	if (text && *text)
+		overwrite((char *)value, text);
+}
+
+void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct sg_visible *visible)
+{
+	const struct sg_marker *job = sg_job();
+	bool fold = job->policy.guard == SG_GUARD_FOLD;
+	struct sg_variables own;
+
+	sg_account_open();
+	sg_visibility_own(environ, &job->exported, &own);
+	sg_visibility_resolve(gpus, &own, reader, fold, visible);
+	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
+		if (!visible->strays[i].found)
+			continue;
+		sg_guard_stray_entry(sg_variable_names[i], own.value[i], &visible->strays[i]);
+		if (fold && i == visible->upper_variable && sg_gpus_have_vendor(gpus, SG_AMD))
+			fold_in_place(visible, own.value[i]);
+	}
+}
+
+static enum sg_reader reader_of(enum sg_vendor vendor)
+{
+	if (vendor == SG_NVIDIA)
+		return SG_READ_CUDA;
+	if (sg_loader_has("libamdocl64"))
+		return SG_READ_OPENCL;
+	return sg_loader_has("libamdhip64") ? SG_READ_HIP : SG_READ_ROCR;
+}
+
+static void report_closed_files(const struct sg_gpus *gpus)
+{
+	char path[SG_DEVICE_FILE_SIZE], text[SG_MESSAGE_SIZE];
+
+	SG_EACH_GPU(gpu, gpus) {
+		if (sg_export_can_open(gpu))
+			continue;
+
+		const char *cause = strerror(errno);
+
+		sg_gpu_device_file(gpu, path);
+		SG_FORMAT(text, "%s has the GPU %s, but cannot open %s: %s", sg_job_title(),
+		          gpu->id, path, cause);
+		sg_account_say(text);
+	}
+}
+
+/*
+ * A runtime may keep the pointer that getenv gave it, so no value is ever freed, and equal ones are
+ * kept once. Takes over `text`. NULL if that is NULL or memory ran out.
+ */
+static char *keep_for_ever(char *text)
+{
+	static struct value {
+		struct value *next;
+		char text[];
+	} * _Atomic values;
+	SG_AUTO_FREE char *given = text;
+
+	if (!given)
+		return NULL;
+	for (struct value *value = values; value; value = value->next)
+		if (strcmp(value->text, given) == 0)
+			return value->text;
+
+	size_t size = strlen(given) + 1;
+	struct value *added = malloc(sizeof *added + size);
+
+	if (!added)
+		return NULL;
+	memcpy(added->text, given, size);
+	added->next = values;
+	while (!atomic_compare_exchange_weak(&values, &added->next, added))
+		continue;
+	return added->text;
+}
+
+/* Composed whenever the runtime asks, since programs set their variables late. */
+static char *private_list(enum sg_vendor vendor)
+{
+	SG_KEEP_ERRNO;
+	const struct sg_gpus *gpus = sg_slot_gpus_of(&sg_job()->slot, vendor);
+	struct sg_visible visible;
+
+	sg_view_resolve(gpus, reader_of(vendor), &visible);
+	report_closed_files(gpus);
+	return keep_for_ever(sg_export_private(gpus, &visible.driver)) ?: "-1";
+}
+
+static char *nvidia_getenv(const char *name)
+{
+	if (strcmp(name, sg_variable_names[SG_CUDA_VISIBLE]) == 0)
+		return private_list(SG_NVIDIA);
+
+	/* A slot whose UUIDs are not known is listed by rank in this order. */
+	return strcmp(name, "CUDA_DEVICE_ORDER") == 0 ? "PCI_BUS_ID" : getenv(name);
+}
+
+/* HSA_CU_MASK for the GPUs that ROCr is about to find, or NULL if the slot has no ranges. */
+static char *unit_mask(void)
+{
+	SG_KEEP_ERRNO;
+	const struct sg_gpus *gpus = sg_slot_gpus_of(&sg_job()->slot, SG_AMD);
+	struct sg_buffer mask = {0};
+	struct sg_visible visible;
+
+	sg_view_resolve(gpus, reader_of(SG_AMD), &visible);
+	for (int i = 0, index = 0; i < visible.driver.count; i++) {
+		const struct sg_gpu *gpu = &gpus->at[visible.driver.at[i]];
+
+		if (!sg_export_can_open(gpu))
+			continue;
+		if (gpu->unit_count)
+			sg_buffer_add(&mask, "%s%d:%d-%d", mask.length ? ";" : "", index,
+			              gpu->first_unit, gpu->first_unit + gpu->unit_count - 1);
+		index++;
+	}
+	return mask.length ? keep_for_ever(sg_buffer_take(&mask)) : NULL;
+}
+
+static char *amd_getenv(const char *name)
+{
+	char *mask = sg_after(name, "HSA_CU_MASK") ? unit_mask() : NULL;
+
+	/* The other one, HSA_CU_MASK_SKIP_INIT, would undo it. */
+	if (mask)
+		return strcmp(name, "HSA_CU_MASK") == 0 ? mask : NULL;
+	return strcmp(name, sg_variable_names[SG_ROCR_VISIBLE]) == 0 ? private_list(SG_AMD)
+	                                                             : getenv(name);
+}
+
+/* ---- Device files ---- */
+
+bool sg_view_denies(enum sg_vendor caller, const char *path)
+{
+	enum sg_vendor vendor;
+	int minor;
+
+	/* NVIDIA's cards have render nodes too, which its graphics libraries need. */
+	if (!path || !sg_device_file_parse(path, &vendor, &minor) || vendor != caller)
+		return false;
+	sg_account_open();
+
+	/* The card of a MIG instance that no map describes could be any. */
+	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, vendor))
+		if (gpu->minor == minor || gpu->minor == SG_UNKNOWN)
+			return false;
+
+	/* EPERM, as from a device cgroup. After one EACCES, ROCm gives up on all GPUs. */
+	errno = EPERM;
+	return true;
+}
+
+/* The mode is read even where the caller gave none: the kernel then ignores it. */
+#define DEFINE_OPEN(prefix, vendor)                                                         \
+	static int prefix##_open(const char *path, int flags, mode_t mode)                  \
+	{                                                                                   \
+		return sg_view_denies(vendor, path) ? -1 : open(path, flags, mode);         \
+	}                                                                                   \
+	static int prefix##_openat(int from, const char *path, int flags, mode_t mode)      \
+	{                                                                                   \
+		return sg_view_denies(vendor, path) ? -1 : openat(from, path, flags, mode); \
+	}
+
+DEFINE_OPEN(nvidia, SG_NVIDIA)
+DEFINE_OPEN(amd, SG_AMD)
+
+/* Whether `name` is the function, or its 64-bit or fortified twin. */
+static bool is_form_of(const char *name, const char *function)
+{
+	const char *rest = sg_after(sg_after(name, "__") ?: name, function);
+
+	rest = rest ? sg_after(rest, "64") ?: rest : NULL;
+	return rest && strcmp(rest, *name == '_' ? "_2" : "") == 0;
+}
+
+void *sg_view_choose_import(const char *name, void *on_open, void *on_openat, void *on_getenv)
+{
+	if (is_form_of(name, "open"))
+		return on_open;
+	if (is_form_of(name, "openat"))
+		return on_openat;
+	return strcmp(name, "getenv") == 0 ? on_getenv : NULL;
+}
+
+void *sg_view_nvidia_import(const char *name)
+{
+	return sg_job_enforces()
+	               ? sg_view_choose_import(name, nvidia_open, nvidia_openat, nvidia_getenv)
+	               : NULL;
+}
+
+void *sg_view_amd_import(const char *name)
+{
+	return sg_job_enforces() ? sg_view_choose_import(name, amd_open, amd_openat, amd_getenv)
+	                         : NULL;
+}
+
+void sg_view_report_leak(const char *runtime, const char *pci)
+{
+	sg_account_degrade(
+		"%s found a GPU at %s that %s does not have, so this process gets no GPU; "
+		"please report this with the output of `slotgpu list`",
+		runtime, pci, sg_job_title());
+}

@@ -1,0 +1,201 @@
+#include "supervisor.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+#include "util/cli.h"
+
+/*
+ * A signal to the process group reaches the command by itself, and one to our pid does not, but
+ * both look alike to us. The witness is an idle member of the group that tells them apart.
+ */
+struct witness {
+	pid_t pid;
+	int socket;
+};
+
+/* The reader of a pipe must see its end when the command closes it. We keep standard error. */
+static void close_all_but(int kept, int also_kept)
+{
+	DIR *listing = opendir("/proc/self/fd");
+	int fd;
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (sg_parse_int(entry->d_name, &fd) && fd != kept && fd != also_kept &&
+		    fd != STDERR_FILENO && fd != dirfd(listing))
+			close(fd);
+	closedir(listing);
+}
+
+static bool take_pending(int signal_number)
+{
+	sigset_t just_this;
+
+	sigemptyset(&just_this);
+	sigaddset(&just_this, signal_number);
+	return sigtimedwait(&just_this, NULL, &(struct timespec){0}) == signal_number;
+}
+
+static _Noreturn void testify(int socket)
+{
+	unsigned char signal_number;
+
+	prctl(PR_SET_NAME, "slotgpu-witness");
+	close_all_but(socket, -1);
+	while (read(socket, &signal_number, 1) == 1) {
+		bool saw_it = take_pending(signal_number);
+
+		if (write(socket, &saw_it, 1) != 1)
+			break;
+	}
+	_exit(0);
+}
+
+static struct witness start_witness(void)
+{
+	const struct timeval patience = {.tv_sec = 1}; /* someone may have stopped it */
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return (struct witness){-1, -1};
+
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		close(ends[0]);
+		testify(ends[1]);
+	}
+	close(ends[1]);
+	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	return (struct witness){pid, ends[0]};
+}
+
+static bool went_to_group(const struct witness *witness, int signal_number)
+{
+	unsigned char question = (unsigned char)signal_number;
+	bool saw_it = false;
+
+	return send(witness->socket, &question, 1, MSG_NOSIGNAL) == 1 &&
+	       read(witness->socket, &saw_it, 1) == 1 && saw_it;
+}
+
+static void pass_on(const struct witness *witness, pid_t child, const siginfo_t *info)
+{
+	bool has_it = went_to_group(witness, info->si_signo) && getpgid(child) == getpgrp();
+
+	if (has_it || info->si_pid == child)
+		return;
+	if (info->si_code == SI_QUEUE)
+		sigqueue(child, info->si_signo, info->si_value);
+	else
+		kill(child, info->si_signo);
+}
+
+/* Takes the signal's default action, whatever we inherited. */
+static void suffer(int signal_number)
+{
+	sigset_t just_this;
+
+	sigemptyset(&just_this);
+	sigaddset(&just_this, signal_number);
+	signal(signal_number, SIG_DFL);
+	raise(signal_number);
+	sigprocmask(SIG_UNBLOCK, &just_this, NULL);
+	sigprocmask(SIG_BLOCK, &just_this, NULL);
+}
+
+static int follow(const struct witness *witness, pid_t child, const sigset_t *all,
+                  const struct sg_supervision *how)
+{
+	const struct timespec period = {.tv_sec = how->period_s};
+
+	for (;;) {
+		siginfo_t info;
+		int status;
+
+		if (sigtimedwait(all, &info, how->tick ? &period : NULL) < 0) {
+			if (errno == EAGAIN && how->tick)
+				how->tick(how->context);
+			continue;
+		}
+		if (info.si_signo != SIGCHLD || info.si_code <= 0)
+			pass_on(witness, child, &info);
+		if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+			continue;
+		if (!WIFSTOPPED(status))
+			return status;
+
+		/*
+		 * A shell must see its job stop. SIGSTOP is not copied: whoever sent it to the
+		 * command alone will continue the command alone.
+		 */
+		if (WSTOPSIG(status) != SIGSTOP)
+			suffer(WSTOPSIG(status));
+	}
+}
+
+void sg_execute(char **command)
+{
+	execvp(command[0], command);
+
+	int status = errno == ENOENT ? SG_EXIT_NOT_FOUND : SG_EXIT_CANNOT_EXECUTE;
+
+	_exit(SG_EXIT(status, "cannot run %s: %s", command[0], strerror(errno)));
+}
+
+int sg_supervise(char **command, const struct sg_supervision *how)
+{
+	struct sigaction on_child, by_default = {.sa_handler = SIG_DFL};
+	pid_t parent = getpid();
+	sigset_t all, before;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	sigaction(SIGCHLD, &by_default, &on_child); /* if it is ignored, no status is kept */
+
+	pid_t child = fork();
+
+	if (child < 0)
+		return -1;
+	if (child == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (getppid() != parent)
+			raise(SIGKILL);
+		sigaction(SIGCHLD, &on_child, NULL);
+		sigprocmask(SIG_SETMASK, &before, NULL);
+		sg_execute(command);
+	}
+
+	struct witness witness = start_witness();
+
+	close_all_but(witness.socket, how->kept_fd);
+
+	int status = follow(&witness, child, &all, how);
+
+	if (witness.pid > 0 && kill(witness.pid, SIGKILL) == 0)
+		waitpid(witness.pid, NULL, 0);
+	return status;
+}
+
+void sg_end_like(int status)
+{
+	if (WIFEXITED(status))
+		exit(WEXITSTATUS(status));
+
+	/* Our core would replace the command's. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+	prctl(PR_SET_DUMPABLE, 0);
+	suffer(WTERMSIG(status));
+	exit(128 + WTERMSIG(status)); /* the first process of a pid namespace cannot kill itself */
+}

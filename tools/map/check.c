@@ -1,0 +1,226 @@
+#include "check.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/config/policy.h"
+#include "core/setup/slot.h"
+#include "query/node.h"
+#include "util/cli.h"
+#include "util/layout.h"
+#include "util/table.h"
+
+struct check {
+	struct sg_node node;
+	struct sg_site site;
+	struct sg_table table;
+	struct demand {
+		int slots, uncapped_slots;
+		uint64_t cap_bytes,
+			cap_ppm; /* in sum; the second where the card's size is not known */
+	} * demands;             /* for each of the site's GPUs */
+	int problems;
+};
+
+/* Returns whether the slot works. `gpus` starts empty. */
+static bool resolve_slot(const struct sg_site *site, const struct sg_survey *survey,
+                         const struct sg_map_slot *slot, struct sg_gpus *gpus,
+                         struct sg_error *error)
+{
+	if (!slot->gpus && sg_limits_any(&slot->limits))
+		return true;
+	if (!sg_site_slot_gpus(site, slot, gpus, error))
+		return false;
+	SG_EACH_GPU(gpu, gpus)
+		if (!sg_node_check_opencl(survey, gpu, error))
+			return SG_FAIL_IN(error, "%s:%d: ", site->map.path, slot->line);
+	return true;
+}
+
+void sg_map_verify(const struct sg_site *site, const struct sg_survey *survey, sg_problem_fn *tell,
+                   void *context)
+{
+	struct sg_error error;
+	bool slots_work = true;
+
+	for (const struct sg_map_slot *slot = site->map.slots; slot; slot = slot->hh.next) {
+		struct sg_gpus gpus = {0};
+
+		if (!resolve_slot(site, survey, slot, &gpus, &error)) {
+			tell(context, &error);
+			slots_work = false;
+		}
+		sg_gpus_free(&gpus);
+	}
+	SG_EACH_GPU(recorded, &site->map.inventory) {
+		if (!slots_work || sg_gpus_find(&site->gpus, recorded->id))
+			continue;
+		sg_error_set(&error,
+		             "%s: the GPU %s was on this node and is gone; if that is "
+		             "intended, write the map again",
+		             site->map.path, recorded->id);
+		tell(context, &error);
+	}
+}
+
+static void report(void *check, const struct sg_error *error)
+{
+	sg_complain("%s", error->text);
+	((struct check *)check)->problems++;
+}
+
+static void add_row(struct check *check, const struct sg_map_slot *slot, const char *gpus)
+{
+	const struct sg_limits *limits = &slot->limits;
+	char memory[SG_AMOUNT_SIZE] = "", time[SG_AMOUNT_SIZE] = "", weight[SG_AMOUNT_SIZE] = "";
+
+	if (limits->memory_bytes)
+		sg_size_format(limits->memory_bytes, memory);
+	if (limits->memory_ppm)
+		sg_percent_format(limits->memory_ppm, memory);
+	if (limits->weight)
+		SG_FORMAT(weight, "%u", limits->weight);
+	if (limits->time_ppm)
+		sg_percent_format(limits->time_ppm, time);
+	sg_table_add(&check->table, "%s", slot->name);
+	sg_table_add(&check->table, "%s", memory);
+	sg_table_add(&check->table, "%s", weight);
+	sg_table_add(&check->table, "%s", time);
+	sg_table_add(&check->table, "%s", gpus);
+}
+
+static void add_demand(struct demand *demand, const struct sg_limits *limits,
+                       const struct sg_gpu *gpu)
+{
+	demand->slots++;
+	demand->uncapped_slots += !limits->memory_bytes && !limits->memory_ppm;
+	demand->cap_bytes += sg_limits_cap_bytes(limits, gpu->memory_bytes);
+	demand->cap_ppm += limits->memory_ppm;
+}
+
+static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
+{
+	struct sg_buffer list = {0};
+	struct sg_gpus gpus = {0};
+	struct sg_error error;
+
+	if (!resolve_slot(&check->site, &check->node.survey, slot, &gpus, &error)) {
+		sg_gpus_free(&gpus);
+		return;
+	}
+	SG_EACH_GPU(gpu, &gpus) {
+		const struct sg_gpu *known = sg_gpus_find(&check->site.gpus, gpu->id);
+
+		if (known)
+			add_demand(&check->demands[known - check->site.gpus.at], &slot->limits,
+			           known);
+		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
+	}
+
+	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&list));
+
+	add_row(check, slot, *text ? text : slot->gpus ? "none" : "as HTCondor assigns");
+	sg_gpus_free(&gpus);
+}
+
+static void note_replaced_cards(const struct sg_site *site)
+{
+	SG_EACH_GPU(recorded, &site->map.inventory) {
+		const struct sg_gpu *live = sg_gpus_find(&site->gpus, recorded->id);
+
+		if (live && live->uuid[0] && recorded->uuid[0] &&
+		    !sg_same_word(live->uuid, recorded->uuid))
+			printf("note: the card at %s was replaced, which needs no change\n",
+			       live->id);
+	}
+}
+
+static void note_shared_card(const struct demand *demand, const struct sg_gpu *gpu)
+{
+	uint64_t size = gpu->memory_bytes;
+
+	printf("note: %d slots share the GPU %s", demand->slots, gpu->id);
+	if (demand->uncapped_slots)
+		printf(", %d of them with no memory cap", demand->uncapped_slots);
+	if (size && demand->cap_bytes > size)
+		printf("; it is oversubscribed by %.0f MiB: the caps add up to %.0f%% of it",
+		       (double)(demand->cap_bytes - size) / SG_MIB,
+		       100 * (double)demand->cap_bytes / (double)size);
+	else if (!size && demand->cap_ppm > SG_WHOLE)
+		printf("; it is oversubscribed: the caps add up to %.0f%% of it",
+		       100 * (double)demand->cap_ppm / SG_WHOLE);
+	putchar('\n');
+}
+
+static void note_sharing(const struct check *check)
+{
+	SG_EACH_GPU(gpu, &check->site.gpus) {
+		const struct demand *demand = &check->demands[gpu - check->site.gpus.at];
+
+		if (demand->slots > 1)
+			note_shared_card(demand, gpu);
+		else if (!demand->slots && !check->problems &&
+		         !sg_layout_is_split(&check->site.gpus, gpu))
+			printf("note: no slot has the GPU %s\n", gpu->id);
+	}
+}
+
+static void check_policy(struct check *check)
+{
+	struct sg_policy policy;
+	struct sg_error error;
+	bool exists;
+
+	if (!sg_policy_load(&policy, sg_policy_path(environ), "", &exists, &error))
+		report(check, &error);
+}
+
+static void check_loaded(struct check *check)
+{
+	sg_node_load(&check->node);
+	check->site.is_complete = check->node.scope.is_complete;
+	if (!sg_gpus_copy(&check->site.gpus, &check->node.all) ||
+	    (!check->site.is_complete &&
+	     !sg_map_complete_node(&check->site.map, &check->site.gpus)))
+		sg_need(NULL);
+
+	check->demands =
+		sg_need(calloc((size_t)check->site.gpus.count + 1, sizeof *check->demands));
+	for (const struct sg_map_slot *slot = check->site.map.slots; slot; slot = slot->hh.next)
+		tabulate_slot(check, slot);
+	sg_map_verify(&check->site, &check->node.survey, report, check);
+	note_replaced_cards(&check->site);
+	if (check->table.count)
+		sg_table_print(&check->table);
+	note_sharing(check);
+	free(check->demands);
+}
+
+int sg_map_check(const char *path)
+{
+	static const char *const headings[] = {"SLOT", ">MEMORY", ">WEIGHT", ">LIMIT", "GPUS"};
+	struct check check = {.table = {.headings = headings, .columns = SG_COUNT(headings)}};
+	const struct sg_map *map = &check.site.map;
+	struct sg_error error;
+
+	if (!sg_map_load(&check.site.map, path, &error)) {
+		report(&check, &error);
+	} else if (!map->slots && !map->inventory.count) {
+		sg_error_set(&error, "%s %s; write a map with `slotgpu map -o %s`", path,
+		             map->exists ? "has no slots" : "does not exist", path);
+		report(&check, &error);
+	} else {
+		check_loaded(&check);
+	}
+	check_policy(&check);
+	if (!check.problems)
+		printf("ok: %u slot%s\n", HASH_COUNT(map->slots),
+		       HASH_COUNT(map->slots) == 1 ? "" : "s");
+	sg_site_free(&check.site);
+	sg_node_free(&check.node);
+	return check.problems ? SG_EXIT_FAILURE : SG_EXIT_OK;
+}

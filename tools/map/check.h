@@ -1,0 +1,17 @@
+/* slotgpu map --check: whether a map, and the policy beside it, will work on this node. */
+#ifndef SG_TOOLS_MAP_CHECK_H
+#define SG_TOOLS_MAP_CHECK_H
+
+#include "core/setup/slot.h"
+#include "query/runtime_query.h"
+
+typedef void sg_problem_fn(void *context, const struct sg_error *problem);
+
+/* Tells of each slot that cannot work and each card that is gone, and prints nothing. */
+void sg_map_verify(const struct sg_site *site, const struct sg_survey *survey, sg_problem_fn *tell,
+                   void *context);
+
+/* Prints what each slot resolves to, and every problem. Returns the exit status. */
+int sg_map_check(const char *path);
+
+#endif

@@ -1,0 +1,121 @@
+#include "map/import.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/plain_text.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "util/cli.h"
+#include "util/layout.h"
+
+char *sg_import_line(char **text, int *number)
+{
+	for (char *line; ++*number, (line = sg_cut(text, "\n"));) {
+		line = sg_trim(line);
+		if (*line && *line != '#')
+			return line;
+	}
+	return NULL;
+}
+
+/* A GPU that this node has gets its stable name. Any other keeps the file's. */
+static struct sg_gpu identify(struct sg_import *import, const char *name)
+{
+	struct sg_gpus found = {0};
+	struct sg_error unused;
+	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, name);
+
+	if (sg_names_resolve(import->node, name, 0, &found, NULL, &unused) && found.count == 1) {
+		gpu = found.at[0];
+	} else {
+		if (!import->is_foreign)
+			sg_complain(
+				"%s is not on this node; check the map on its own node with `slotgpu map --check`",
+				name);
+		import->is_foreign = true;
+		sg_device_file_parse(name, &gpu.vendor, &gpu.minor);
+	}
+	sg_gpus_free(&found);
+	gpu.shares = 0;
+	return gpu;
+}
+
+bool sg_import_share(struct sg_import *import, const char *name, struct sg_error *error)
+{
+	if (!*name || strlen(name) >= SG_UUID_SIZE ||
+	    name[strspn(name,
+	                "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789:./_-")])
+		return SG_FAIL(error, "'%.80s' does not name a GPU", name);
+	if (import->share_count == SG_MOST_SLOTS)
+		return SG_FAIL(error, "that would make more than %d slots", SG_MOST_SLOTS);
+
+	struct sg_gpu named = identify(import, name), *gpu = sg_gpus_find(&import->gpus, named.id);
+
+	if (!gpu && import->gpus.count == SG_MOST_RECORDED_GPUS)
+		return SG_FAIL(error, "a map describes at most %d GPUs", SG_MOST_RECORDED_GPUS);
+	if (!gpu && !sg_gpus_add(&import->gpus, &named))
+		return SG_NO_MEMORY(error);
+	gpu = gpu ?: &import->gpus.at[import->gpus.count - 1];
+	gpu->shares++;
+	import->order = sg_need(reallocarray(import->order, import->share_count + 1, sizeof(int)));
+	import->order[import->share_count++] = (int)(gpu - import->gpus.at);
+	return true;
+}
+
+static const struct sg_import_format *recognise(const char *text)
+{
+	static const struct sg_import_format *const formats[] = {
+		&sg_discovery_format, &sg_nvidia_smi_format, &sg_gres_format};
+	SG_AUTO_FREE char *copy = sg_need(strdup(text));
+	char *rest = copy;
+	int number = 0;
+
+	for (const char *line; (line = sg_import_line(&rest, &number));)
+		for (size_t i = 0; i < SG_COUNT(formats); i++)
+			if (formats[i]->knows_line(line))
+				return formats[i];
+	return NULL;
+}
+
+bool sg_import_file(struct sg_import *import, const char *path, struct sg_error *error)
+{
+	bool is_input = strcmp(path, "-") == 0;
+	size_t size;
+	SG_AUTO_FREE char *bytes = sg_read_file(is_input ? "/dev/stdin" : path, &size);
+
+	import->source = is_input ? "standard input" : path;
+	if (!bytes)
+		return SG_FAIL(error, "cannot read %s: %s", import->source, strerror(errno));
+
+	SG_AUTO_FREE char *text = sg_plain_text(bytes, size, error);
+	const struct sg_import_format *format = text ? recognise(text) : NULL;
+
+	if (!format)
+		return SG_FAIL(
+			error,
+			"%s is not the output of condor_gpu_discovery (DetectedGPUs=...) or of nvidia-smi -L "
+			"(GPU 0: ...), nor a gres.conf (Name=gpu File=...)",
+			import->source);
+	return format->parse(import, text, error) &&
+	       (import->share_count || SG_FAIL(error, "%s lists no GPU", import->source));
+}
+
+void sg_import_free(struct sg_import *import)
+{
+	sg_gpus_free(&import->gpus);
+	free(import->order);
+}
+
+bool sg_import_add_slots(const struct sg_import *import, struct sg_map *map, struct sg_error *error)
+{
+	for (int i = 0; i < import->share_count; i++) {
+		struct sg_gpu *gpu = &import->gpus.at[import->order[i]];
+
+		if (!sg_layout_add_share(map, &(struct sg_gpus){gpu, 1}, gpu->shares,
+		                         import->divides_memory, error))
+			return false;
+	}
+	return true;
+}

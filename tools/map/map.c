@@ -1,0 +1,223 @@
+/* slotgpu map: writes the slot-to-GPU map for this node. */
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "map/import.h"
+#include "query/node.h"
+#include "util/cli.h"
+#include "util/layout.h"
+#include "util/output_file.h"
+
+static const struct sg_command map_command;
+
+#define EVERYONE_READS 0644 /* jobs of every user read it, whatever the admin's umask */
+
+struct request {
+	struct sg_layout layout;
+	char **named; /* NAME=GPUS */
+	int named_count;
+	const char *output, *checked, *source, *source_node;
+};
+
+static bool take_option(struct request *request, int option)
+{
+	struct sg_layout *layout = &request->layout;
+
+	switch (option) {
+	case 'n':
+		return sg_option_count("--slots", SG_MOST_SLOTS, &layout->slots);
+	case 'N':
+		return layout->by_numa = true;
+	case 'd':
+	case 'r':
+		if (layout->copies)
+			return SG_EXIT(false, "give only one --divide or --repeat");
+		layout->divides_memory = option == 'd';
+		return sg_option_count(option == 'd' ? "--divide" : "--repeat", SG_MOST_SLOTS,
+		                       &layout->copies);
+	case 's':
+		request->named[request->named_count++] = optarg;
+		return strchr(optarg, '=') ||
+		       SG_EXIT(false, "--slot takes NAME=GPUS, such as --slot big=0,1, not '%s'",
+		               optarg);
+	case 'o':
+		request->output = optarg;
+		return true;
+	case 'f':
+		request->source = optarg;
+		return true;
+	case 'H':
+		request->source_node = optarg;
+		return true;
+	case 'c':
+		request->checked = optarg;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool parse(struct request *request, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"slots", required_argument, NULL, 'n'},
+		{"numa", no_argument, NULL, 'N'},
+		{"divide", required_argument, NULL, 'd'},
+		{"repeat", required_argument, NULL, 'r'},
+		{"slot", required_argument, NULL, 's'},
+		{"from", required_argument, NULL, 'f'},
+		{"node", required_argument, NULL, 'H'},
+		{"output", required_argument, NULL, 'o'},
+		{"check", required_argument, NULL, 'c'},
+		SG_HELP_OPTION,
+		{0},
+	};
+	const struct sg_layout *layout = &request->layout;
+
+	for (int option;
+	     (option = sg_next_option(&map_command, argc, argv, ":ho:", options)) != SG_OPTION_END;)
+		if (!take_option(request, option))
+			return false;
+
+	bool has_layout = layout->slots || layout->by_numa || layout->copies;
+
+	if (optind < argc)
+		return SG_EXIT(false, "map takes no argument; for the file '%s', use -o or --check",
+		               argv[optind]);
+	if (request->checked &&
+	    (has_layout || request->named_count || request->output || request->source))
+		return SG_EXIT(false, "--check goes with no other option");
+	if (request->source_node && !request->source)
+		return SG_EXIT(false,
+		               "--node goes with --from, to pick a node's lines from a gres.conf");
+	if (request->named_count && (has_layout || request->source))
+		return SG_EXIT(false,
+		               "--slot names every slot itself, so it does not go with --slots, "
+		               "--numa, --divide, --repeat or --from");
+	return true;
+}
+
+static bool add_named(const struct sg_node *node, char *definition, struct sg_map *map,
+                      struct sg_error *error)
+{
+	const char *name = sg_trim(sg_cut(&definition, "="));
+	struct sg_gpus gpus = {0};
+	bool ok = sg_names_resolve(&node->scope, definition, 0, &gpus, NULL, error);
+
+	SG_EACH_GPU(gpu, &gpus)
+		ok = ok && sg_node_check_opencl(&node->survey, gpu, error);
+	ok = ok && sg_layout_add(map, name, &gpus, error);
+	sg_gpus_free(&gpus);
+	return ok || SG_FAIL_IN(error, "--slot %.64s: ", name);
+}
+
+/* With no layout of its own, the map has the file's shares. */
+static bool build_imported(const struct request *request, const struct sg_node *node,
+                           struct sg_map *map, bool *is_here, struct sg_error *error)
+{
+	const struct sg_layout *layout = &request->layout;
+	struct sg_import import = {.node_name = request->source_node, .node = &node->scope};
+	bool ok = sg_import_file(&import, request->source, error) &&
+	          (layout->slots || layout->by_numa || layout->copies
+	                   ? sg_layout_deal(layout, &import.gpus, map, error)
+	                   : sg_import_add_slots(&import, map, error));
+
+	*is_here = !import.is_foreign;
+	sg_import_free(&import);
+	return ok;
+}
+
+static bool build(const struct request *request, const struct sg_node *node, struct sg_map *map,
+                  struct sg_error *error)
+{
+	bool is_here = true;
+
+	for (int i = 0; i < request->named_count; i++)
+		if (!add_named(node, request->named[i], map, error))
+			return false;
+	if (request->source
+	            ? !build_imported(request, node, map, &is_here, error)
+	            : !request->named_count &&
+	                      !sg_layout_deal(&request->layout, node->scope.gpus, map, error))
+		return false;
+	SG_EACH_GPU(gpu, &node->all)
+		if (is_here && gpu->vendor != SG_OPENCL && !sg_gpus_add(&map->inventory, gpu))
+			return SG_NO_MEMORY(error);
+	return true;
+}
+
+/* The usual directory does not exist on a new node. */
+static void make_usual_directory(const char *output)
+{
+	SG_AUTO_FREE char *usual = sg_need(strdup(sg_map_path(NULL)));
+
+	if (strcmp(output, usual) == 0 && mkdir(dirname(usual), 0755) == 0)
+		chmod(usual, 0755);
+}
+
+static bool write_map(const struct request *request, struct sg_error *error)
+{
+	struct sg_output_file file;
+	struct sg_node node = {0};
+	struct sg_map map = {0};
+
+	sg_node_load(&node);
+
+	SG_AUTO_FREE char *text =
+		build(request, &node, &map, error) ? sg_need(sg_map_format(&map)) : NULL;
+
+	sg_map_free(&map);
+	sg_node_free(&node);
+	if (!text)
+		return false;
+	if (!request->output || strcmp(request->output, "-") == 0) {
+		fputs(text, stdout);
+		return true;
+	}
+	make_usual_directory(request->output);
+	return sg_output_file_open(&file, request->output, error) &&
+	       sg_output_file_write(&file, text, EVERYONE_READS, error);
+}
+
+static int map(int argc, char **argv)
+{
+	SG_AUTO_FREE char **named = sg_need(calloc((size_t)argc, sizeof *named));
+	struct request request = {.named = named};
+	struct sg_error error;
+
+	if (!parse(&request, argc, argv))
+		return SG_EXIT_USAGE;
+	if (request.checked)
+		return sg_map_check(request.checked);
+	return write_map(&request, &error) ? SG_EXIT_OK
+	                                   : SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
+}
+
+SG_COMMAND(map_command) = {
+	.name = "map",
+	.summary = "write or check the map of slots to GPUs",
+	.help = "usage: slotgpu map [--slots N] [--numa] [--divide N | --repeat N] [-o FILE]\n"
+		"       slotgpu map --slot NAME=GPUS... [-o FILE]\n"
+		"       slotgpu map --from FILE [--node NAME] [-o FILE]\n"
+		"       slotgpu map --check FILE\n"
+		"Prints a map for this node. With no option, each GPU is a slot: slot1, slot2 and so on.\n"
+		"\n"
+		"  --slots N         deal the GPUs into N slots\n"
+		"  --numa            a slot for each NUMA node; with --slots, keep each slot inside one\n"
+		"  --divide N        N slots on each GPU, with an Nth of its memory each\n"
+		"  --repeat N        N slots on each GPU, with no cap\n"
+		"  --slot NAME=GPUS  a slot with these GPUs, in this order; may be repeated\n"
+		"  --from FILE       take the GPUs and their shares from FILE, or - for standard input: the\n"
+		"                    output of condor_gpu_discovery or nvidia-smi -L, or a gres.conf\n"
+		"  --node NAME       the node whose lines of a gres.conf count, if not this one\n"
+		"  -o, --output FILE replace FILE in one step, instead of printing\n"
+		"  --check FILE      check FILE against this node, and the policy file too\n"
+		"\n"
+		"Example: slotgpu map --slots 2 --numa -o /etc/slotgpu/slots.map\n",
+	.run = map,
+};

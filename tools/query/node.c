@@ -1,0 +1,84 @@
+#include "node.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/discover.h"
+#include "core/setup/job_setup.h"
+#include "runtime_devices.h"
+#include "util/cli.h"
+
+/* Returns whether a scheduler or an outer `run` confines this process. */
+static bool find_job_gpus(struct sg_gpus *gpus)
+{
+	SG_AUTO_FREE struct sg_entry *entry = sg_need(calloc(1, sizeof *entry));
+
+	entry->env = environ;
+
+	enum sg_entry_outcome outcome = sg_entry_plan(entry);
+	bool is_confined = outcome != SG_NO_JOB && entry->marker.policy.mode == SG_MODE_ENFORCE;
+
+	if (is_confined && entry->marker.note[0] && !entry->marker.slot.gpus.count)
+		sg_complain("%s", entry->marker.note);
+	if (is_confined && !sg_gpus_copy(gpus, &entry->marker.slot.gpus))
+		sg_need(NULL);
+	sg_entry_free(entry);
+	return is_confined;
+}
+
+void sg_node_load(struct sg_node *node)
+{
+	bool is_job = find_job_gpus(&node->job);
+
+	if (!sg_discover("", &node->all))
+		sg_need(NULL);
+	sg_survey_take(&node->survey, SG_ALL_APIS, &node->all);
+	sg_sightings_complete(&node->survey, &node->all);
+	SG_EACH_GPU(gpu, &node->job) {
+		const struct sg_gpu *known = sg_gpus_find(&node->all, gpu->id);
+
+		if (known && gpu->vendor != SG_OPENCL)
+			*gpu = *known;
+		gpu->number = (int)(gpu - node->job.at);
+	}
+	node->scope = (struct sg_scope){
+		.gpus = is_job ? &node->job : &node->all,
+		.is_job = is_job,
+		.is_complete = node->survey.has_answered[SG_API_NVML],
+	};
+}
+
+void sg_node_free(struct sg_node *node)
+{
+	sg_survey_free(&node->survey);
+	sg_gpus_free(&node->all);
+	sg_gpus_free(&node->job);
+}
+
+bool sg_node_check_opencl(const struct sg_survey *survey, struct sg_gpu *gpu,
+                          struct sg_error *error)
+{
+	if (gpu->vendor != SG_OPENCL || !survey->has_answered[SG_API_OPENCL])
+		return true;
+
+	const struct sg_sighting *sighting = sg_sightings_find(survey, SG_API_OPENCL, gpu);
+	char names[SG_MESSAGE_SIZE / 2] = "", id[SG_ID_SIZE];
+
+	if (sighting) {
+		SG_COPY(gpu->model, sighting->device.model);
+		gpu->memory_bytes = sighting->device.memory_bytes;
+		return true;
+	}
+	for (size_t i = 0; i < survey->count; i++) {
+		size_t used = strlen(names);
+
+		sg_sighting_opencl_id(&survey->at[i], id);
+		if (survey->at[i].api == SG_API_OPENCL)
+			sg_format(names + used, sizeof names - used, "%s%s", used ? ", " : "", id);
+	}
+	return SG_FAIL(error, "no device %s on this node; OpenCL shows %s", gpu->id,
+	               names[0] ? names : "no device at all");
+}

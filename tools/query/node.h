@@ -1,0 +1,22 @@
+/* The GPUs that `list` and `map` speak of: the node's, or inside a job, the job's. */
+#ifndef SG_TOOLS_QUERY_NODE_H
+#define SG_TOOLS_QUERY_NODE_H
+
+#include "core/gpu/names.h"
+#include "runtime_query.h"
+
+/* Starts as {0}. */
+struct sg_node {
+	struct sg_survey survey;
+	struct sg_gpus all, job;
+	struct sg_scope scope; /* over one of the two */
+};
+
+void sg_node_load(struct sg_node *node);
+void sg_node_free(struct sg_node *node);
+
+/* Whether the survey shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
+bool sg_node_check_opencl(const struct sg_survey *survey, struct sg_gpu *gpu,
+                          struct sg_error *error);
+
+#endif

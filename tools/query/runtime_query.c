@@ -1,0 +1,288 @@
+#include "runtime_query.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/visibility.h"
+#include "runtimes.h"
+#include "util/cli.h"
+#include "util/preload.h"
+
+#define DEFAULT_TIMEOUT_S 20 /* eight cards without persistence mode take about half of it */
+#define MOST_SIGHTINGS 4096
+
+const char *const sg_api_words[SG_API_COUNT] = {"cuda", "nvml", "hip", "opencl"};
+const char *const sg_api_titles[SG_API_COUNT] = {"CUDA", "NVML", "HIP", "OpenCL"};
+
+struct message {
+	bool is_probe;
+	union {
+		struct sg_sighting sighting;
+		struct sg_probe probe;
+	};
+};
+_Static_assert(sizeof(struct message) <= PIPE_BUF, "a message must arrive whole");
+
+struct child {
+	pid_t pid;
+	int printed; /* its standard output and error */
+};
+
+/* ---- Children ---- */
+
+static int child_output;
+
+static void send_message(const struct message *message)
+{
+	if (write(child_output, message, sizeof *message) < 0)
+		_exit(1);
+}
+
+static void send_sighting(const struct sg_sighting *sighting)
+{
+	send_message(&(struct message){.sighting = *sighting});
+}
+
+static void send_probe(const struct sg_probe *probe)
+{
+	send_message(&(struct message){.is_probe = true, .probe = *probe});
+}
+
+static _Noreturn void enumerate(enum sg_api api)
+{
+	sg_runtime_enumerate(api, send_sighting, send_probe);
+	_exit(0);
+}
+
+void sg_survey_obey(const char *order)
+{
+	int number;
+
+	if (!sg_parse_int(order, &number) || number / SG_API_COUNT <= STDERR_FILENO)
+		exit(SG_EXIT(SG_EXIT_USAGE, "--probe is for slotgpu's own use"));
+	child_output = number / SG_API_COUNT;
+	fcntl(child_output, F_SETFD, FD_CLOEXEC);
+	enumerate(number % SG_API_COUNT);
+}
+
+/* Keeps the words before the subcommand: they are the loader's, if that was run by hand. */
+static void run_again(char *order)
+{
+	char *words[16] = {0};
+	size_t size = 0, count = 0;
+	char *line = sg_read_file("/proc/self/cmdline", &size);
+
+	for (size_t at = 0; line && at < size && count < SG_COUNT(words) - 3;
+	     at += strlen(line + at) + 1) {
+		if (count && strcmp(line + at, "doctor") == 0)
+			break;
+		words[count++] = line + at;
+	}
+	words[count++] = "doctor";
+	words[count] = order;
+	execv("/proc/self/exe", words);
+	free(line);
+}
+
+static _Noreturn void be_child(enum sg_api api, const struct sg_survey_setting *setting, int output,
+                               int printed)
+{
+	char order[32];
+
+	child_output = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
+	dup2(printed, STDOUT_FILENO);
+	dup2(printed, STDERR_FILENO);
+	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+	if (setting->env)
+		environ = setting->env;
+	for (int i = 0; i < SG_VARIABLE_COUNT && !setting->keeps_variables; i++)
+		unsetenv(sg_variable_names[i]);
+	if (!setting->env) {
+		fcntl(child_output, F_SETFD, FD_CLOEXEC);
+		enumerate(api);
+	}
+	sg_preload_add(setting->shim);
+	SG_FORMAT(order, "--probe=%d", child_output * SG_API_COUNT + (int)api);
+	run_again(order);
+	_exit(SG_EXIT(1, "cannot run /proc/self/exe: %m"));
+}
+
+/* What a child prints beyond a pipe's room is dropped, so nobody need read it meanwhile. */
+static struct child start_child(enum sg_api api, const struct sg_survey_setting *setting,
+                                int *input)
+{
+	int ends[2] = {-1, -1}, printed[2] = {-1, -1};
+	bool has_pipes = pipe2(ends, O_CLOEXEC) == 0 && pipe2(printed, O_CLOEXEC | O_NONBLOCK) == 0;
+	struct child child = {has_pipes ? fork() : -1, printed[0]};
+
+	if (child.pid == 0)
+		be_child(api, setting, ends[1], printed[1]);
+	sg_close_at(&ends[1]);
+	sg_close_at(&printed[1]);
+	if (child.pid > 0) {
+		*input = ends[0];
+		return child;
+	}
+	sg_complain("cannot start a process to ask %s: %m", sg_api_titles[api]);
+	sg_close_at(&ends[0]);
+	sg_close_at(&printed[0]);
+	return child;
+}
+
+/* Returns whether more may come. */
+static bool receive(struct sg_survey *survey, enum sg_api api, int input)
+{
+	struct message message;
+
+	if (read(input, &message, sizeof message) != sizeof message)
+		return false;
+	if (message.is_probe) {
+		survey->probes[api] = message.probe;
+		survey->has_answered[api] = message.probe.end == SG_ANSWERED;
+		return !survey->has_answered[api];
+	}
+	if (survey->count == MOST_SIGHTINGS)
+		return false;
+	survey->at = sg_need(reallocarray(survey->at, survey->count + 1, sizeof *survey->at));
+	survey->at[survey->count++] = message.sighting;
+	return true;
+}
+
+static void gather(struct sg_survey *survey, struct pollfd *inputs, int timeout_s)
+{
+	uint64_t deadline_ns = sg_monotonic_ns() + (uint64_t)timeout_s * SG_SECOND;
+
+	for (uint64_t now_ns; (now_ns = sg_monotonic_ns()) < deadline_ns;) {
+		uint64_t wait_ms = (deadline_ns - now_ns) / SG_MS + 1;
+		bool is_waiting = false;
+
+		for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+			is_waiting |= inputs[api].fd >= 0;
+		if (!is_waiting)
+			return;
+		if (poll(inputs, SG_API_COUNT, wait_ms > 1000 ? 1000 : (int)wait_ms) <= 0)
+			continue;
+		for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
+			if (inputs[api].revents && !receive(survey, api, inputs[api].fd)) {
+				close(inputs[api].fd);
+				inputs[api].fd = -1;
+			}
+		}
+	}
+}
+
+/* A child that is stuck inside the driver may never die, so it is not waited for long. */
+static int reap(pid_t child)
+{
+	int status = 0;
+
+	kill(child, SIGKILL);
+	for (int ms = 0; ms < 500 && waitpid(child, &status, WNOHANG) == 0; ms++)
+		usleep(1000);
+	return status;
+}
+
+static void finish_child(struct sg_probe *probe, struct child child, int input)
+{
+	int status = reap(child.pid);
+	ssize_t length = read(child.printed, probe->output, sizeof probe->output - 1);
+
+	probe->output[length > 0 ? length : 0] = '\0';
+	close(child.printed);
+	sg_close_at(&input);
+	if (probe->end == SG_ANSWERED)
+		return;
+	probe->end = input >= 0 ? SG_HUNG : WIFSIGNALED(status) ? SG_CRASHED : SG_QUIT;
+	probe->signal = probe->end == SG_CRASHED ? WTERMSIG(status) : 0;
+}
+
+/* ---- Surveys ---- */
+
+static int timeout_seconds(void)
+{
+	static int seconds = SG_UNKNOWN;
+	const char *setting = sg_env_setting(environ, "SLOTGPU_PROBE_TIMEOUT");
+
+	if (seconds != SG_UNKNOWN)
+		return seconds;
+	seconds = DEFAULT_TIMEOUT_S;
+	if (setting && !sg_parse_int(setting, &seconds))
+		sg_complain("SLOTGPU_PROBE_TIMEOUT=%s is not a whole number of seconds; using %d",
+		            setting, seconds);
+	return seconds;
+}
+
+void sg_survey_take_in(struct sg_survey *survey, const struct sg_survey_setting *setting)
+{
+	struct pollfd inputs[SG_API_COUNT];
+	struct child children[SG_API_COUNT] = {0};
+
+	fflush(NULL);
+	for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
+		inputs[api] = (struct pollfd){.fd = -1, .events = POLLIN};
+		if (setting->apis & 1u << api)
+			children[api] = start_child(api, setting, &inputs[api].fd);
+	}
+	gather(survey, inputs, timeout_seconds());
+	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+		if (children[api].pid > 0)
+			finish_child(&survey->probes[api], children[api], inputs[api].fd);
+}
+
+bool sg_probe_has_died(const struct sg_probe *probe, enum sg_api api, struct sg_error *how)
+{
+	const char *title = sg_api_titles[api];
+
+	if (probe->end == SG_HUNG)
+		sg_error_set(how, "%s did not answer within %d s; its driver may be hung", title,
+		             timeout_seconds());
+	else if (probe->end == SG_CRASHED)
+		sg_error_set(how, "%s crashed while listing its devices (%s)", title,
+		             strsignal(probe->signal));
+	else if (probe->end == SG_QUIT)
+		sg_error_set(how, "%s quit while listing its devices", title);
+	return probe->end != SG_NOT_ASKED && probe->end != SG_ANSWERED;
+}
+
+static bool is_worth_asking(enum sg_api api, const struct sg_gpus *node)
+{
+	if (api == SG_API_OPENCL)
+		return true;
+	if (api == SG_API_HIP)
+		return sg_gpus_have_vendor(node, SG_AMD);
+
+	/* Sandboxes such as gVisor pass the driver through without its files in /proc. */
+	return sg_gpus_have_vendor(node, SG_NVIDIA) || access("/dev/nvidiactl", F_OK) == 0;
+}
+
+void sg_survey_take(struct sg_survey *survey, unsigned apis, const struct sg_gpus *node)
+{
+	struct sg_survey_setting setting = {0};
+	struct sg_error how;
+
+	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+		if (is_worth_asking(api, node))
+			setting.apis |= apis & 1u << api;
+	sg_survey_take_in(survey, &setting);
+	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+		if (setting.apis & 1u << api && sg_probe_has_died(&survey->probes[api], api, &how))
+			sg_complain("%s", how.text);
+}
+
+void sg_survey_free(struct sg_survey *survey)
+{
+	free(survey->at);
+	*survey = (struct sg_survey){0};
+}

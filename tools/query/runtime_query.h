@@ -1,0 +1,93 @@
+/* Asks the vendors' runtimes what they see, each in a child, so that none can crash or hang us. */
+#ifndef SG_TOOLS_QUERY_RUNTIME_QUERY_H
+#define SG_TOOLS_QUERY_RUNTIME_QUERY_H
+
+#include "core/base/error.h"
+#include "core/gpu/opencl_device.h"
+
+enum sg_api { SG_API_CUDA, SG_API_NVML, SG_API_HIP, SG_API_OPENCL, SG_API_COUNT };
+
+#define SG_ALL_APIS ((1u << SG_API_COUNT) - 1)
+
+/* By enum sg_api, as JSON keys. */
+extern const char *const sg_api_words[SG_API_COUNT];
+
+/* The same, as people write them. */
+extern const char *const sg_api_titles[SG_API_COUNT];
+
+/* What a card can do. A number that is not known is 0, and a text is empty. */
+struct sg_properties {
+	char architecture[SG_ARCHITECTURE_SIZE]; /* sm_90, gfx90a */
+	int capability_major, capability_minor;
+	int compute_units, clock_mhz, warp_size;
+	bool has_ecc, has_xnack;
+	int api_version;         /* the driver's newest: 12040 is CUDA 12.4, 60342134 HIP 6.3 */
+	char driver_version[32]; /* NVIDIA's, such as 535.104.05 */
+};
+
+/* A device as one runtime describes it. Each API fills in what it knows. */
+struct sg_sighting {
+	enum sg_api api;
+	int index; /* in OpenCL, among the GPUs of all platforms; a MIG instance has none in NVML */
+	int minor; /* only NVML tells */
+	struct sg_opencl_device device;
+	struct sg_properties properties;
+	bool is_split, forbids_compute; /* only NVML tells: MIG mode, and the compute mode */
+};
+
+#define SG_PROBE_TEXT_SIZE 512
+
+enum sg_probe_end { SG_NOT_ASKED, SG_ANSWERED, SG_CRASHED, SG_HUNG, SG_QUIT };
+
+/* How asking one runtime went. Text that does not apply is empty. */
+struct sg_probe {
+	enum sg_probe_end end;
+	int signal; /* of a crash */
+
+	/* The files that were loaded, as the loader found them. HIP brings the last two. */
+	char library[SG_PROBE_TEXT_SIZE], rocr[SG_PROBE_TEXT_SIZE], comgr[SG_PROBE_TEXT_SIZE];
+
+	/* The loader's words about a library that is there, but cannot be loaded. */
+	char load_error[SG_PROBE_TEXT_SIZE];
+
+	/* The first call that failed, its result, and the runtime's words for that. */
+	char failed_call[48], code_name[96];
+	int code;
+
+	char output[SG_PROBE_TEXT_SIZE]; /* the start of what it printed */
+};
+
+struct sg_survey {
+	struct sg_sighting *at;
+	size_t count;
+	bool has_answered[SG_API_COUNT];
+	struct sg_probe probes[SG_API_COUNT];
+};
+
+/*
+ * Asks those APIs (a bit for each) that could show one of `node`'s GPUs. Warns about any that
+ * crashes or does not answer in time. SLOTGPU_PROBE_TIMEOUT gives the seconds.
+ */
+void sg_survey_take(struct sg_survey *survey, unsigned apis, const struct sg_gpus *node);
+void sg_survey_free(struct sg_survey *survey);
+
+/* The conditions under which the runtimes are asked. */
+struct sg_survey_setting {
+	unsigned apis;
+	bool keeps_variables; /* the visibility variables, which are otherwise unset */
+
+	/* Unless NULL, each child starts afresh in that environment, under that shim. */
+	char **env;
+	const char *shim;
+};
+
+/* Asks all of the setting's APIs, and prints nothing: the probes tell what went wrong. */
+void sg_survey_take_in(struct sg_survey *survey, const struct sg_survey_setting *setting);
+
+/* Whether the runtime crashed, hung or quit, and if so a sentence that says it. */
+bool sg_probe_has_died(const struct sg_probe *probe, enum sg_api api, struct sg_error *how);
+
+/* A child that starts afresh is run as `slotgpu doctor --probe=ORDER`, which must call this. */
+_Noreturn void sg_survey_obey(const char *order);
+
+#endif

@@ -1,0 +1,62 @@
+#include "records/history_lines.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/system.h"
+#include "util/cli.h"
+#include "util/json.h"
+
+static struct sg_line *add(struct sg_lines *lines, const char *text, struct sg_line line)
+{
+	if (lines->count == lines->capacity) {
+		lines->capacity = 2 * lines->capacity + 64;
+		lines->at = sg_need(reallocarray(lines->at, lines->capacity, sizeof *lines->at));
+	}
+	line.text = sg_need(strndup(text, strcspn(text, "\n")));
+	lines->at[lines->count] = line;
+	return &lines->at[lines->count++];
+}
+
+struct sg_line *sg_lines_add(struct sg_lines *lines, json_t *record, double start, uint64_t key)
+{
+	SG_AUTO_FREE char *text = sg_json_line(record);
+	double seconds = sg_json_member_number(record, "wall_seconds");
+
+	json_decref(record);
+	return add(lines, text, (struct sg_line){.start = start, .seconds = seconds, .key = key});
+}
+
+struct sg_line *sg_lines_add_row(struct sg_lines *lines, const struct sg_row *row)
+{
+	return add(lines, row->line,
+	           (struct sg_line){.start = row->start_time,
+	                            .seconds = row->wall_seconds,
+	                            .key = sg_row_key(row)});
+}
+
+static int by_start(const void *a, const void *b)
+{
+	const struct sg_line *left = a, *right = b;
+
+	if (left->start != right->start)
+		return left->start < right->start ? -1 : 1;
+	return (left->seconds < right->seconds) - (left->seconds > right->seconds);
+}
+
+void sg_lines_sort(struct sg_lines *lines)
+{
+	if (lines->count)
+		qsort(lines->at, lines->count, sizeof *lines->at, by_start);
+}
+
+void sg_lines_free(struct sg_lines *lines)
+{
+	for (size_t i = 0; i < lines->count; i++) {
+		free(lines->at[i].text);
+		free(lines->at[i].ledger_path);
+		free(lines->at[i].notice_path);
+	}
+	free(lines->at);
+	*lines = (struct sg_lines){0};
+}

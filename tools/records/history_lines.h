@@ -1,0 +1,31 @@
+/* Records that wait in memory to be put in order. They are kept as text, which is smallest. */
+#ifndef SG_TOOLS_RECORDS_HISTORY_LINES_H
+#define SG_TOOLS_RECORDS_HISTORY_LINES_H
+
+#include "records/row.h"
+
+struct sg_line {
+	char *text; /* with no newline */
+	double start, seconds;
+	uint64_t key;
+
+	/* For `collect`: the job's files, or NULL; and whether the history may have it already. */
+	char *ledger_path, *notice_path;
+	bool may_be_known;
+};
+
+/* Starts as zeros. */
+struct sg_lines {
+	struct sg_line *at;
+	size_t count, capacity;
+};
+
+/* Releases the record. Both return the new line, which stays where it is until the next. */
+struct sg_line *sg_lines_add(struct sg_lines *lines, json_t *record, double start, uint64_t key);
+struct sg_line *sg_lines_add_row(struct sg_lines *lines, const struct sg_row *row);
+
+/* By start, and of two looks at one run, the later first. */
+void sg_lines_sort(struct sg_lines *lines);
+void sg_lines_free(struct sg_lines *lines);
+
+#endif

@@ -1,0 +1,19 @@
+/* A job's GPU use as the figures of its HTCondor ad. */
+#ifndef SG_TOOLS_RECORDS_JOB_AD_H
+#define SG_TOOLS_RECORDS_JOB_AD_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct sg_job_ad {
+	bool is_measured;  /* false if a GPU's time could not be; the next two are then too low */
+	double seconds;    /* GPUsSeconds: summed over the job's GPUs */
+	double average;    /* GPUsAverageUsage: busy GPUs on average, so 2 at most for two cards */
+	uint64_t peak_mib; /* GPUsMemoryUsage: the highest peak on one GPU */
+};
+
+/* Takes the JSON of record.h. */
+struct sg_job_ad sg_job_ad_from_record(const json_t *record);
+
+#endif

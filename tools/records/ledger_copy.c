@@ -1,0 +1,101 @@
+/* Reading a ledger that may be anybody's, and closing it. Nothing here maps the file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/state/ledger_file.h"
+
+/* Entries are claimed in order. So a huge file with nothing in it costs nothing. */
+static uint32_t count_entries(int fd, uint32_t capacity)
+{
+	uint32_t count = 0;
+	uint64_t key;
+
+	while (count < capacity &&
+	       pread(fd, &key, sizeof key, (off_t)sg_ledger_size(count)) == sizeof key && key)
+		count++;
+	return count;
+}
+
+static struct sg_ledger *read_entries(int fd, const struct sg_ledger *head)
+{
+	uint32_t count = count_entries(fd, head->identity.gpu_capacity);
+	struct sg_ledger *ledger = malloc(sg_ledger_size(count));
+	size_t size = count * sizeof *ledger->gpus;
+
+	if (!ledger)
+		return NULL;
+	memcpy(ledger, head, sizeof *head);
+	ledger->identity.gpu_capacity = count;
+	if (pread(fd, ledger->gpus, size, (off_t)sg_ledger_size(0)) == (ssize_t)size)
+		return ledger;
+	free(ledger);
+	errno = EINVAL;
+	return NULL;
+}
+
+static void forget_the_dead(int fd, struct sg_ledger *ledger)
+{
+	for (int record = 0; record < (int)sg_min(ledger->record_count, SG_MAX_RECORDS); record++)
+		if (sg_ledger_holds_memory(ledger, record) &&
+		    !sg_ledger_is_locked(fd, SG_LOCK_FIRST_RECORD + record))
+			sg_ledger_empty_record(ledger, record);
+}
+
+bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_error *error)
+{
+	struct stat status;
+	struct sg_ledger head, *ledger;
+	SG_AUTO_CLOSE int fd = sg_ledger_open(path, O_RDONLY, &status);
+
+	if (fd < 0)
+		return SG_FAIL(error, "%s", sg_ledger_open_failure());
+	if (!sg_ledger_read_head(fd, &status, path, &head, error))
+		return false;
+
+	bool has_ended =
+		head.stage == SG_STAGE_CLOSED || (!sg_ledger_has_live_first_process(&head) &&
+	                                          !sg_ledger_is_locked(fd, SG_LOCK_MEMBER));
+	bool is_watched = sg_ledger_is_locked(fd, SG_LOCK_WATCHER);
+
+	/* The job may have ended since the first look, and its last figures count. */
+	if (has_ended && !sg_ledger_read_head(fd, &status, path, &head, error))
+		return false;
+	if (!(ledger = read_entries(fd, &head)))
+		return SG_FAIL(error, "%s", sg_ledger_open_failure());
+	if (!has_ended || is_watched)
+		sg_ledger_touch(ledger);
+	forget_the_dead(fd, ledger);
+	sg_ledger_terminate_texts(ledger);
+	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid, has_ended};
+	return true;
+}
+
+static bool set_stage(int fd, uint32_t stage, struct sg_error *error)
+{
+	return (fd >= 0 && pwrite(fd, &stage, sizeof stage, offsetof(struct sg_ledger, stage)) ==
+	                           sizeof stage) ||
+	       SG_FAIL(error, "%s", sg_ledger_open_failure());
+}
+
+bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error)
+{
+	struct sg_ledger_copy again;
+
+	if (copy->ledger->stage == SG_STAGE_CLOSED)
+		return true;
+
+	SG_AUTO_CLOSE int fd = sg_ledger_open_same(path, copy->ledger, copy->owner);
+
+	if (!set_stage(fd, SG_STAGE_CLOSING, error))
+		return false;
+	atomic_thread_fence(memory_order_seq_cst);
+	if (!sg_ledger_read(path, &again, error))
+		return false;
+	free(copy->ledger);
+	*copy = again;
+	return set_stage(fd, copy->has_ended ? SG_STAGE_CLOSED : SG_STAGE_OPEN, error);
+}

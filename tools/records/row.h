@@ -1,0 +1,82 @@
+/* A record's line, taken apart. Years of history are too much to make JSON objects of. */
+#ifndef SG_TOOLS_RECORDS_ROW_H
+#define SG_TOOLS_RECORDS_ROW_H
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "core/base/error.h"
+
+/* What record.h writes, in its order: the job's fields, and then each GPU's. */
+/* clang-format off */
+#define SG_JOB_FIELDS(FIELD) \
+	FIELD(version, NUMBER) FIELD(job, TEXT) FIELD(attempt, NUMBER) FIELD(parent, TEXT) \
+	FIELD(host, TEXT) FIELD(slot, TEXT) FIELD(user, TEXT) FIELD(group, TEXT) \
+	FIELD(uid, NUMBER) FIELD(mode, TEXT) FIELD(start, TEXT) FIELD(end, TEXT) \
+	FIELD(wall_seconds, NUMBER) FIELD(guarded_calls, NUMBER) \
+	FIELD(refused_allocations, NUMBER) FIELD(degraded, TRUTH) FIELD(assigned_by, TEXT) \
+	FIELD(first_message, TEXT) FIELD(run, TEXT) FIELD(claimed_user, TEXT) \
+	FIELD(last_refusal, TEXT) FIELD(part, NUMBER)
+#define SG_GPU_FIELDS(FIELD) \
+	FIELD(id, TEXT) FIELD(pci, TEXT) FIELD(uuid, TEXT) FIELD(name, TEXT) \
+	FIELD(share, NUMBER) FIELD(gpu_seconds, NUMBER) FIELD(contended_seconds, NUMBER) \
+	FIELD(held_back_seconds, NUMBER) FIELD(method, TEXT) FIELD(peak_memory_bytes, NUMBER) \
+	FIELD(memory_limit_bytes, NUMBER) FIELD(memory_bytes, NUMBER)
+/* clang-format on */
+
+/* What is null or absent is "" or NaN. A truth is 0 or 1. Text is UTF-8. */
+typedef const char *sg_row_TEXT;
+typedef double sg_row_NUMBER, sg_row_TRUTH;
+
+#define SG_ROW_MEMBER(name, kind) sg_row_##kind name;
+
+struct sg_row_gpu {
+	SG_GPU_FIELDS(SG_ROW_MEMBER)
+};
+
+/* Starts as zeros. Its contents last until the next line is parsed into it. */
+struct sg_row {
+	SG_JOB_FIELDS(SG_ROW_MEMBER)
+	struct sg_row_gpu *gpus;
+	size_t gpu_count;
+	double start_time;
+	const char *line; /* in ASCII, with no newline */
+
+	char *scratch;
+	size_t scratch_size, gpu_capacity;
+	json_t *parsed;
+};
+
+#define SG_EACH_ROW_GPU(gpu, row)                          \
+	for (const struct sg_row_gpu *(gpu) = (row)->gpus; \
+	     (gpu) && (gpu) < (row)->gpus + (row)->gpu_count; (gpu)++)
+
+/* `line` has no newline, and must last as long as the row is used. */
+bool sg_row_parse(struct sg_row *row, const char *line, size_t length, struct sg_error *error);
+void sg_row_free(struct sg_row *row);
+
+/* For the caller to release. */
+json_t *sg_row_json(const struct sg_row *row);
+
+/* Leaves that part of the job's seconds, in its line too. */
+void sg_row_clip(struct sg_row *row, double part);
+
+/* For runs.h. 0 if the record does not name its run. */
+uint64_t sg_row_key(const struct sg_row *row);
+
+/* A figure for a sum, in which one that is not known counts for nothing. */
+static inline double sg_or_zero(double figure)
+{
+	return __builtin_isnan(figure) ? 0 : figure;
+}
+
+/* Its stable name. */
+const char *sg_row_gpu_id(const struct sg_row_gpu *gpu);
+
+/* The job's share of the card, times how long it had it. */
+double sg_row_seconds_held(const struct sg_row *row, const struct sg_row_gpu *gpu);
+
+/* Whether the job had the card and put neither work nor memory on it. */
+bool sg_row_is_untouched(const struct sg_row_gpu *gpu);
+
+#endif

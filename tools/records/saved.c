@@ -1,0 +1,111 @@
+#include "records/saved.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "records/history.h"
+#include "records/period.h"
+#include "records/scan.h"
+#include "util/cli.h"
+#include "util/json.h"
+#include "util/output_file.h"
+
+struct sorting {
+	const struct sg_runs *seen;
+	struct sg_lines *lost, *running;
+};
+
+/* Nodes may share a history, as they do a user's home. */
+static bool path_of(const char *history, char path[PATH_MAX])
+{
+	struct utsname system = {0};
+	char suffix[sizeof system.nodename + 16];
+
+	uname(&system);
+	SG_FORMAT(suffix, "%.*s.running", (int)strcspn(system.nodename, "./"), system.nodename);
+	return sg_history_companion(history, suffix, path);
+}
+
+static void end_now(json_t *record, const struct sg_row *row)
+{
+	json_t *gpus = json_object_get(record, "gpus");
+	char end[SG_TIME_SIZE];
+
+	sg_time_format(row->start_time + row->wall_seconds, end);
+	if (!*row->end)
+		json_object_set_new(record, "end", json_string(end));
+	json_object_set_new(record, "degraded", json_true());
+	if (!*row->first_message)
+		json_object_set_new(
+			record, "first_message",
+			json_string("the job's state was lost, as in a reboot; these are "
+		                    "its last saved totals"));
+	for (size_t i = 0; i < json_array_size(gpus); i++)
+		json_object_set_new(json_array_get(gpus, i), "memory_bytes", json_null());
+}
+
+static void sort_out(struct sg_row *row, void *context)
+{
+	const struct sorting *sorting = context;
+	uint64_t key = sg_row_key(row);
+
+	if (sg_runs_have(sorting->seen, key))
+		return;
+
+	json_t *record = sg_row_json(row);
+	char *path = sg_need(strdup(sg_json_member_text(record, "ledger")));
+
+	json_object_del(record, "ledger");
+	if (sg_scan_is_lost(path, key)) {
+		end_now(record, row);
+		sg_lines_add(sorting->lost, record, row->start_time, key)->may_be_known = true;
+		free(path);
+	} else {
+		sg_lines_add(sorting->running, record, row->start_time, key)->ledger_path = path;
+	}
+}
+
+void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
+                   struct sg_lines *running)
+{
+	struct sg_reader reader = {.visit = sort_out,
+	                           .context = &(struct sorting){seen, lost, running},
+	                           .is_quiet = true};
+	char path[PATH_MAX];
+
+	if (path_of(history, path))
+		sg_history_read(&reader, path);
+	sg_runs_free(&reader.files);
+}
+
+bool sg_saved_write(const char *history, const struct sg_lines *running, struct sg_error *error)
+{
+	struct sg_output_file file;
+	struct sg_buffer out = {0};
+	char path[PATH_MAX];
+
+	if (!path_of(history, path))
+		return SG_FAIL(error, "the history's path is too long");
+	if (!running->count)
+		return unlink(path) == 0 || errno == ENOENT ||
+		       SG_FAIL(error, "cannot remove %s: %s", path, strerror(errno));
+	for (const struct sg_line *line = running->at; line < running->at + running->count;
+	     line++) {
+		json_t *name = sg_json_text(line->ledger_path ?: line->notice_path);
+		SG_AUTO_FREE char *quoted =
+			sg_need(json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
+
+		json_decref(name);
+		sg_buffer_add(&out, "{\"ledger\": %s, %s\n", quoted, line->text + 1);
+	}
+
+	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&out));
+
+	return sg_output_file_open(&file, path, error) &&
+	       sg_output_file_write(&file, text, 0600, error);
+}

@@ -1,0 +1,21 @@
+/*
+ * The running totals of live jobs, saved beside the history against a reboot. Each line is a record
+ * with one more field, `ledger`: the path of its ledger or notice.
+ */
+#ifndef SG_TOOLS_RECORDS_SAVED_H
+#define SG_TOOLS_RECORDS_SAVED_H
+
+#include "records/history_lines.h"
+#include "records/runs.h"
+
+/*
+ * Adds the saved jobs that are not among `seen`. One whose state is lost goes to `lost`, as a
+ * degraded record that ended when it was saved. The others go to `running`, with `ledger_path`.
+ */
+void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
+                   struct sg_lines *running);
+
+/* Replaces them in one step. Each line has a `ledger_path` or a `notice_path`. */
+bool sg_saved_write(const char *history, const struct sg_lines *running, struct sg_error *error);
+
+#endif

@@ -1,0 +1,140 @@
+#include "records/scan.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/state/state.h"
+#include "core/state/status_file.h"
+#include "util/cli.h"
+
+uint64_t sg_scan_key(const struct sg_ledger_copy *copy)
+{
+	return sg_run_key(copy->owner, copy->ledger->identity.run);
+}
+
+bool sg_scan_is_lost(const char *ledger_path, uint64_t key)
+{
+	struct sg_ledger_copy copy;
+	struct sg_error unused;
+
+	if (!sg_ledger_read(ledger_path, &copy, &unused))
+		return errno == ENOENT || errno == ENOTDIR || errno == EINVAL;
+
+	bool is_another = sg_scan_key(&copy) != key;
+
+	free(copy.ledger);
+	return is_another;
+}
+
+static void pass_over(struct sg_scan *scan, const char *path, bool is_damaged_ledger)
+{
+	if (scan->visit_other)
+		scan->visit_other(scan->context, path, is_damaged_ledger);
+}
+
+static void read_ledger(struct sg_scan *scan, const char *path)
+{
+	struct sg_ledger_copy copy;
+	struct sg_error error;
+
+	if (sg_ledger_read(path, &copy, &error)) {
+		if (sg_runs_add(&scan->seen, sg_scan_key(&copy)))
+			scan->visit(scan->context, path, &copy, false);
+		free(copy.ledger);
+	} else if (errno == EACCES) {
+		scan->unreadable++;
+	} else if (errno != ENOENT) {
+		bool is_damaged = errno == EINVAL;
+
+		if (!scan->is_quiet)
+			sg_complain("skipping %s: %s", path, error.text);
+		pass_over(scan, path, is_damaged);
+	}
+}
+
+/* The notice stands in for a ledger that is another user's, or that is lost. */
+static void weigh_notice(struct sg_scan *scan, const char *path, struct sg_ledger_copy *copy)
+{
+	bool is_ours = geteuid() == 0 || copy->owner == geteuid();
+	uint64_t key = sg_scan_key(copy);
+	char ledger_path[PATH_MAX];
+
+	if (sg_runs_have(&scan->seen, key) || (!is_ours && !scan->with_notices))
+		return;
+	SG_FORMAT(ledger_path, "%.*s%s", (int)(sg_last_name(path) - path), path,
+	          copy->ledger->identity.name);
+	if (is_ours && !sg_scan_is_lost(ledger_path, key))
+		return;
+	if (is_ours) {
+		copy->ledger->is_degraded = true;
+		sg_ledger_note(copy->ledger, "the job's ledger was deleted or damaged");
+	}
+	sg_runs_add(&scan->seen, key);
+	scan->visit(scan->context, path, copy, true);
+}
+
+static bool has_suffix(const char *name, const char *suffix)
+{
+	return strcmp(strrchr(name, '.') ?: "", suffix) == 0;
+}
+
+static void read_other(struct sg_scan *scan, const char *path)
+{
+	struct sg_ledger_copy copy;
+
+	if (has_suffix(path, SG_NOTICE_SUFFIX) && sg_notice_read(path, &copy)) {
+		weigh_notice(scan, path, &copy);
+		free(copy.ledger);
+	} else {
+		pass_over(scan, path, false);
+	}
+}
+
+static void read_entries(struct sg_scan *scan, DIR *listing, const char *directory, bool ledgers)
+{
+	char path[PATH_MAX];
+
+	rewinddir(listing);
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (has_suffix(entry->d_name, SG_LEDGER_SUFFIX) == ledgers &&
+		    SG_FORMAT(path, "%s/%s", directory, entry->d_name))
+			(ledgers ? read_ledger : read_other)(scan, path);
+}
+
+static void read_directory(struct sg_scan *scan, const char *directory, bool must_open)
+{
+	DIR *listing = opendir(directory);
+
+	if (listing) {
+		read_entries(scan, listing, directory, true);
+		read_entries(scan, listing, directory, false);
+		closedir(listing);
+	} else if (must_open && errno != ENOENT) {
+		scan->has_failed = true;
+		if (!scan->is_quiet)
+			sg_complain("cannot read %s: %m", directory);
+	}
+}
+
+void sg_scan_state(struct sg_scan *scan)
+{
+	struct sg_census census = {.is_lenient = scan->with_notices && geteuid() != 0};
+	struct sg_runs directories = {0};
+	char directory[PATH_MAX];
+	struct stat status;
+
+	sg_process_keep_census(&census);
+	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
+		if (sg_state_path(place, environ, directory) &&
+		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
+		    (stat(directory, &status) != 0 ||
+		     sg_runs_add(&directories, sg_run_key(status.st_dev, status.st_ino))))
+			read_directory(scan, directory, place == SG_STATE_NODE);
+	sg_process_keep_census(NULL);
+	sg_runs_free(&directories);
+}

@@ -1,0 +1,31 @@
+#include "records/sweep.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+#include "core/state/ledger_file.h"
+#include "core/state/peer_dir.h"
+#include "core/state/state.h"
+
+#define ABANDONED_SECONDS 60
+
+/* The draft of a ledger whose maker was killed, or a notice that cannot be read. */
+static bool is_abandoned(const char *path)
+{
+	struct stat status;
+
+	return strstr(sg_last_name(path), SG_LEDGER_SUFFIX ".") &&
+	       sg_stat_at(AT_FDCWD, path, &status) &&
+	       status.st_mtime < time(NULL) - ABANDONED_SECONDS;
+}
+
+void sg_sweep(void *unused, const char *path, bool is_damaged_ledger)
+{
+	(void)unused;
+	if (is_damaged_ledger || is_abandoned(path))
+		unlink(path);
+	else if (sg_after(sg_last_name(path), SG_BOARD_PREFIX))
+		sg_board_sweep(path);
+}

@@ -1,0 +1,102 @@
+/* slotgpu top: who is on which card now. */
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/base/choices.h"
+#include "core/state/state.h"
+#include "top/screen.h"
+#include "util/cli.h"
+
+#define SHORTEST_INTERVAL_SECONDS 0.1
+#define LONGEST_INTERVAL_SECONDS 3600
+
+static const struct sg_command top_command;
+
+static bool parse_interval(const char *text, uint64_t *interval_ns)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (*end || !(seconds >= SHORTEST_INTERVAL_SECONDS && seconds <= LONGEST_INTERVAL_SECONDS))
+		return SG_EXIT(false, "--interval %s: give a number of seconds from %g to %d", text,
+		               SHORTEST_INTERVAL_SECONDS, LONGEST_INTERVAL_SECONDS);
+	*interval_ns = (uint64_t)(seconds * SG_SECOND);
+	return true;
+}
+
+static bool parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, char **argv)
+{
+	static const struct option options[] = {{"sort", required_argument, NULL, 's'},
+	                                        {"interval", required_argument, NULL, 'i'},
+	                                        SG_HELP_OPTION,
+	                                        {0}};
+	struct sg_error error;
+
+	for (int option;
+	     (option = sg_next_option(&top_command, argc, argv, ":h", options)) != SG_OPTION_END;) {
+		if (option == SG_OPTION_WRONG ||
+		    (option == 'i' && !parse_interval(optarg, interval_ns)))
+			return false;
+		if (option == 's' &&
+		    (style->order = sg_words_choose("--sort", optarg, sg_top_orders, &error)) < 0)
+			return SG_EXIT(false, "%s", error.text);
+	}
+	return optind == argc || SG_EXIT(false, "top takes no argument; see `slotgpu top --help`");
+}
+
+/* Use is what happens between two looks. */
+static void print_snapshot(struct sg_top *top, const struct sg_page_style *style,
+                           uint64_t interval_ns)
+{
+	if (top->tenants) {
+		nanosleep(&(struct timespec){(time_t)(interval_ns / SG_SECOND),
+		                             (long)(interval_ns % SG_SECOND)},
+		          NULL);
+		sg_top_look(top);
+	}
+
+	struct sg_page page = sg_page_make(top, style);
+
+	for (int i = 0; i < page.count; i++)
+		puts(page.lines[i].text);
+	if (!top->cards.count && !top->has_failed)
+		sg_complain("this node has no GPU, and no job is using any other device");
+	sg_page_free(&page);
+}
+
+static int top(int argc, char **argv)
+{
+	struct sg_page_style style = {0};
+	uint64_t interval_ns = SG_SECOND;
+	struct sg_top model = {0};
+	char directory[PATH_MAX] = "";
+
+	if (!parse(&style, &interval_ns, argc, argv))
+		return SG_EXIT_USAGE;
+	sg_top_open(&model);
+	sg_top_look(&model);
+	if (!isatty(STDOUT_FILENO) || !sg_top_show(&model, style, interval_ns))
+		print_snapshot(&model, &style, interval_ns);
+	sg_top_free(&model);
+	sg_state_path(SG_STATE_NODE, environ, directory);
+	return model.has_failed ? SG_EXIT(SG_EXIT_FAILURE, "cannot read %s, so jobs may be missing",
+	                                  directory)
+	                        : SG_EXIT_OK;
+}
+
+SG_COMMAND(top_command) = {
+	.name = "top",
+	.summary = "watch the jobs on each card",
+	.help = "usage: slotgpu top [--sort KEY] [--interval SECONDS]\n"
+		"Shows each card, and under it each running job of any user. It needs no root.\n"
+		"Where the output is not a terminal, it prints one snapshot.\n"
+		"\n"
+		"  --sort KEY          use (the default), memory, held, time, user, slot or job\n"
+		"  --interval SECONDS  the time between looks; 1 by default\n"
+		"\n"
+		"Keys: q quits, s sorts by the next key, r reverses, and the arrows scroll.\n"
+		"\n"
+		"Example: slotgpu top --sort memory\n",
+	.run = top,
+};

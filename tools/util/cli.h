@@ -1,0 +1,66 @@
+/* What every subcommand shares: its entry point, exit statuses, messages and option errors. */
+#ifndef SG_TOOLS_UTIL_CLI_H
+#define SG_TOOLS_UTIL_CLI_H
+
+#include <getopt.h>
+#include <stddef.h>
+
+#include "core/base/error.h"
+#include "core/gpu/gpu.h"
+
+enum { SG_EXIT_OK = 0, SG_EXIT_FAILURE = 1, SG_EXIT_USAGE = 2 };
+
+struct sg_command {
+	const char *name, *summary, *help;
+	int (*run)(int argc, char **argv); /* argv[0] is the subcommand's name */
+};
+
+/* Defines and registers a subcommand: SG_COMMAND(variable) = {...}; */
+#define SG_COMMAND(variable)                                               \
+	static const struct sg_command variable;                           \
+	static const struct sg_command *variable##_entry                   \
+		__attribute__((section("sg_commands"), used)) = &variable; \
+	static const struct sg_command variable
+
+/* Runs the one of a group's NULL-terminated commands that argv[1] names: "config" for "condor
+ * config". */
+int sg_run_member(const struct sg_command *group, const struct sg_command *const *members, int argc,
+                  char **argv);
+
+/* Prints "slotgpu: ..." as one line on standard error. */
+void sg_complain(const char *format, ...) SG_PRINTF(1);
+
+/* The same, as an expression with that exit status. */
+#define SG_EXIT(status, ...) (sg_complain(__VA_ARGS__), (status))
+
+/* Ends the program if the pointer is NULL. */
+void *sg_need(void *allocated);
+
+/* As sg_gpus_add, but ends the program if memory runs out. */
+void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu);
+
+#define SG_OPTION_END (-1)
+#define SG_OPTION_WRONG '?'
+
+/*
+ * As getopt_long. Answers --help by itself, and explains a wrong option before it returns
+ * SG_OPTION_WRONG. `letters` starts with "+:" or ":".
+ */
+int sg_next_option(const struct sg_command *command, int argc, char **argv, const char *letters,
+                   const struct option *options);
+
+/* Reads optarg as a whole number from 1 to `most`, or explains why not. */
+bool sg_option_count(const char *option, int most, int *count);
+
+/* For a command that takes nothing but --help. */
+bool sg_expect_no_options(const struct sg_command *command, int argc, char **argv);
+
+#define SG_HELP_OPTION                         \
+	{                                      \
+		"help", no_argument, NULL, 'h' \
+	}
+
+/* Turns a failed write to standard output into a failure. */
+int sg_finish_output(int status);
+
+#endif

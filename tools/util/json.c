@@ -1,0 +1,52 @@
+#include "json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/gpu.h"
+
+json_t *sg_json_text(const char *text)
+{
+	if (!text || !*text)
+		return json_null();
+
+	json_t *value = json_string(text);
+
+	if (value)
+		return value;
+
+	SG_AUTO_FREE char *ascii = sg_need(strdup(text));
+
+	for (char *c = ascii; *c; c++)
+		if (*c & 0x80)
+			*c = '?';
+	return sg_need(json_string(ascii));
+}
+
+json_t *sg_json_index(int index)
+{
+	return index == SG_UNKNOWN ? json_null() : json_integer(index);
+}
+
+char *sg_json_line(const json_t *value)
+{
+	SG_AUTO_FREE char *text =
+		sg_need(json_dumps(value, JSON_REAL_PRECISION(13) | JSON_ENSURE_ASCII));
+	struct sg_buffer line = {0};
+
+	sg_buffer_add(&line, "%s\n", text);
+	return sg_need(sg_buffer_take(&line));
+}
+
+const char *sg_json_member_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+double sg_json_member_number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}

@@ -1,0 +1,22 @@
+/* Values for jansson from what the kernel, a driver or a job has written. */
+#ifndef SG_TOOLS_UTIL_JSON_H
+#define SG_TOOLS_UTIL_JSON_H
+
+#include <jansson.h>
+
+/* null for NULL and "". Bytes that are not UTF-8 become '?'. */
+json_t *sg_json_text(const char *text);
+
+/* null for SG_UNKNOWN. */
+json_t *sg_json_index(int index);
+
+/* One line with its newline, for the caller to free. */
+char *sg_json_line(const json_t *value);
+
+/* The member's text, or "". */
+const char *sg_json_member_text(const json_t *object, const char *key);
+
+/* The member's number, or 0. */
+double sg_json_member_number(const json_t *object, const char *key);
+
+#endif

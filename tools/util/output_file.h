@@ -1,0 +1,25 @@
+/* Writes a result file so that a reader sees the old one or the new one, never a part. */
+#ifndef SG_TOOLS_UTIL_OUTPUT_FILE_H
+#define SG_TOOLS_UTIL_OUTPUT_FILE_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "core/base/error.h"
+
+struct sg_output_file {
+	const char *name;
+	char path[PATH_MAX];
+	int stream; /* of a pipe or a device, such as /dev/stdout; else -1 */
+};
+
+/* Fails if the file could not be written now. Changes nothing yet. */
+bool sg_output_file_open(struct sg_output_file *file, const char *name, struct sg_error *error);
+
+/*
+ * A file that exists keeps its mode and owner, and a link to it stays one. A new one gets `mode`.
+ */
+bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t mode,
+                          struct sg_error *error);
+
+#endif

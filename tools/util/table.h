@@ -1,0 +1,36 @@
+/* Rows of text, printed as aligned columns or as CSV. */
+#ifndef SG_TOOLS_UTIL_TABLE_H
+#define SG_TOOLS_UTIL_TABLE_H
+
+#include <stdio.h>
+
+#include "core/base/error.h"
+
+/* Set `headings` and `columns`; the rest starts as zeros. A heading that starts with '>' aligns
+ * right. */
+struct sg_table {
+	const char *const *headings;
+	size_t columns;
+	struct sg_table_cells *cells;
+	size_t count, capacity; /* the cells that are not printed yet, and the bytes for them */
+};
+
+/* Each adds the next cell. Rows fill from the left. */
+void sg_table_add(struct sg_table *table, const char *format, ...) SG_PRINTF(2);
+void sg_table_add_text(struct sg_table *table, const char *text);
+
+/* With that many decimals, up to 6, or as many of those as it needs. NaN is an empty cell. */
+#define SG_NEEDED_DECIMALS (-1)
+void sg_table_add_number(struct sg_table *table, double number, int decimals, const char *unit);
+
+/* Each prints to standard output and frees the cells. In columns, an empty cell shows as "-". */
+void sg_table_print(struct sg_table *table);
+void sg_table_print_csv(struct sg_table *table);
+
+/* The columns as lines of text, for the caller to free. Frees the cells. */
+char *sg_table_text(struct sg_table *table);
+
+/* Call after each row of a table that may be very long. Later columns may come out wider. */
+void sg_table_spill(struct sg_table *table, bool as_csv);
+
+#endif
