@@ -54,7 +54,7 @@ static void find_slurm_jobs(struct sg_runs *jobs)
 			sg_read_text(process, "comm", title, sizeof title) &&
 					strcmp(title, "slurmstepd") == 0 &&
 					sg_read_text(process, "cmdline", title, sizeof title)
-				? sg_after(title, "slurmstepd: [")
+				? sg_skip_prefix(title, "slurmstepd: [")
 				: NULL;
 
 		if (rest && sg_scan_number(rest, &job) && stat(process, &status) == 0)
@@ -94,22 +94,23 @@ static bool close_if_over(struct collection *collection, const char *path,
 	return SG_FAIL_IN(collection->error, "cannot collect %s: ", path);
 }
 
-static void take_job(void *context, const char *path, struct sg_ledger_copy *copy, bool is_notice)
+static void take_job(void *context, const char *path, struct sg_ledger_copy *copy,
+                     bool is_status_file)
 {
 	struct collection *collection = context;
-	bool may_be_known = is_notice || copy->ledger->stage == SG_STAGE_CLOSED;
-	bool is_over = is_notice ? copy->has_ended : close_if_over(collection, path, copy);
+	bool may_be_known = is_status_file || copy->ledger->stage == SG_STAGE_CLOSED;
+	bool is_over = is_status_file ? copy->has_ended : close_if_over(collection, path, copy);
 	const struct sg_ledger_identity *identity = &copy->ledger->identity;
 	struct sg_line *line = sg_lines_add(
 		is_over ? &collection->ended : &collection->running, sg_record_from_ledger(copy),
 		(double)identity->start_ns / SG_SECOND, sg_scan_key(copy));
-	char notice[PATH_MAX];
+	char status_file[PATH_MAX];
 
 	line->may_be_known = may_be_known;
-	if (!is_notice)
-		line->ledger_path = sg_need(strdup(path));
-	if (is_notice || sg_notice_path(path, identity->run, notice))
-		line->notice_path = sg_need(strdup(is_notice ? path : notice));
+	if (!is_status_file)
+		line->ledger_path = sg_or_die(strdup(path));
+	if (is_status_file || sg_status_file_path(path, identity->run, status_file))
+		line->status_path = sg_or_die(strdup(is_status_file ? path : status_file));
 }
 
 /* Where root keeps the node's history, a user must not take jobs out of it. */
@@ -134,7 +135,8 @@ static void note_known(struct sg_row *row, void *known)
 static bool append_new(struct sg_history *history, struct sg_lines *ended, struct sg_error *error)
 {
 	struct sg_runs known = {0};
-	struct sg_reader reader = {.visit = note_known, .context = &known, .is_quiet = true};
+	struct sg_history_reader reader = {
+		.visit = note_known, .context = &known, .is_quiet = true};
 	struct sg_buffer out = {0};
 	bool must_look = false;
 
@@ -149,7 +151,7 @@ static bool append_new(struct sg_history *history, struct sg_lines *ended, struc
 	sg_runs_free(&known);
 	sg_runs_free(&reader.files);
 
-	SG_AUTO_FREE char *lines = sg_need(sg_buffer_take(&out));
+	SG_AUTO_FREE char *lines = sg_or_die(sg_buffer_take(&out));
 
 	return !ended->count || sg_history_append(history, lines, error);
 }
@@ -177,7 +179,7 @@ static bool move_jobs(struct collection *collection, struct sg_history *history)
 	    !sg_saved_write(history->path, &collection->running, collection->error))
 		return false;
 	for (size_t i = 0; i < collection->ended.count; i++) {
-		remove_file(collection, collection->ended.at[i].notice_path);
+		remove_file(collection, collection->ended.at[i].status_path);
 		remove_file(collection, collection->ended.at[i].ledger_path);
 	}
 	if (!collection->is_quiet && (scan.skips_node || scan.unreadable))

@@ -22,7 +22,7 @@ static void add_index(struct sg_table *table, int index)
 		sg_table_add(table, "%d", index);
 }
 
-static void add_row(struct sg_table *table, const struct sg_survey *survey,
+static void add_row(struct sg_table *table, const struct sg_runtime_query *query,
                     const struct sg_gpu *gpu)
 {
 	char device[SG_DEVICE_FILE_SIZE];
@@ -39,19 +39,19 @@ static void add_row(struct sg_table *table, const struct sg_survey *survey,
 	sg_table_add(table, "%s", gpu->vendor == SG_OPENCL ? gpu->id : device);
 	add_index(table, gpu->numa_node);
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
-		add_index(table, sg_sightings_index(survey, api, gpu));
+		add_index(table, sg_runtime_devices_index(query, api, gpu));
 }
 
-static json_t *describe(const struct sg_survey *survey, const struct sg_gpu *gpu)
+static json_t *describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu)
 {
-	json_t *indices = sg_need(json_object());
+	json_t *indices = sg_or_die(json_object());
 	char device[SG_DEVICE_FILE_SIZE];
 
 	sg_gpu_device_file(gpu, device);
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
 		json_object_set_new(indices, sg_api_words[api],
-		                    sg_json_index(sg_sightings_index(survey, api, gpu)));
-	return sg_need(json_pack(
+		                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
+	return sg_or_die(json_pack(
 		"{so so ss so so so so so so so}", "number", sg_json_index(gpu->number), "id",
 		sg_json_text(gpu->id), "vendor", sg_vendor_words[gpu->vendor], "name",
 		sg_json_text(gpu->model), "memory_bytes",
@@ -66,36 +66,36 @@ static void find_other_devices(const struct sg_node *node, struct sg_gpus *other
 {
 	char id[SG_ID_SIZE];
 
-	for (size_t i = 0; i < node->survey.count && !node->scope.is_job; i++) {
-		const struct sg_sighting *sighting = &node->survey.at[i];
+	for (size_t i = 0; i < node->query.count && !node->scope.is_job; i++) {
+		const struct sg_runtime_device *found = &node->query.at[i];
 		struct sg_error unused;
 
-		if (sighting->api != SG_API_OPENCL || sighting->device.is_gpu)
+		if (found->api != SG_API_OPENCL || found->device.is_gpu)
 			continue;
-		sg_sighting_opencl_id(sighting, id);
+		sg_runtime_device_opencl_id(found, id);
 
 		struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, id);
 
-		sg_node_check_opencl(&node->survey, &gpu, &unused);
+		sg_node_check_opencl(&node->query, &gpu, &unused);
 		sg_gpus_append(others, &gpu);
 	}
 }
 
-static json_t *describe_all(const struct sg_survey *survey, const struct sg_gpus *gpus)
+static json_t *describe_all(const struct sg_runtime_query *query, const struct sg_gpus *gpus)
 {
-	json_t *list = sg_need(json_array());
+	json_t *list = sg_or_die(json_array());
 
 	SG_EACH_GPU(gpu, gpus)
-		json_array_append_new(list, describe(survey, gpu));
+		json_array_append_new(list, describe(query, gpu));
 	return list;
 }
 
 static void print_json(const struct sg_node *node, const struct sg_gpus *others)
 {
 	json_t *result =
-		sg_need(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
-	                          "gpus", describe_all(&node->survey, node->scope.gpus),
-	                          "other_devices", describe_all(&node->survey, others)));
+		sg_or_die(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
+	                            "gpus", describe_all(&node->query, node->scope.gpus),
+	                            "other_devices", describe_all(&node->query, others)));
 	SG_AUTO_FREE char *line = sg_json_line(result);
 
 	fputs(line, stdout);
@@ -116,7 +116,7 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 		gpus = others;
 	}
 	SG_EACH_GPU(gpu, gpus)
-		add_row(&table, &node->survey, gpu);
+		add_row(&table, &node->query, gpu);
 	if (gpus->count)
 		sg_table_print(&table);
 }

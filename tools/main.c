@@ -57,7 +57,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < count_commands(); i++)
 		names[i] = commands[i]->name;
 
-	int chosen = sg_words_choose("command", argv[1], names, &error);
+	int chosen = sg_choose("command", argv[1], names, &error);
 
 	if (chosen < 0)
 		return SG_EXIT(SG_EXIT_USAGE, "%s", error.text);

@@ -37,7 +37,7 @@ static bool start_trace(const char *file)
 	if (file &&
 	    (fd < 0 || (*file == '/' ? !SG_FORMAT(path, "%s", file) : !realpath(file, path))))
 		return SG_EXIT(false, "cannot write the trace to %s: %s", file, strerror(errno));
-	return setenv(SG_TRACE_VARIABLE, path, 1) == 0 || sg_need(NULL);
+	return setenv(SG_TRACE_VARIABLE, path, 1) == 0 || sg_or_die(NULL);
 }
 
 static bool parse(struct request *request, int argc, char **argv)
@@ -97,7 +97,7 @@ static bool write_report(const json_t *record, struct sg_output_file *file, stru
 }
 
 /* `report` may be NULL. */
-static int run_as_parent(char **command, const struct sg_entry *entry, const char *ledger_path,
+static int run_as_parent(char **command, const struct sg_job_setup *setup, const char *ledger_path,
                          struct sg_output_file *report)
 {
 	int status = sg_supervise(
@@ -107,7 +107,7 @@ static int run_as_parent(char **command, const struct sg_entry *entry, const cha
 	if (status == -1)
 		return SG_EXIT(SG_EXIT_OWN_FAILURE, "cannot start a process: %s", strerror(errno));
 
-	json_t *record = sg_launch_finish(entry, ledger_path, &error);
+	json_t *record = sg_launch_finish(setup, ledger_path, &error);
 
 	/* The job's own status matters more than its report. */
 	if (report && !write_report(record, report, &error))
@@ -118,7 +118,7 @@ static int run_as_parent(char **command, const struct sg_entry *entry, const cha
 
 static int run(int argc, char **argv)
 {
-	static struct sg_entry entry;
+	static struct sg_job_setup setup;
 	struct request request = {0};
 	struct sg_output_file report;
 	struct sg_error error;
@@ -127,26 +127,26 @@ static int run(int argc, char **argv)
 	if (!parse(&request, argc, argv))
 		return SG_EXIT_OWN_FAILURE;
 
-	enum sg_entry_outcome outcome = sg_launch_plan(&request.settings, &entry);
+	enum sg_job_setup_outcome outcome = sg_launch_plan(&request.settings, &setup);
 
 	if (outcome == SG_REFUSED)
-		return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", entry.marker.note);
+		return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", setup.marker.note);
 	if (outcome == SG_NO_JOB && !check_without_slot(&request))
 		return SG_EXIT_OWN_FAILURE;
 	if (!sg_preload_find(library, &error) ||
 	    (request.report && !sg_output_file_open(&report, request.report, &error)))
 		return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", error.text);
 
-	const char *ledger = sg_launch_commit(&entry, outcome, library);
+	const char *ledger = sg_launch_commit(&setup, outcome, library);
 
 	if (ledger)
 		sg_watcher_start(ledger, NULL);
-	if (ledger && (request.report || sg_launch_wants_summary(&entry)))
-		return run_as_parent(request.command, &entry, ledger,
+	if (ledger && (request.report || sg_launch_wants_summary(&setup)))
+		return run_as_parent(request.command, &setup, ledger,
 		                     request.report ? &report : NULL);
 	if (request.report)
 		sg_complain("%s will not be written: %s", request.report,
-		            entry.marker.note[0] ? entry.marker.note : "the policy's mode is off");
+		            setup.marker.note[0] ? setup.marker.note : "the policy's mode is off");
 
 	/* Becoming the command is the surest way to behave as it would without us. */
 	sg_execute(request.command);

@@ -150,7 +150,7 @@ static enum sg_export_kind kind_of(unsigned found)
 static bool is_exempt(const char *name)
 {
 	/* Only ROCr's names have an underscore before their suffixes. */
-	size_t length = sg_after(name, "hsa_") ? strlen(name) : strcspn(name, "_");
+	size_t length = sg_skip_prefix(name, "hsa_") ? strlen(name) : strcspn(name, "_");
 
 	for (const char *at = exempt; length && (at = memmem(at, strlen(at), name, length)); at++)
 		if (at[-1] == ' ' && at[length] == ' ')
@@ -161,16 +161,18 @@ static bool is_exempt(const char *name)
 /* Where the API's prefix ends, or NULL if the name has none. */
 static const char *after_prefix(const char *name)
 {
-	const char *rest = name[0] == 'c' ? sg_after(name, "cu") : sg_after(name, "hip");
+	const char *rest =
+		name[0] == 'c' ? sg_skip_prefix(name, "cu") : sg_skip_prefix(name, "hip");
 
-	return rest && is_capital(*rest) ? rest : sg_after(name, "hsa_");
+	return rest && is_capital(*rest) ? rest : sg_skip_prefix(name, "hsa_");
 }
 
 enum sg_export_kind sg_export_kind(const char *symbol)
 {
 	/* Some of HIP's launches are C++ functions: _Z, a length, the name, and then the types. */
 	uint64_t length = 0;
-	const char *name = sg_after(symbol, "_Z") ? sg_scan_number(symbol + 2, &length) : symbol;
+	const char *name =
+		sg_skip_prefix(symbol, "_Z") ? sg_scan_number(symbol + 2, &length) : symbol;
 	const char *rest = name ? after_prefix(name) : NULL;
 
 	if (!rest)

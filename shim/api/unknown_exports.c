@@ -40,11 +40,11 @@ void *sg_before_unknown_call(unsigned number)
 	struct watched *function = &watched[number];
 
 	if (!function->is_reported && !atomic_exchange(&function->is_reported, true))
-		sg_account_degrade(
+		sg_recorder_degrade(
 			"this process calls %.120s, which this slotgpu does not know, so %s; "
 			"look for a newer slotgpu",
 			function->name, consequence(function->kind));
-	if (function->kind == SG_EXPORT_WORK && sg_gate_is_closed & SG_GATE_METER_DOZES)
+	if (function->kind == SG_EXPORT_WORK && sg_gate_is_closed & SG_GATE_METER_IDLE)
 		sg_meter_wake();
 	return function->real;
 }
@@ -92,7 +92,7 @@ bool sg_hooks_watch_unknown(struct sg_library *library, struct sg_binder *binder
 
 void sg_hooks_report_unwatched(const char *name)
 {
-	sg_account_degrade(
+	sg_recorder_degrade(
 		"%s has more new functions than this slotgpu can watch, so what goes "
 		"through them may be neither recorded nor limited; look for a newer slotgpu",
 		name);

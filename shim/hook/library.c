@@ -56,9 +56,9 @@ void sg_bind(struct sg_binder *binder, const char *name, void *real, void *wrapp
 		library->swaps[library->swap_count++] = (struct sg_swap){address, wrapper};
 	else
 		library->patch_error = ENOBUFS;
-	if (!library->witness) {
-		library->witness = symbol;
-		library->witness_wrapper = wrapper;
+	if (!library->signal_probe) {
+		library->signal_probe = symbol;
+		library->signal_probe_wrapper = wrapper;
 	}
 	sg_patch_write(&binder->patch, &symbol->st_value, (uintptr_t)wrapper - object->base);
 }
@@ -75,8 +75,8 @@ bool sg_bind_around(struct sg_binder *binder, const char *name, void *inner, voi
 	for (size_t i = 0; i < library->swap_count; i++)
 		if (library->swaps[i].wrapper == below)
 			library->swaps[i].wrapper = wrapper;
-	if (library->witness == symbol)
-		library->witness = NULL;
+	if (library->signal_probe == symbol)
+		library->signal_probe = NULL;
 	sg_bind(binder, name, inner, wrapper);
 	return true;
 }
@@ -146,7 +146,7 @@ static struct sg_library *entry_for(const struct sg_object *object)
 {
 	struct sg_library *found = NULL;
 
-	if (!sg_after(object->soname, "lib"))
+	if (!sg_skip_prefix(object->soname, "lib"))
 		return NULL;
 	EACH_LIBRARY(entry) {
 		if (object->soname[3] != (*entry)->name[3] || !sg_object_is(object, (*entry)->name))
@@ -250,8 +250,9 @@ static int find_survivor(struct dl_phdr_info *info, size_t size, void *unused)
 		if (library->base && library->base == info->dlpi_addr && library->path &&
 		    sg_object_from_info(&object, info) && strcmp(object.path, library->path) == 0)
 			library->is_still_loaded =
-				!library->witness || sg_object_address(&object, library->witness) ==
-							     library->witness_wrapper;
+				!library->signal_probe ||
+				sg_object_address(&object, library->signal_probe) ==
+					library->signal_probe_wrapper;
 	}
 	return 0;
 }
@@ -276,7 +277,7 @@ static bool forget_unloaded(void)
 		free(library->path);
 		library->path = NULL;
 		library->base = library->swap_count = 0;
-		library->witness = NULL;
+		library->signal_probe = NULL;
 		has_lost = true;
 	}
 	return has_lost;

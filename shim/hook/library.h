@@ -32,8 +32,8 @@ struct sg_library {
 	/* The bound copy. */
 	uintptr_t base;
 	char *path;
-	const ElfW(Sym) *witness; /* a symbol that we repointed, which a reload would reset */
-	void *witness_wrapper;
+	const ElfW(Sym) *signal_probe; /* a symbol that we repointed, which a reload would reset */
+	void *signal_probe_wrapper;
 	struct sg_swap {
 		void *real, *wrapper;
 	} * swaps;

@@ -89,7 +89,7 @@ bool sg_object_exports_function(const struct sg_object *object, uint32_t index)
 
 static bool defines(const struct sg_object *object, uint32_t index, const char *name)
 {
-	const char *rest = sg_after(object->strings + object->symbols[index].st_name, name);
+	const char *rest = sg_skip_prefix(object->strings + object->symbols[index].st_name, name);
 
 	return rest && !*rest && sg_object_exports_function(object, index);
 }
@@ -177,7 +177,7 @@ bool sg_object_holds(const struct sg_object *object, const ElfW(Sym) *symbol)
 
 bool sg_object_is(const struct sg_object *object, const char *name)
 {
-	const char *rest = sg_after(object->soname, name);
+	const char *rest = sg_skip_prefix(object->soname, name);
 
 	return rest && (*rest == '.' || *rest == '-');
 }

@@ -37,16 +37,16 @@ static bool is_privileged(void)
 static const char *enter(void)
 {
 	SG_KEEP_ERRNO;
-	struct sg_entry *entry = is_privileged() ? NULL : calloc(1, sizeof *entry);
+	struct sg_job_setup *setup = is_privileged() ? NULL : calloc(1, sizeof *setup);
 	char **original = environ, **built = NULL;
 
-	if (!entry)
+	if (!setup)
 		return NULL;
-	entry->env = original;
-	if (sg_entry_plan(entry) != SG_NO_JOB)
-		built = sg_entry_commit(entry);
-	sg_entry_free(entry);
-	free(entry);
+	setup->env = original;
+	if (sg_job_setup_plan(setup) != SG_NO_JOB)
+		built = sg_job_setup_commit(setup);
+	sg_job_setup_free(setup);
+	free(setup);
 	if (!built)
 		return NULL;
 	environ = built;
@@ -66,7 +66,7 @@ static const char *keep(const char *text)
 
 bool sg_hooks_start(void)
 {
-	struct sg_news news;
+	struct sg_env_changes changes;
 
 	/* An _init may run before libc has set the environment. */
 	if (state != UNSTARTED || !environ)
@@ -75,12 +75,12 @@ bool sg_hooks_start(void)
 	if (sg_loader_has_earlier_shim())
 		return false;
 
-	sg_marker_news(environ, &news);
+	sg_marker_env_changes(environ, &changes);
 
-	if (sg_trace_destination(news.trace) && !&slotgpu_command && !is_privileged())
-		sg_traced_to = strdup(news.trace);
+	if (sg_trace_destination(changes.trace) && !&slotgpu_command && !is_privileged())
+		sg_traced_to = strdup(changes.trace);
 
-	const char *text = news.any && !&slotgpu_command ? enter() : news.marker;
+	const char *text = changes.any && !&slotgpu_command ? enter() : changes.marker;
 
 	marker_text = text ? keep(text) : NULL;
 	if (marker_text)
@@ -153,7 +153,7 @@ void *sg_hooks_import(const struct sg_library *library, const char *name)
 
 void sg_hooks_report_namespace(const char *name)
 {
-	sg_account_degrade(
+	sg_recorder_degrade(
 		"%s was loaded with dlmopen, so only the job's variables confine it, and "
 		"what goes through it is neither guarded nor recorded",
 		name);
@@ -165,5 +165,5 @@ __attribute__((destructor)) static void leave(void)
 	if (state == INSIDE &&
 	    (is_decoded || sg_marker_has_first_pid(marker_text, sg_machine_pid())) &&
 	    !is_privileged())
-		sg_account_leave();
+		sg_recorder_leave();
 }

@@ -12,14 +12,14 @@
 static struct sg_mutex lock = SG_MUTEX(NULL);
 
 /* NULL if the process counts no memory on the card in that ledger. */
-static struct sg_level *level_of(const struct sg_card *card, int depth)
+static struct sg_job_counter *level_of(const struct sg_card *card, int depth)
 {
-	struct sg_holding *holding = card->holding;
+	struct sg_process_memory *memory = card->memory;
 
-	if (holding && card->entries[depth]) {
-		SG_EACH_LEVEL(level, holding)
-			if (level->tally == &card->entries[depth]->memory)
-				return level;
+	if (memory && card->entries[depth]) {
+		SG_EACH_JOB_COUNTER(job, memory)
+			if (job->counters == &card->entries[depth]->memory)
+				return job;
 	}
 	return NULL;
 }
@@ -28,8 +28,8 @@ static void fill(struct sg_ledger *fresh, const struct sg_membership *member, in
 {
 	sg_ledger_init(fresh, &member->identity);
 	fresh->record_count = (uint32_t)(member->place.record + 1);
-	for (const struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		const struct sg_level *level = level_of(card, depth);
+	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		const struct sg_job_counter *job = level_of(card, depth);
 
 		if (!card->entries[depth])
 			continue;
@@ -38,8 +38,8 @@ static void fill(struct sg_ledger *fresh, const struct sg_membership *member, in
 			&fresh->gpus[card->entries[depth] - member->ledger->gpus];
 
 		entry->key = sg_ledger_gpu_key(&card->gpu);
-		if (level)
-			entry->memory.pages[member->place.record] = level->seen_pages;
+		if (job)
+			entry->memory.pages[member->place.record] = job->seen_pages;
 	}
 }
 
@@ -63,25 +63,25 @@ static bool replace(struct sg_membership *member, int depth)
 }
 
 /* What was held at the loss is an estimate, so frees can take the count below zero. */
-static void review_levels(const struct sg_membership *member, int depth)
+static void review_jobs(const struct sg_membership *member, int depth)
 {
-	for (const struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		struct sg_level *level = level_of(card, depth);
+	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		struct sg_job_counter *job = level_of(card, depth);
 
-		if (level && !member->is_lost)
-			level->seen_pages = *level->own;
-		else if (level && *level->own > INT32_MAX)
-			*level->own = 0;
+		if (job && !member->is_lost)
+			job->seen_pages = *job->own;
+		else if (job && *job->own > INT32_MAX)
+			*job->own = 0;
 	}
 }
 
-void sg_salvage(struct sg_membership *member, int depth)
+void sg_ledger_recover(struct sg_membership *member, int depth)
 {
 	char text[SG_MESSAGE_SIZE];
 	int saved = errno;
 
 	if (member->is_lost || sg_ledger_is_intact(member->ledger, &member->identity)) {
-		review_levels(member, depth);
+		review_jobs(member, depth);
 	} else if (replace(member, depth) && sg_job_enforces()) {
 		SG_FORMAT(
 			text,

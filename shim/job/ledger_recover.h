@@ -8,6 +8,6 @@
  * Checks the member's mapping. A damaged one is replaced by private memory at the same address, so
  * that every pointer into it stays good, and one line says so. Keeps errno.
  */
-void sg_salvage(struct sg_membership *member, int depth);
+void sg_ledger_recover(struct sg_membership *member, int depth);
 
 #endif

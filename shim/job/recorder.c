@@ -47,7 +47,7 @@ static void print_once(const char *text)
 static void check_now(void)
 {
 	EACH_LEDGER(i)
-		sg_salvage(&members[i], i);
+		sg_ledger_recover(&members[i], i);
 }
 
 static void join(const struct sg_marker *job, int depth)
@@ -63,12 +63,12 @@ static void join(const struct sg_marker *job, int depth)
 		member->ledger = ledger;
 	}
 	if (member->ledger) {
-		sg_salvage(member, depth);
+		sg_ledger_recover(member, depth);
 		member->place =
 			member->is_lost ? SG_NO_PLACE : sg_ledger_join(path, member->ledger);
 		sg_ledger_touch(member->ledger);
-		if (!member->is_lost && sg_notice_take_heartbeat(member->ledger))
-			sg_notice_post(path, member->ledger, SG_UNKNOWN, true);
+		if (!member->is_lost && sg_status_file_take_heartbeat(member->ledger))
+			sg_status_file_post(path, member->ledger, SG_UNKNOWN, true);
 	} else if (job->slot.gpus.count) {
 		sg_error_prefix(&error, "this process's GPU use is not recorded: ");
 		print_once(error.text);
@@ -94,18 +94,18 @@ static void open_now(void)
 	errno = saved;
 }
 
-void sg_account_open(void)
+void sg_recorder_open(void)
 {
 	if (!is_open)
 		open_now();
 }
 
-const struct sg_membership *sg_account_membership(int depth)
+const struct sg_membership *sg_recorder_membership(int depth)
 {
 	return &members[depth];
 }
 
-struct sg_ledger_gpu *sg_account_entry(struct sg_card *card, int depth)
+struct sg_ledger_gpu *sg_recorder_entry(struct sg_card *card, int depth)
 {
 	struct sg_ledger *ledger = members[depth].ledger;
 
@@ -118,7 +118,7 @@ struct sg_ledger_gpu *sg_account_entry(struct sg_card *card, int depth)
 	return card->entries[depth];
 }
 
-void sg_account_check(uint64_t now_ns)
+void sg_recorder_check(uint64_t now_ns)
 {
 	static _Atomic uint64_t checked_ns;
 
@@ -134,7 +134,7 @@ static void notice_deletion(int depth)
 
 	if (members[depth].ledger->stage == SG_STAGE_OPEN && access(path, F_OK) != 0 &&
 	    errno == ENOENT && sg_message_is_new(path))
-		sg_account_degrade(
+		sg_recorder_degrade(
 			"%.300s was deleted, so processes that start now are not recorded, "
 			"and a memory cap holds for each of them alone",
 			path);
@@ -142,20 +142,20 @@ static void notice_deletion(int depth)
 
 static void post_heartbeat(void *depth)
 {
-	sg_notice_post(sg_job()->ledgers[*(int *)depth], members[*(int *)depth].ledger, SG_UNKNOWN,
-	               true);
+	sg_status_file_post(sg_job()->ledgers[*(int *)depth], members[*(int *)depth].ledger,
+	                    SG_UNKNOWN, true);
 }
 
-void sg_account_post(void)
+void sg_recorder_post(void)
 {
 	EACH_LEDGER(i)
-		if (!members[i].is_lost && sg_notice_take_heartbeat(members[i].ledger)) {
+		if (!members[i].is_lost && sg_status_file_take_heartbeat(members[i].ledger)) {
 			sg_files_thread_call(post_heartbeat, &i);
 			notice_deletion(i);
 		}
 }
 
-void sg_account_reap(void)
+void sg_recorder_reap(void)
 {
 	int saved = errno;
 
@@ -167,7 +167,7 @@ void sg_account_reap(void)
 	errno = saved;
 }
 
-void sg_account_leave(void)
+void sg_recorder_leave(void)
 {
 	const struct sg_marker *job = sg_job();
 	struct sg_error unused;
@@ -181,13 +181,13 @@ void sg_account_leave(void)
 			sg_ledger_touch(ledger);
 		if (members[i].ledger && !members[i].is_lost) {
 			notice_deletion(i);
-			sg_notice_post(job->ledgers[i], ledger,
-			               is_open ? members[i].place.record : SG_UNKNOWN, false);
+			sg_status_file_post(job->ledgers[i], ledger,
+			                    is_open ? members[i].place.record : SG_UNKNOWN, false);
 		}
 	}
 }
 
-struct sg_card *sg_account_card(const struct sg_gpu *gpu)
+struct sg_card *sg_recorder_card(const struct sg_gpu *gpu)
 {
 	SG_LOCKED(&lock);
 	struct sg_card *card = cards;
@@ -204,52 +204,53 @@ struct sg_card *sg_account_card(const struct sg_gpu *gpu)
 	return card;
 }
 
-struct sg_card *sg_account_card_at(enum sg_vendor vendor, const char *pci, const char *uuid)
+struct sg_card *sg_recorder_card_at(enum sg_vendor vendor, const char *pci, const char *uuid)
 {
 	const struct sg_gpu *in_slot = sg_gpus_identify(&sg_job()->slot.gpus, pci, uuid);
 	struct sg_gpu other = sg_gpu_make(vendor, pci);
 
 	SG_COPY(other.uuid, uuid);
-	return sg_account_card(in_slot ? in_slot : &other);
+	return sg_recorder_card(in_slot ? in_slot : &other);
 }
 
-struct sg_card *sg_account_cards(void)
+struct sg_card *sg_recorder_cards(void)
 {
 	return cards;
 }
 
-void sg_account_count_catch(void)
+void sg_recorder_count_catch(void)
 {
-	sg_account_open();
+	sg_recorder_open();
 	check_now();
 	EACH_LEDGER(i)
 		members[i].ledger->guarded_calls++;
 }
 
-void sg_account_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
-                              uint64_t reserved_pages)
+void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
+                               uint64_t reserved_pages)
 {
 	check_now();
 	EACH_LEDGER(i) {
 		struct sg_ledger *ledger = members[i].ledger;
 		const struct sg_ledger_gpu *entry = card->entries[i];
-		uint64_t sum = entry ? sg_tally_sum(&entry->memory, ledger->record_count) : 0;
+		uint64_t sum =
+			entry ? sg_memory_counters_sum(&entry->memory, ledger->record_count) : 0;
 
 		sg_ledger_note_refusal(ledger, entry, cause, pages,
 		                       sum - sg_min(sum, reserved_pages));
 	}
 }
 
-void sg_account_say(const char *text)
+void sg_recorder_say(const char *text)
 {
-	sg_account_open();
+	sg_recorder_open();
 	check_now();
 	EACH_LEDGER(i)
 		sg_ledger_note(members[i].ledger, text);
 	print_once(text);
 }
 
-void sg_account_degrade(const char *format, ...)
+void sg_recorder_degrade(const char *format, ...)
 {
 	char text[SG_MESSAGE_SIZE];
 	va_list args;
@@ -257,21 +258,22 @@ void sg_account_degrade(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
-	sg_account_say(text);
+	sg_recorder_say(text);
 	EACH_LEDGER(i)
 		members[i].ledger->is_degraded = true;
 }
 
 void sg_hooks_report_copy(const char *name)
 {
-	sg_account_degrade("a second copy of %s is loaded; it shows only the slot's GPUs, but what "
-	                   "goes through it is neither guarded nor recorded",
-	                   name);
+	sg_recorder_degrade(
+		"a second copy of %s is loaded; it shows only the slot's GPUs, but what "
+		"goes through it is neither guarded nor recorded",
+		name);
 }
 
 void sg_hooks_report_failure(const char *name, int error)
 {
-	sg_account_degrade("cannot hook %s (%s), so this process may be neither confined nor "
-	                   "recorded; a security policy such as SELinux can cause this",
-	                   name, strerror(error));
+	sg_recorder_degrade("cannot hook %s (%s), so this process may be neither confined nor "
+	                    "recorded; a security policy such as SELinux can cause this",
+	                    name, strerror(error));
 }

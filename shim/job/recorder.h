@@ -17,7 +17,7 @@ struct sg_card {
 	bool is_in_slot;
 	struct sg_ledger_gpu *_Atomic entries[SG_MAX_NESTING]; /* NULL until it is first needed */
 	_Atomic uint64_t size_bytes;                           /* 0 until it is known */
-	struct sg_holding *_Atomic holding;
+	struct sg_process_memory *_Atomic memory;
 	atomic_bool has_context; /* see sg_quota_open_context */
 	struct sg_overhead overhead;
 	struct sg_card_time time;
@@ -25,7 +25,7 @@ struct sg_card {
 };
 
 /* Call when the program first asks for a GPU. Joins the job, and says what went wrong at entry. */
-void sg_account_open(void);
+void sg_recorder_open(void);
 
 /* This process's place in one ledger. The depth of the outermost job is 0. */
 struct sg_membership {
@@ -35,45 +35,45 @@ struct sg_membership {
 	atomic_bool is_lost; /* the file was damaged, and `ledger` is a private one */
 };
 
-const struct sg_membership *sg_account_membership(int depth);
+const struct sg_membership *sg_recorder_membership(int depth);
 
 /* The card's entry in that ledger, made if need be. NULL if there can be none. */
-struct sg_ledger_gpu *sg_account_entry(struct sg_card *card, int depth);
+struct sg_ledger_gpu *sg_recorder_entry(struct sg_card *card, int depth);
 
 /* Call before touching a ledger after a pause: its file may have been damaged meanwhile. */
-void sg_account_check(uint64_t now_ns);
+void sg_recorder_check(uint64_t now_ns);
 
-/* Renews the jobs' notices, if that is due. */
-void sg_account_post(void);
+/* Renews the jobs' status files, if that is due. */
+void sg_recorder_post(void);
 
 /* Gives back the memory of the job's processes that are gone. */
-void sg_account_reap(void);
+void sg_recorder_reap(void);
 
 /* At exit. */
-void sg_account_leave(void);
+void sg_recorder_leave(void);
 
 /* `gpu` need not be in the slot. NULL if memory ran out. */
-struct sg_card *sg_account_card(const struct sg_gpu *gpu);
+struct sg_card *sg_recorder_card(const struct sg_gpu *gpu);
 
 /* The card that a runtime describes by this address and UUID, either of which may be "". */
-struct sg_card *sg_account_card_at(enum sg_vendor vendor, const char *pci, const char *uuid);
+struct sg_card *sg_recorder_card_at(enum sg_vendor vendor, const char *pci, const char *uuid);
 
 /* The list only grows, at its head, so it can be walked without a lock. */
-struct sg_card *sg_account_cards(void);
+struct sg_card *sg_recorder_cards(void);
 
 /* Counts one of the guard's catches. */
-void sg_account_count_catch(void);
+void sg_recorder_count_catch(void);
 
 /*
  * Counts an allocation that failed for lack of memory. `reserved_pages` are charged but not held.
  */
-void sg_account_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
-                              uint64_t reserved_pages);
+void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
+                               uint64_t reserved_pages);
 
 /* Keeps the text in the record if it is the job's first, and prints it unless only observing. */
-void sg_account_say(const char *text);
+void sg_recorder_say(const char *text);
 
 /* Says so once, and marks the record as one that may lack something. */
-void sg_account_degrade(const char *format, ...) SG_PRINTF(1);
+void sg_recorder_degrade(const char *format, ...) SG_PRINTF(1);
 
 #endif

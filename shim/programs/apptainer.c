@@ -91,7 +91,7 @@ static char *list_preloads(const struct sg_apptainer_call *call, const char *lib
 	char *rest = copy;
 
 	sg_buffer_add(&list, "%s", library);
-	for (const char *entry; (entry = sg_cut(&rest, ": "));)
+	for (const char *entry; (entry = sg_strsep(&rest, ": "));)
 		if (*entry && !strstr(entry, "libslotgpu.so"))
 			sg_buffer_add(&list, ":%s", entry);
 	return sg_buffer_take(&list);
@@ -138,7 +138,7 @@ void sg_apptainer_prepare(void)
 	/* There Apptainer cannot make a place for a bind, and would refuse to start. */
 	if (call.is_writable) {
 		if (sg_job()->slot.gpus.count)
-			sg_account_degrade(
+			sg_recorder_degrade(
 				"a --writable container cannot be given this job's view, cap and accounting; use --writable-tmpfs or --overlay");
 		return;
 	}

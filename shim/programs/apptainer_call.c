@@ -32,7 +32,8 @@ static bool is_one_of(const char *word, const char *words)
 static bool takes_value(const char *name)
 {
 	if (strchr(name, '=') ||
-	    ((sg_after(name, "no-") || sg_after(name, "ignore-")) && strcmp(name, "no-mount") != 0))
+	    ((sg_skip_prefix(name, "no-") || sg_skip_prefix(name, "ignore-")) &&
+	     strcmp(name, "no-mount") != 0))
 		return false;
 	return !is_one_of(
 		name,
@@ -43,11 +44,11 @@ static bool takes_value(const char *name)
 /* Returns whether the next word is the value of this one. */
 static bool read_flag(const char *word, unsigned *effects)
 {
-	const char *name = sg_after(word, "--");
+	const char *name = sg_skip_prefix(word, "--");
 	size_t letters = name ? 0 : strcspn(word, "BHSWos");
 
 	for (const struct flag *flag = flags; flag < flags + SG_COUNT(flags); flag++) {
-		const char *rest = name ? sg_after(name, flag->name) : NULL;
+		const char *rest = name ? sg_skip_prefix(name, flag->name) : NULL;
 
 		if ((rest && (!*rest || strcmp(rest, "=true") == 0)) ||
 		    (flag->letter && memchr(word, flag->letter, letters)))

@@ -93,7 +93,8 @@ static bool asks_for_something_else(char *const *arguments)
 	for (; *arguments; arguments++) {
 		const char *flag = *arguments + strspn(*arguments, "-");
 
-		if (flag != *arguments && (sg_after(flag, "opencl") || sg_after(flag, "sim")))
+		if (flag != *arguments &&
+		    (sg_skip_prefix(flag, "opencl") || sg_skip_prefix(flag, "sim")))
 			return true;
 	}
 	return false;

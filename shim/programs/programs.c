@@ -45,7 +45,7 @@ void sg_program_restart(char *const *arguments, char *const *env)
 
 static bool is_named(const char *name, const char *wanted)
 {
-	const char *rest = sg_after(name, wanted);
+	const char *rest = sg_skip_prefix(name, wanted);
 
 	return rest && !*rest;
 }

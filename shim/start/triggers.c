@@ -83,10 +83,10 @@ static bool may_be_vendors(const char *name)
 {
 	if (name[0] == 'c')
 		return ((name[1] == 'u' || name[1] == 'l') && is_capital(name[2])) ||
-		       sg_after(name, "cuda");
+		       sg_skip_prefix(name, "cuda");
 	if (name[0] == 'h')
-		return sg_after(name, "hip") || sg_after(name, "hsa_");
-	return name[0] == 'n' && sg_after(name, "nvml");
+		return sg_skip_prefix(name, "hip") || sg_skip_prefix(name, "hsa_");
+	return name[0] == 'n' && sg_skip_prefix(name, "nvml");
 }
 
 /* Returns where the trampoline goes on. */

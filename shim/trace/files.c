@@ -31,10 +31,11 @@ void sg_trace_object(const struct sg_object *object)
 	                                 "libpocl",      "libRusticl", "libigdrcl"};
 
 	for (size_t i = 0; i < SG_COUNT(stems); i++) {
-		if (!sg_after(object->soname, stems[i]) || !sg_message_is_new(object->path))
+		if (!sg_skip_prefix(object->soname, stems[i]) || !sg_message_is_new(object->path))
 			continue;
 		SG_TRACE("loaded %s from %s", object->soname, object->path);
-		if (sg_after(object->soname, "libamdhip") || sg_after(object->soname, "libamdocl"))
+		if (sg_skip_prefix(object->soname, "libamdhip") ||
+		    sg_skip_prefix(object->soname, "libamdocl"))
 			trace_variables();
 	}
 }
@@ -57,8 +58,8 @@ static int note_open(enum sg_vendor vendor, const char *path, int fd)
 	char line[SG_MESSAGE_SIZE];
 	int saved = errno;
 
-	if (!path || !(sg_after(path, "/dev/nvidia") || sg_after(path, "/dev/kfd") ||
-	               sg_after(path, "/dev/dri/")))
+	if (!path || !(sg_skip_prefix(path, "/dev/nvidia") || sg_skip_prefix(path, "/dev/kfd") ||
+	               sg_skip_prefix(path, "/dev/dri/")))
 		return fd;
 	SG_FORMAT(line, "open %s: %s", path,
 	          fd >= 0 ? "ok"
@@ -80,8 +81,8 @@ static char *read_variable(enum sg_vendor vendor, const char *name)
 		SG_FORMAT(line, "the runtime reads %s, which %s%s%s, and gets \"%s\"", name,
 		          held ? "holds \"" : "is not set", held ?: "", held ? "\"" : "",
 		          given ?: "");
-	else if (held &&
-	         (sg_after(name, "CUDA_") || sg_after(name, "HSA_") || sg_after(name, "ROCR_")))
+	else if (held && (sg_skip_prefix(name, "CUDA_") || sg_skip_prefix(name, "HSA_") ||
+	                  sg_skip_prefix(name, "ROCR_")))
 		SG_FORMAT(line, "the runtime reads %s, which holds \"%s\"", name, held);
 	if (line[0])
 		trace_once(line);

@@ -19,7 +19,7 @@ FUZZ(dependencies)
 	if (is_accepted(sg_closure_start(&closure, "/bin/program", &error), &error))
 		sg_closure_dlopen(&closure, "libself.so", NULL);
 	for (size_t i = 0; i < closure.objects.count; i++)
-		assert_non_null(sg_after(closure.objects.at[i]->host_path, scratch()));
+		assert_non_null(sg_skip_prefix(closure.objects.at[i]->host_path, scratch()));
 	for (size_t i = 0; i < closure.problems.count; i++)
 		assert_true(closure.problems.at[i].message.text[0]);
 	sg_closure_free(&closure);

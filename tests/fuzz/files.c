@@ -33,7 +33,7 @@ static void enter_each_slot(const char *path)
 		struct sg_slot slot = {0};
 
 		if (is_accepted(sg_slot_from_name(&slot, &site, section->name, &error), &error))
-			sg_units_assign(&slot, &site);
+			sg_cu_mask_assign(&slot, &site);
 		SG_EACH_GPU(gpu, &slot.gpus) {
 			assert_in_range(sg_slot_share_ppm(&slot, gpu), 0, SG_WHOLE);
 			assert_in_range(gpu->first_unit + gpu->unit_count, 0, 104);

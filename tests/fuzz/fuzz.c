@@ -10,7 +10,7 @@ struct target *targets;
 
 void run_target(const struct target *target, const void *bytes, size_t size)
 {
-	SG_AUTO_FREE char *copy = sg_need(calloc(1, size + 1));
+	SG_AUTO_FREE char *copy = sg_or_die(calloc(1, size + 1));
 
 	memcpy(copy, bytes, size);
 	target->run(copy, size);
@@ -56,7 +56,7 @@ void split_lines(char *text, char *lines[MOST_LINES + 1])
 	int count = 0;
 
 	while (count < MOST_LINES && text)
-		lines[count++] = sg_cut(&text, "\n");
+		lines[count++] = sg_strsep(&text, "\n");
 	lines[count] = NULL;
 }
 

@@ -13,7 +13,7 @@ static glob_t inputs;
 
 static bool is_for(const char *path, const struct target *target)
 {
-	const char *rest = sg_after(path + strlen(INPUTS), target->name);
+	const char *rest = sg_skip_prefix(path + strlen(INPUTS), target->name);
 
 	return rest && *rest == '/';
 }
@@ -22,7 +22,7 @@ static void replay(void **path)
 {
 	const struct target *target = targets;
 	size_t size;
-	SG_AUTO_FREE char *bytes = sg_need(sg_read_file(*path, &size));
+	SG_AUTO_FREE char *bytes = sg_or_die(sg_read_file(*path, &size));
 
 	while (target && !is_for(*path, target))
 		target = target->next;

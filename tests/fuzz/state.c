@@ -1,4 +1,4 @@
-/* What other users can write: ledgers, notices and stands. And the history, and its times. */
+/* What other users can write: ledgers, status files and peer states. And the history, and its times. */
 #include <fcntl.h>
 #include <math.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ struct original {
 
 static void keep(struct original *original)
 {
-	original->bytes = sg_need(sg_read_file(original->path, &original->size));
+	original->bytes = sg_or_die(sg_read_file(original->path, &original->size));
 }
 
 /*
@@ -34,7 +34,7 @@ static void damage(const struct original *original, const char *input, size_t si
                    void (*seal)(char *bytes, size_t size))
 {
 	SG_AUTO_FREE char *bytes =
-		memcpy(sg_need(malloc(original->size)), original->bytes, original->size);
+		memcpy(sg_or_die(malloc(original->size)), original->bytes, original->size);
 	SG_AUTO_CLOSE int fd = open(original->path, O_WRONLY | O_CREAT, 0644);
 	size_t length = original->size;
 	uint16_t place;
@@ -51,25 +51,25 @@ static void damage(const struct original *original, const char *input, size_t si
 	assert_int_equal(ftruncate(fd, (off_t)length), 0);
 }
 
-static const struct original *job_file(bool is_notice)
+static const struct original *job_file(bool is_status_file)
 {
-	static struct original ledger_file, notice_file;
+	static struct original ledger_file, status_record;
 	struct sg_ledger_identity identity = {.job = "job", .attempt = 1, .gpu_capacity = 2};
 	struct sg_error error;
 
 	if (!ledger_file.bytes) {
-		struct sg_ledger *ledger = sg_need(
+		struct sg_ledger *ledger = sg_or_die(
 			sg_ledger_enter(scratch(), &identity, false, ledger_file.path, &error));
 
 		sg_ledger_gpu(ledger, &mixed_node()->gpus->at[0], SG_WHOLE)->methods = SG_SAMPLED;
 		sg_ledger_gpu(ledger, &mixed_node()->gpus->at[1], SG_WHOLE / 2);
-		sg_notice_post(ledger_file.path, ledger, SG_UNKNOWN, true);
-		sg_notice_path(ledger_file.path, ledger->identity.run, notice_file.path);
+		sg_status_file_post(ledger_file.path, ledger, SG_UNKNOWN, true);
+		sg_status_file_path(ledger_file.path, ledger->identity.run, status_record.path);
 		sg_ledger_unmap(ledger);
 		keep(&ledger_file);
-		keep(&notice_file);
+		keep(&status_record);
 	}
-	return is_notice ? &notice_file : &ledger_file;
+	return is_status_file ? &status_record : &ledger_file;
 }
 
 /* Whatever was read gives a record, as one line of JSON. Frees the copy. */
@@ -102,29 +102,29 @@ FUZZ(ledger)
 		check_record(&copy);
 }
 
-/* A notice starts with the sum of the rest, which a forger gets right. */
-static void seal_notice(char *bytes, size_t size)
+/* A status file starts with the sum of the rest, which a forger gets right. */
+static void seal_status_file(char *bytes, size_t size)
 {
 	uint64_t sum = sg_state_sum(bytes + sizeof sum, size - sizeof sum);
 
 	memcpy(bytes, &sum, sizeof sum);
 }
 
-FUZZ(notice)
+FUZZ(status_file)
 {
 	struct sg_ledger_copy copy;
 
-	damage(job_file(true), input, size, seal_notice);
+	damage(job_file(true), input, size, seal_status_file);
 
-	bool is_read = sg_notice_read(job_file(true)->path, &copy);
+	bool is_read = sg_status_file_read(job_file(true)->path, &copy);
 
 	assert_true(is_read || size);
 	if (is_read)
 		check_record(&copy);
 }
 
-/* A stand ends with its sum. */
-static void seal_stand(char *bytes, size_t size)
+/* A peer state ends with its sum. */
+static void seal_state(char *bytes, size_t size)
 {
 	uint64_t sum = sg_state_sum(bytes, size - sizeof sum);
 
@@ -132,35 +132,35 @@ static void seal_stand(char *bytes, size_t size)
 }
 
 /* Whatever a neighbour's stand says, a job that waits gets its turn in the end. */
-FUZZ(board)
+FUZZ(peer_dir)
 {
-	static struct sg_board neighbour, own;
+	static struct sg_peer_dir neighbour, own;
 	static struct original file;
-	struct sg_turn turn = {.stand = {.job = 2, .family = 2, .weight = 1}};
+	struct sg_turn turn = {.state = {.job = 2, .family = 2, .weight = 1}};
 	bool has_run = false;
 
 	if (!file.bytes) {
-		sg_board_init(&neighbour, write_file("ledger", ""), "card", 1);
-		sg_board_init(&own, write_file("ledger", ""), "card", 2);
-		assert_true(sg_board_read(&neighbour, NOW_NS));
-		sg_board_publish(&neighbour, &(struct sg_stand){.job = 1,
-		                                                .family = 1,
-		                                                .heartbeat_ns = NOW_NS,
-		                                                .weight = 1,
-		                                                .phase = SG_RUNNING,
-		                                                .busy = 1});
+		sg_peer_dir_init(&neighbour, write_file("ledger", ""), "card", 1);
+		sg_peer_dir_init(&own, write_file("ledger", ""), "card", 2);
+		assert_true(sg_peer_dir_read(&neighbour, NOW_NS));
+		sg_peer_dir_publish(&neighbour, &(struct sg_peer_state){.job = 1,
+		                                                        .family = 1,
+		                                                        .heartbeat_ns = NOW_NS,
+		                                                        .weight = 1,
+		                                                        .phase = SG_RUNNING,
+		                                                        .busy = 1});
 		SG_FORMAT(file.path, "%s/%s", neighbour.path, neighbour.own_name);
 		keep(&file);
 	}
-	damage(&file, input, size, seal_stand);
+	damage(&file, input, size, seal_state);
 	own.listed_change = (struct timespec){0};
-	assert_true(sg_board_read(&own, NOW_NS));
+	assert_true(sg_peer_dir_read(&own, NOW_NS));
 	assert_true(own.peer_count == 1 || (size && !own.peer_count));
 	for (uint64_t ns = 0; ns < 2 * SG_TURN_LONGEST_WAIT_NS; ns += 100 * SG_MS) {
-		sg_turn_step(&turn, &(struct sg_need){.takes_turns = true, .wants = true},
+		sg_turn_step(&turn, &(struct sg_or_die){.takes_turns = true, .wants = true},
 		             own.peers, own.peer_count, NOW_NS + ns);
-		assert_true(isfinite(turn.stand.virtual_ns));
-		has_run |= sg_phase_may_launch(turn.stand.phase);
+		assert_true(isfinite(turn.state.virtual_ns));
+		has_run |= sg_phase_may_launch(turn.state.phase);
 	}
 	assert_true(has_run);
 }
@@ -174,7 +174,7 @@ FUZZ(board)
 /* A blank in front leaves the line to jansson, and the reader's own short way must agree. */
 FUZZ(history_line)
 {
-	SG_AUTO_FREE char *indented = sg_need(calloc(1, size + 2));
+	SG_AUTO_FREE char *indented = sg_or_die(calloc(1, size + 2));
 	struct sg_row quick = {0}, slow = {0};
 	struct sg_error error = {""};
 

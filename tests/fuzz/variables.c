@@ -64,7 +64,7 @@ FUZZ(names)
 /* Slurm's numbers on the first line, and the prolog's list after it. */
 FUZZ(gres_list)
 {
-	struct sg_scheduler scheduler = {.kind = SG_SLURM, .gpus = sg_cut(&input, "\n")};
+	struct sg_scheduler scheduler = {.kind = SG_SLURM, .gpus = sg_strsep(&input, "\n")};
 	struct sg_gpus gpus = {0};
 	struct sg_error error = {""};
 	int shards;
@@ -82,7 +82,7 @@ FUZZ(visibility)
 	struct sg_visible visible;
 
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		const char *value = sg_cut(&input, "\n");
+		const char *value = sg_strsep(&input, "\n");
 
 		own.value[i] = value && strcmp(value, "unset") != 0 ? value : NULL;
 	}
@@ -128,16 +128,16 @@ FUZZ(marker)
 FUZZ(environment)
 {
 	char *env[MOST_LINES + 2];
-	struct sg_news news;
+	struct sg_env_changes changes;
 
 	split_lines(input, env + 1);
-	sg_marker_news(env + 1, &news);
+	sg_marker_env_changes(env + 1, &changes);
 
 	SG_AUTO_FREE char *marker = sg_marker_encode(&(struct sg_marker){0}, env + 1);
 
 	env[0] = marker;
-	sg_marker_news(env, &news);
-	assert_false(news.any);
+	sg_marker_env_changes(env, &changes);
+	assert_false(changes.any);
 }
 
 /* The same lines are the arguments and the environment. */

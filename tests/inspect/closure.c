@@ -27,12 +27,12 @@ int main(int argc, char **argv)
 
 	for (int i = 1; i < argc; i++) {
 		char *value = argv[i];
-		const char *verb = sg_cut(&value, "=");
+		const char *verb = sg_strsep(&value, "=");
 
 		if (strcmp(verb, "root") == 0) {
 			closure.root.directory = value;
 		} else if (strcmp(verb, "bind") == 0) {
-			binds[closure.root.bind_count].host = sg_cut(&value, "=");
+			binds[closure.root.bind_count].host = sg_strsep(&value, "=");
 			binds[closure.root.bind_count++].inside = value;
 		} else if (strcmp(verb, "path") == 0) {
 			closure.library_path = value;
@@ -45,7 +45,7 @@ int main(int argc, char **argv)
 		}
 	}
 	for (size_t i = 0; i < closure.objects.count; i++) {
-		const struct sg_object *object = closure.objects.at[i];
+		const struct sg_elf_object *object = closure.objects.at[i];
 
 		printf("object\t%s\t%s\t%s\n", object->path, sg_reason_words[object->reason],
 		       object->host_path);

@@ -25,10 +25,10 @@ const struct sg_gpu *sg_cards_named(const struct sg_gpus *gpus, const char *name
 
 static bool is_listed(const struct sg_node *node, const struct sg_gpu *gpu, const char *list)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(list));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(list));
 	char *rest = copy;
 
-	for (const char *name; (name = sg_cut(&rest, ", "));) {
+	for (const char *name; (name = sg_strsep(&rest, ", "));) {
 		const struct sg_gpu *named = sg_cards_named(&node->all, name);
 
 		if (named && strcmp(named->id, gpu->id) == 0)

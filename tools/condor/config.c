@@ -107,7 +107,7 @@ static char *list_pilots_cards(const struct sg_slot *slot)
 
 	SG_EACH_GPU(gpu, &slot->gpus)
 		sg_buffer_add(&names, "%s,", gpu->id);
-	return sg_need(sg_buffer_take(&names));
+	return sg_or_die(sg_buffer_take(&names));
 }
 
 static void warn_without_state(void)
@@ -122,7 +122,7 @@ static void warn_without_state(void)
 
 static bool write_for_node(struct request *request, struct sg_buffer *out, struct sg_error *error)
 {
-	static struct sg_entry pilot;
+	static struct sg_job_setup pilot;
 	struct sg_drop_in drop_in = request->drop_in;
 	struct sg_node node = {0};
 	SG_AUTO_FREE char *marker = request->is_pilot ? sg_pilot_find(&pilot, error) : NULL;
@@ -169,7 +169,7 @@ static int config(int argc, char **argv)
 		sg_drop_in_write_submit(&out);
 
 	bool ok = request.is_submit || write_for_node(&request, &out, &error);
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&out));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&out));
 
 	if (!ok)
 		return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);

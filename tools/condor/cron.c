@@ -17,7 +17,7 @@
 
 struct health {
 	struct sg_site site;
-	struct sg_survey survey;
+	struct sg_runtime_query query;
 	struct sg_buffer lost;
 	struct sg_error problem; /* the first */
 	bool is_healthy;
@@ -45,10 +45,10 @@ static const char *why_lost(const struct health *health, const struct sg_gpu *gp
 		return "its device file is missing";
 	if (gpu->vendor == SG_AMD)
 		return access("/dev/kfd", F_OK) == 0 ? NULL : "/dev/kfd is missing";
-	if (!health->survey.has_answered[SG_API_NVML])
+	if (!health->query.has_answered[SG_API_NVML])
 		return "its driver does not answer";
-	return health->survey.count && sg_export_can_open(gpu) &&
-	                       !sg_sightings_find(&health->survey, SG_API_NVML, gpu)
+	return health->query.count && sg_export_can_open(gpu) &&
+	                       !sg_runtime_devices_find(&health->query, SG_API_NVML, gpu)
 	               ? "its driver does not list it"
 	               : NULL;
 }
@@ -69,13 +69,13 @@ static void check_cards(struct health *health, char *expected)
 	const struct sg_node recorded = {.all = health->site.map.inventory};
 	char id[SG_ID_SIZE];
 
-	sg_survey_take(&health->survey, 1u << SG_API_NVML, &health->site.gpus);
-	sg_sightings_complete(&health->survey, &health->site.gpus);
+	sg_runtime_query_run(&health->query, 1u << SG_API_NVML, &health->site.gpus);
+	sg_runtime_devices_complete(&health->query, &health->site.gpus);
 	SG_EACH_GPU(gpu, expected ? &(struct sg_gpus){0} : &recorded.all) {
 		sg_cards_id(&recorded, gpu, SG_ID_SHORT, id);
 		check_card(health, id);
 	}
-	for (const char *name; (name = sg_cut(&expected, ", "));)
+	for (const char *name; (name = sg_strsep(&expected, ", "));)
 		if (*name && !sg_names_mean_none(name))
 			check_card(health, name);
 }
@@ -109,7 +109,7 @@ static int cron(int argc, char **argv)
 	if (health.is_healthy)
 		check_cards(&health, expected);
 
-	SG_AUTO_FREE char *lost = sg_need(sg_buffer_take(&health.lost));
+	SG_AUTO_FREE char *lost = sg_or_die(sg_buffer_take(&health.lost));
 
 	/* Only under `enforce` does a fault of ours stop a job. */
 	printf("SlotgpuHealthy = %s\n",
@@ -117,7 +117,7 @@ static int cron(int argc, char **argv)
 	sg_classad_print_string("SlotgpuLostGPUs", lost);
 	sg_classad_print_string("SlotgpuProblem", health.problem.text);
 	sg_classad_print_string("SlotgpuVersion", SG_VERSION);
-	sg_survey_free(&health.survey);
+	sg_runtime_query_free(&health.query);
 	sg_site_free(&health.site);
 	return SG_EXIT_OK;
 }

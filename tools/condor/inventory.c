@@ -30,7 +30,7 @@ static void add_cards(struct inventory *inventory, const struct sg_node *node)
 		sg_cards_id(node, gpu, options->style, id);
 		inventory->has_nvidia |= gpu->vendor == SG_NVIDIA;
 		json_object_set_new(inventory->cards, id,
-		                    sg_properties_describe(&node->survey, gpu, options->with_extra,
+		                    sg_properties_describe(&node->query, gpu, options->with_extra,
 		                                           options->divides ? options->copies : 1));
 	}
 	sg_gpus_free(&cards);
@@ -39,12 +39,12 @@ static void add_cards(struct inventory *inventory, const struct sg_node *node)
 /* A slot that is defined by a card's id would not start without it. */
 static void keep_cards(struct inventory *inventory, const struct sg_node *node)
 {
-	SG_AUTO_FREE char *list = sg_need(strdup(inventory->options.kept));
+	SG_AUTO_FREE char *list = sg_or_die(strdup(inventory->options.kept));
 	char *rest = list;
 	const char *id;
 	json_t *card;
 
-	while ((id = sg_cut(&rest, ", ")))
+	while ((id = sg_strsep(&rest, ", ")))
 		if (*id && !sg_cards_named(&node->all, id))
 			json_object_set_new(inventory->cards, id,
 			                    json_pack("{ss}", "Lost", "true"));
@@ -134,8 +134,8 @@ static int inventory(int argc, char **argv)
 
 	if (!sg_inventory_options_parse(&inventory.options, argc, argv))
 		return SG_EXIT_USAGE;
-	inventory.cards = sg_need(json_object());
-	inventory.common = sg_need(json_object());
+	inventory.cards = sg_or_die(json_object());
+	inventory.common = sg_or_die(json_object());
 	sg_node_load(&node);
 	add_cards(&inventory, &node);
 	find_common(&inventory);

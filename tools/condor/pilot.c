@@ -39,33 +39,33 @@ static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struc
 	sg_gpus_free(&open);
 }
 
-static bool take_visible(struct sg_entry *entry, struct sg_error *error)
+static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
 {
-	struct sg_gpus *gpus = &entry->marker.slot.gpus;
+	struct sg_gpus *gpus = &setup->marker.slot.gpus;
 
-	sg_site_free(&entry->site);
-	if (!sg_policy_load(&entry->marker.policy, sg_policy_path(environ), "",
-	                    &entry->has_policy_file, error) ||
-	    !sg_site_load(&entry->site, sg_map_path(environ), NULL, error))
+	sg_site_free(&setup->site);
+	if (!sg_policy_load(&setup->marker.policy, sg_policy_path(environ), "",
+	                    &setup->has_policy_file, error) ||
+	    !sg_site_load(&setup->site, sg_map_path(environ), NULL, error))
 		return false;
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD && !gpus->count; vendor++)
-		add_visible(&entry->site.gpus, vendor, gpus);
+		add_visible(&setup->site.gpus, vendor, gpus);
 	return true;
 }
 
-char *sg_pilot_find(struct sg_entry *entry, struct sg_error *error)
+char *sg_pilot_find(struct sg_job_setup *setup, struct sg_error *error)
 {
 	static char *const no_variables[] = {NULL};
-	enum sg_entry_outcome outcome = sg_launch_plan(&(struct sg_settings){0}, entry);
+	enum sg_job_setup_outcome outcome = sg_launch_plan(&(struct sg_settings){0}, setup);
 
 	if (outcome == SG_REFUSED) {
-		SG_COPY(error->text, entry->marker.note);
+		SG_COPY(error->text, setup->marker.note);
 		return NULL;
 	}
-	if (outcome == SG_NO_JOB && !take_visible(entry, error))
+	if (outcome == SG_NO_JOB && !take_visible(setup, error))
 		return NULL;
 
-	char *text = sg_need(sg_marker_encode(&entry->marker, no_variables));
+	char *text = sg_or_die(sg_marker_encode(&setup->marker, no_variables));
 	const char *value = strchr(text, '=') + 1;
 
 	return memmove(text, value, strlen(value) + 1);

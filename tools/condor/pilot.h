@@ -9,6 +9,6 @@
  * caller to free; NULL on failure. Where neither slotgpu nor a scheduler that it knows gives the
  * GPUs, they are those that the runtimes would show this process.
  */
-char *sg_pilot_find(struct sg_entry *entry, struct sg_error *error);
+char *sg_pilot_find(struct sg_job_setup *setup, struct sg_error *error);
 
 #endif

@@ -14,15 +14,15 @@
 
 static int prepare(int argc, char **argv)
 {
-	static struct sg_entry entry;
+	static struct sg_job_setup setup;
 	char library[PATH_MAX];
 	struct sg_error error;
 
 	if (!sg_expect_no_options(&sg_condor_prepare_command, argc, argv))
 		return SG_EXIT_USAGE;
-	if (sg_launch_plan(&(struct sg_settings){0}, &entry) == SG_REFUSED)
-		SG_COPY(error.text, entry.marker.note);
-	else if (!entry.marker.slot.gpus.count || entry.marker.policy.mode != SG_MODE_ENFORCE ||
+	if (sg_launch_plan(&(struct sg_settings){0}, &setup) == SG_REFUSED)
+		SG_COPY(error.text, setup.marker.note);
+	else if (!setup.marker.slot.gpus.count || setup.marker.policy.mode != SG_MODE_ENFORCE ||
 	         sg_preload_find(library, &error))
 		return SG_EXIT_OK;
 	sg_error_prefix(&error, "slotgpu: ");

@@ -24,7 +24,7 @@ static void put_text(json_t *ad, const char *name, const char *text)
 
 	sg_classad_add_string(&value, text);
 
-	SG_AUTO_FREE char *quoted = sg_need(sg_buffer_take(&value));
+	SG_AUTO_FREE char *quoted = sg_or_die(sg_buffer_take(&value));
 
 	if (*text)
 		json_object_set_new(ad, name, json_string_nocheck(quoted));
@@ -79,16 +79,16 @@ static void put_identity(json_t *ad, const struct sg_gpu *gpu)
 	put_text(ad, "Vendor", gpu->vendor == SG_AMD ? "AMD" : "NVIDIA");
 	put_text(ad, "DeviceName", gpu->model);
 	put_text(ad, "DevicePciBusId", pci);
-	put_text(ad, "DeviceUuid", sg_after(gpu->uuid, "GPU-") ?: gpu->uuid);
+	put_text(ad, "DeviceUuid", sg_skip_prefix(gpu->uuid, "GPU-") ?: gpu->uuid);
 	if (gpu->numa_node != SG_UNKNOWN)
 		put(ad, "NumaNode", "%d", gpu->numa_node);
 }
 
-json_t *sg_properties_describe(const struct sg_survey *survey, const struct sg_gpu *gpu,
+json_t *sg_properties_describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu,
                                bool with_extra, int parts)
 {
-	struct sg_properties properties = sg_sightings_properties(survey, gpu);
-	json_t *ad = sg_need(json_object());
+	struct sg_properties properties = sg_runtime_devices_properties(query, gpu);
+	json_t *ad = sg_or_die(json_object());
 	int mib = (int)(gpu->memory_bytes / SG_MIB);
 
 	put_identity(ad, gpu);

@@ -47,7 +47,7 @@ char *sg_condor_slots_ids(const struct sg_condor_slots *slots, const struct sg_g
 		sg_cards_id(slots->node, card, SG_ID_SHORT, id);
 		sg_buffer_add(&ids, "%s%s", ids.length ? separator : "", id);
 	}
-	return sg_need(sg_buffer_take(&ids));
+	return sg_or_die(sg_buffer_take(&ids));
 }
 
 static void write_type(struct writing *writing, const struct slot_type *type)

@@ -26,11 +26,11 @@ bool sg_container_has_own_dev(void)
 	char *rest = mounts;
 	bool is_kernels = false;
 
-	for (char *line; (line = sg_cut(&rest, "\n"));) {
-		const char *type = sg_after(line + strcspn(line, " "), " /dev ");
+	for (char *line; (line = sg_strsep(&rest, "\n"));) {
+		const char *type = sg_skip_prefix(line + strcspn(line, " "), " /dev ");
 
 		if (type)
-			is_kernels = sg_after(type, "devtmpfs ") != NULL;
+			is_kernels = sg_skip_prefix(type, "devtmpfs ") != NULL;
 	}
 	return !is_kernels;
 }
@@ -51,9 +51,10 @@ void sg_fix_by_binding(json_t *finding, const char *paths)
 	       prefix, prefix);
 	if (sg_container_prefix())
 		return;
-	for (const char *path; (path = sg_cut(&rest, ","));)
-		options = sg_after(path, "/dev/") ? sg_phrase("%s --device %s", options, path)
-		                                  : sg_phrase("%s -v %s:%s", options, path, path);
+	for (const char *path; (path = sg_strsep(&rest, ","));)
+		options = sg_skip_prefix(path, "/dev/")
+		                  ? sg_phrase("%s --device %s", options, path)
+		                  : sg_phrase("%s -v %s:%s", options, path, path);
 	sg_fix(finding, "# That is for Apptainer. Docker and Podman take:%s", options);
 }
 
@@ -110,11 +111,11 @@ const char *sg_container_library_list(enum sg_vendor vendor)
 json_t *sg_container_listed_libraries(const char *path)
 {
 	SG_AUTO_FREE char *text = path ? sg_read_file(path, NULL) : NULL;
-	json_t *names = sg_need(json_array());
+	json_t *names = sg_or_die(json_array());
 	char *rest = text;
 
-	for (char *line; (line = sg_cut(&rest, "\n"));)
-		if (sg_after(line = sg_trim(line), "lib") && strstr(line, ".so"))
+	for (char *line; (line = sg_strsep(&rest, "\n"));)
+		if (sg_skip_prefix(line = sg_trim(line), "lib") && strstr(line, ".so"))
 			json_array_append_new(names, json_string(line));
 	return names;
 }

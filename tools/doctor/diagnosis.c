@@ -25,11 +25,11 @@ static const char *make_phrase(const char *format, va_list args)
 	if (vasprintf(&text, format, args) < 0)
 		text = NULL;
 
-	json_t *kept = sg_need(json_string_nocheck(sg_need(text)));
+	json_t *kept = sg_or_die(json_string_nocheck(sg_or_die(text)));
 
 	free(text);
 	if (json_array_append_new(phrases, kept) != 0)
-		sg_need(NULL);
+		sg_or_die(NULL);
 	return json_string_value(kept);
 }
 
@@ -61,7 +61,7 @@ const char *sg_phrase_quoted(const char *word)
 	for (; *word; word++)
 		sg_buffer_add(&quoted, *word == '\'' ? "'\\%c'" : "%c", *word);
 
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&quoted));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&quoted));
 
 	return sg_phrase("'%s'", text);
 }
@@ -92,7 +92,7 @@ const char *sg_phrase_directory(const char *path)
 /* Much of the text comes from files, variables and records, and a fix gets pasted. */
 static json_t *one_line(const char *text)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(text));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
 
 	sg_make_printable(copy);
 	return sg_json_text(copy);
@@ -100,41 +100,41 @@ static json_t *one_line(const char *text)
 
 void sg_diagnosis_begin(struct sg_diagnosis *diagnosis)
 {
-	phrases = sg_need(json_array());
-	*diagnosis = (struct sg_diagnosis){sg_need(json_array()), sg_need(json_array()),
-	                                   sg_need(json_array()), sg_need(json_array()), ""};
+	phrases = sg_or_die(json_array());
+	*diagnosis = (struct sg_diagnosis){sg_or_die(json_array()), sg_or_die(json_array()),
+	                                   sg_or_die(json_array()), sg_or_die(json_array()), ""};
 }
 
 void sg_diagnosis_set_gpus(struct sg_diagnosis *diagnosis, const struct sg_gpus *gpus)
 {
 	SG_EACH_GPU(gpu, gpus)
 		json_array_append_new(diagnosis->gpus,
-		                      sg_need(json_pack("{so ss so}", "id", one_line(gpu->id),
-		                                        "vendor", sg_vendor_words[gpu->vendor],
-		                                        "name", one_line(gpu->model))));
+		                      sg_or_die(json_pack("{so ss so}", "id", one_line(gpu->id),
+		                                          "vendor", sg_vendor_words[gpu->vendor],
+		                                          "name", one_line(gpu->model))));
 }
 
 void sg_diagnosis_add_layer(struct sg_diagnosis *diagnosis, const char *name,
                             const struct sg_gpus *gpus, const char *detail)
 {
-	json_t *ids = gpus ? sg_need(json_array()) : json_null();
+	json_t *ids = gpus ? sg_or_die(json_array()) : json_null();
 
 	for (int i = 0; gpus && i < gpus->count; i++)
 		json_array_append_new(ids, one_line(gpus->at[i].id));
 	json_array_append_new(diagnosis->layers,
-	                      sg_need(json_pack("{so so so}", "name", one_line(name), "gpus", ids,
-	                                        "detail", one_line(detail))));
+	                      sg_or_die(json_pack("{so so so}", "name", one_line(name), "gpus", ids,
+	                                          "detail", one_line(detail))));
 }
 
 json_t *sg_diagnose(struct sg_diagnosis *diagnosis, enum sg_weight weight, const char *id,
                     const char *format, ...)
 {
-	json_t *finding = sg_need(json_pack("{ss so s[] ss}", "id", id, "summary",
-	                                    one_line(PHRASE_OF(format)), "evidence", "fix", ""));
+	json_t *finding = sg_or_die(json_pack("{ss so s[] ss}", "id", id, "summary",
+	                                      one_line(PHRASE_OF(format)), "evidence", "fix", ""));
 
 	if (json_array_append_new(weight == SG_FAULT ? diagnosis->findings : diagnosis->notes,
 	                          finding) != 0)
-		sg_need(NULL);
+		sg_or_die(NULL);
 	return finding;
 }
 
@@ -165,8 +165,8 @@ static const char *short_ids(const json_t *ids)
 		const char *id = json_string_value(json_array_get(ids, i));
 
 		list = sg_phrase_join(list, " ",
-		                      sg_after(id, "MIG-") ? sg_phrase("%.12s", id)
-		                                           : sg_after(id, "0000:") ?: id);
+		                      sg_skip_prefix(id, "MIG-") ? sg_phrase("%.12s", id)
+		                                           : sg_skip_prefix(id, "0000:") ?: id);
 	}
 	return sg_phrase_join(list, " ", json_array_size(ids) > MOST ? "..." : "");
 }
@@ -217,10 +217,10 @@ int sg_diagnosis_finish(struct sg_diagnosis *diagnosis, bool as_json)
 {
 	int count = (int)json_array_size(diagnosis->findings);
 	const char *summary = count ? sg_phrase_count(count, "finding") : diagnosis->all_clear;
-	json_t *all = sg_need(json_pack("{si sb so so so so so}", "version", FORMAT_VERSION, "ok",
-	                                !count, "summary", one_line(summary), "gpus",
-	                                diagnosis->gpus, "layers", diagnosis->layers, "findings",
-	                                diagnosis->findings, "notes", diagnosis->notes));
+	json_t *all = sg_or_die(json_pack("{si sb so so so so so}", "version", FORMAT_VERSION, "ok",
+	                                  !count, "summary", one_line(summary), "gpus",
+	                                  diagnosis->gpus, "layers", diagnosis->layers, "findings",
+	                                  diagnosis->findings, "notes", diagnosis->notes));
 
 	if (as_json) {
 		SG_AUTO_FREE char *line = sg_json_line(all);

@@ -26,7 +26,7 @@ static bool parse(struct request *request, int argc, char **argv)
 		if (option == SG_OPTION_WRONG)
 			return false;
 		if (option == 'p')
-			sg_survey_obey(optarg);
+			sg_runtime_query_serve(optarg);
 		else if (option == 'j')
 			request->as_json = true;
 		else
@@ -45,20 +45,20 @@ static bool parse(struct request *request, int argc, char **argv)
 
 static void examine_here(struct sg_diagnosis *out)
 {
-	static void (*const checks[])(struct sg_exam *) = {
+	static void (*const checks[])(struct sg_doctor_state *) = {
 		sg_check_drivers,   sg_check_device_files, sg_check_site,   sg_check_slot,
 		sg_check_variables, sg_check_libraries,    sg_check_nvidia, sg_check_rocm,
 		sg_check_opencl,    sg_check_runtimes,     sg_check_hooks,  sg_check_htcondor};
-	SG_AUTO_FREE struct sg_exam *exam = sg_need(calloc(1, sizeof *exam));
+	SG_AUTO_FREE struct sg_doctor_state *doctor = sg_or_die(calloc(1, sizeof *doctor));
 
-	exam->out = out;
-	sg_exam_begin(exam);
+	doctor->out = out;
+	sg_doctor_begin(doctor);
 	for (size_t i = 0; i < SG_COUNT(checks); i++)
-		checks[i](exam);
-	if (!exam->node.count && !json_array_size(out->findings))
+		checks[i](doctor);
+	if (!doctor->node.count && !json_array_size(out->findings))
 		json_array_clear(out->layers);
-	out->all_clear = exam->node.count ? "no fault found" : "this node has no GPU";
-	sg_exam_free(exam);
+	out->all_clear = doctor->node.count ? "no fault found" : "this node has no GPU";
+	sg_doctor_free(doctor);
 }
 
 static int doctor(int argc, char **argv)

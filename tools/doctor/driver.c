@@ -31,14 +31,14 @@ static bool read_card(const char *path, struct card *card)
 
 	/* Class 0x12 is for accelerators: AMD's from the MI300 on. */
 	if ((strcmp(vendor, "0x10de") != 0 && strcmp(vendor, "0x1002") != 0) ||
-	    (!sg_after(class, "0x03") && !sg_after(class, "0x12")))
+	    (!sg_skip_prefix(class, "0x03") && !sg_skip_prefix(class, "0x12")))
 		return false;
 	if (readlink(sg_phrase("%s/driver", path), target, sizeof target - 1) < 0)
 		target[0] = '\0';
 	*card = (struct card){.pci = sg_phrase("%s", basename(path)),
 	                      .driver = sg_phrase("%s", basename(target)),
 	                      .vendor = strcmp(vendor, "0x1002") == 0 ? SG_AMD : SG_NVIDIA,
-	                      .is_display = sg_after(class, "0x0300") != NULL,
+	                      .is_display = sg_skip_prefix(class, "0x0300") != NULL,
 	                      .shows_console = strcmp(read_line(path, "boot_vga"), "1") == 0};
 	return true;
 }
@@ -80,15 +80,24 @@ const char *sg_nvidia_module_version(void)
 
 /* ---- Cards that the driver does not have ---- */
 
-enum plight { WORKING, RESERVED, EXCLUDED, OTHER_DRIVER, NO_MODULE, NOT_STARTED, PLIGHT_COUNT };
+enum card_status {
+	WORKING,
+	RESERVED,
+	EXCLUDED,
+	OTHER_DRIVER,
+	NO_MODULE,
+	NOT_STARTED,
+	CARD_STATUS_COUNT
+};
 
-static enum plight plight_of(const struct sg_exam *exam, const struct card *card)
+static enum card_status card_status_of(const struct sg_doctor_state *doctor,
+                                       const struct card *card)
 {
 	const char *module = modules[card->vendor];
 	const char *about = sg_phrase("/proc/driver/nvidia/gpus/%s", card->pci);
 	bool is_bound = strcmp(card->driver, module) == 0;
 
-	if (sg_gpus_find(&exam->node, card->pci))
+	if (sg_gpus_find(&doctor->node, card->pci))
 		return WORKING;
 	if (strstr(card->driver, "vfio") || strcmp(card->driver, "pci-stub") == 0 ||
 	    strcmp(card->driver, "pciback") == 0 || strcmp(card->driver, "gim") == 0)
@@ -106,16 +115,16 @@ static enum plight plight_of(const struct sg_exam *exam, const struct card *card
 }
 
 /* Many servers and desktops have a small card for their screen, and nothing to compute with. */
-static bool is_meant_to_compute(const struct sg_exam *exam, const struct card *card)
+static bool is_meant_to_compute(const struct sg_doctor_state *doctor, const struct card *card)
 {
-	const struct sg_probe *probe = &exam->plain.probes[sg_vendor_apis[card->vendor]];
+	const struct sg_query_status *probe = &doctor->plain.statuses[sg_vendor_apis[card->vendor]];
 
-	if (exam->has_slot && exam->node.count)
-		return sg_gpus_find(&exam->entry.marker.slot.gpus, card->pci) != NULL;
+	if (doctor->has_slot && doctor->node.count)
+		return sg_gpus_find(&doctor->setup.marker.slot.gpus, card->pci) != NULL;
 	if (strcmp(card->driver, "radeon") == 0)
 		return false; /* older than ROCm */
 	return !card->is_display ||
-	       (probe->library[0] && !(card->shows_console && exam->node.count));
+	       (probe->library[0] && !(card->shows_console && doctor->node.count));
 }
 
 static void fix_by_loading(json_t *finding, enum sg_vendor vendor)
@@ -127,35 +136,35 @@ static void fix_by_loading(json_t *finding, enum sg_vendor vendor)
 	       modules[vendor]);
 }
 
-static json_t *diagnose(struct sg_exam *exam, enum plight plight, enum sg_weight weight,
-                        const struct card *card, const char *cards)
+static json_t *diagnose(struct sg_doctor_state *doctor, enum card_status card_status,
+                        enum sg_weight weight, const struct card *card, const char *cards)
 {
 	const char *module = modules[card->vendor];
 	json_t *finding;
 
-	if (plight == RESERVED || plight == EXCLUDED) {
-		finding = sg_diagnose(exam->out, SG_NOTE, "gpu-set-aside", "%s set aside %s", cards,
-		                      plight == RESERVED ? "for virtual machines"
-		                                         : "by NVreg_ExcludedGpus");
+	if (card_status == RESERVED || card_status == EXCLUDED) {
+		finding = sg_diagnose(
+			doctor->out, SG_NOTE, "gpu-set-aside", "%s set aside %s", cards,
+			card_status == RESERVED ? "for virtual machines" : "by NVreg_ExcludedGpus");
 		sg_fix(finding, "# If that is a mistake, these show where it is set.");
 		sg_fix(finding,
 		       "grep -riE 'vfio|pci.stub|ExcludedGpus' /etc/modprobe.d /proc/cmdline");
-	} else if (plight == OTHER_DRIVER) {
-		finding = sg_diagnose(exam->out, weight, "driver-wrong",
+	} else if (card_status == OTHER_DRIVER) {
+		finding = sg_diagnose(doctor->out, weight, "driver-wrong",
 		                      "%s held by %s, and computing needs %s", cards, card->driver,
 		                      module);
 		sg_fix(finding, "echo %s | sudo tee /etc/modprobe.d/slotgpu-blacklist.conf",
 		       sg_phrase_quoted(sg_phrase("blacklist %s", card->driver)));
 		sg_fix(finding, "sudo update-initramfs -u || sudo dracut --force");
 		sg_fix(finding, "# Then drain the node and reboot it.");
-	} else if (plight == NO_MODULE) {
-		finding = sg_diagnose(exam->out, weight, "driver-not-loaded",
+	} else if (card_status == NO_MODULE) {
+		finding = sg_diagnose(doctor->out, weight, "driver-not-loaded",
 		                      "%s on the bus, but the kernel module %s is not loaded",
 		                      cards, module);
 		sg_evidence(finding, "/sys/module/%s does not exist", module);
 		fix_by_loading(finding, card->vendor);
 	} else {
-		finding = sg_diagnose(exam->out, weight, "driver-lacks-gpu",
+		finding = sg_diagnose(doctor->out, weight, "driver-lacks-gpu",
 		                      "%s on the bus, but not started for computing by %s", cards,
 		                      module);
 		sg_fix(finding,
@@ -166,21 +175,22 @@ static json_t *diagnose(struct sg_exam *exam, enum plight plight, enum sg_weight
 	return finding;
 }
 
-static void check_cards(struct sg_exam *exam, enum sg_vendor vendor)
+static void check_cards(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
 	struct card cards[SG_MAX_GPUS];
 	int count = find_cards(vendor, cards);
 
-	for (enum plight plight = WORKING + 1; plight < PLIGHT_COUNT; plight++) {
+	for (enum card_status card_status = WORKING + 1; card_status < CARD_STATUS_COUNT;
+	     card_status++) {
 		const struct card *hit[SG_MAX_GPUS];
 		enum sg_weight weight = SG_NOTE;
 		int hits = 0;
 
 		for (int i = 0; i < count; i++) {
-			if (plight_of(exam, &cards[i]) != plight)
+			if (card_status_of(doctor, &cards[i]) != card_status)
 				continue;
 			hit[hits++] = &cards[i];
-			if (is_meant_to_compute(exam, &cards[i]))
+			if (is_meant_to_compute(doctor, &cards[i]))
 				weight = SG_FAULT;
 		}
 		if (!hits)
@@ -188,7 +198,7 @@ static void check_cards(struct sg_exam *exam, enum sg_vendor vendor)
 
 		const char *title = sg_phrase("%s card", sg_vendor_titles[vendor]);
 		json_t *finding = diagnose(
-			exam, plight, weight, hit[0],
+			doctor, card_status, weight, hit[0],
 			sg_phrase("%s %s", sg_phrase_count(hits, title), hits == 1 ? "is" : "are"));
 
 		for (int i = 0; i < hits; i++)
@@ -199,12 +209,12 @@ static void check_cards(struct sg_exam *exam, enum sg_vendor vendor)
 }
 
 /* Returns whether ROCm can read the topology, or has no reason to. */
-static bool check_topology(struct sg_exam *exam)
+static bool check_topology(struct sg_doctor_state *doctor)
 {
 	static const char *const needed[] = {"nodes", "generation_id", "system_properties"};
 	json_t *finding = NULL;
 
-	if (!sg_gpus_have_vendor(&exam->node, SG_AMD) && access("/dev/kfd", F_OK) != 0)
+	if (!sg_gpus_have_vendor(&doctor->node, SG_AMD) && access("/dev/kfd", F_OK) != 0)
 		return true;
 	for (size_t i = 0; i < SG_COUNT(needed); i++) {
 		const char *path = sg_phrase(TOPOLOGY "/%s", needed[i]);
@@ -216,7 +226,7 @@ static bool check_topology(struct sg_exam *exam)
 
 		if (!finding)
 			finding = sg_diagnose(
-				exam->out, SG_FAULT, "amd-topology-incomplete",
+				doctor->out, SG_FAULT, "amd-topology-incomplete",
 				"ROCm finds GPUs through files in /sys that cannot be read here");
 		sg_evidence(finding, "%s: %s", path, cause);
 	}
@@ -228,19 +238,19 @@ static bool check_topology(struct sg_exam *exam)
 	sg_fix(finding,
 	       "# On the node itself, the driver did not finish starting, and its log says why.");
 	sg_fix(finding, "sudo dmesg | grep -iE 'amdgpu|kfd' | tail -n 40");
-	sg_exam_explain(exam, SG_AMD);
+	sg_doctor_explain(doctor, SG_AMD);
 	return false;
 }
 
-void sg_check_drivers(struct sg_exam *exam)
+void sg_check_drivers(struct sg_doctor_state *doctor)
 {
 	const char *version = sg_nvidia_module_version();
 
 	sg_diagnosis_add_layer(
-		exam->out, "kernel driver", &exam->node,
+		doctor->out, "kernel driver", &doctor->node,
 		sg_phrase_join(*version ? sg_phrase("nvidia %s", version) : "", ", ",
-	                       sg_gpus_have_vendor(&exam->node, SG_AMD) ? "amdgpu" : ""));
-	check_cards(exam, SG_NVIDIA);
-	if (check_topology(exam))
-		check_cards(exam, SG_AMD);
+	                       sg_gpus_have_vendor(&doctor->node, SG_AMD) ? "amdgpu" : ""));
+	check_cards(doctor, SG_NVIDIA);
+	if (check_topology(doctor))
+		check_cards(doctor, SG_AMD);
 }

@@ -22,7 +22,7 @@ const char *sg_find_program(const char *name)
 {
 	char *rest = (char *)sg_phrase("%s", sg_env_setting(environ, "PATH") ?: "/usr/bin");
 
-	for (const char *directory; (directory = sg_cut(&rest, ":"));) {
+	for (const char *directory; (directory = sg_strsep(&rest, ":"));) {
 		const char *path = sg_phrase("%s/%s", directory, name);
 
 		if (*directory == '/' && access(path, X_OK) == 0)

@@ -13,28 +13,28 @@
 #include "util/preload.h"
 
 struct trial {
-	struct sg_exam *exam;
+	struct sg_doctor_state *doctor;
 	const char *shim;
 	const char *proven; /* the APIs that have passed */
 	struct sg_gpus tried;
 	bool has_failed[SG_API_COUNT];
 };
 
-bool sg_probe_blames_hooks(const struct sg_probe *probe)
+bool sg_query_blames_hooks(const struct sg_query_status *probe)
 {
 	return strstr(probe->output, "slotgpu: cannot hook") ||
 	       strstr(probe->output, "so this process gets no GPU");
 }
 
-static void report(struct trial *trial, enum sg_api api, const struct sg_probe *probe,
+static void report(struct trial *trial, enum sg_api api, const struct sg_query_status *probe,
                    const char *what)
 {
 	json_t *finding =
-		sg_diagnose(trial->exam->out, SG_FAULT, "shim-hooks-missed",
+		sg_diagnose(trial->doctor->out, SG_FAULT, "shim-hooks-missed",
 	                    "slotgpu's hooks do not take effect in %s", sg_api_titles[api]);
 
 	sg_evidence(finding, "%s", what);
-	sg_evidence_of_probe(finding, probe);
+	sg_evidence_of_query(finding, probe);
 	sg_fix(finding,
 	       "# A security policy, or another preload that wraps the same calls, can cause this.");
 	sg_fix(finding, "getenforce; cat /etc/ld.so.preload; echo \"$LD_PRELOAD\"");
@@ -44,7 +44,7 @@ static void report(struct trial *trial, enum sg_api api, const struct sg_probe *
 }
 
 /* NVML shows a MIG instance's card with it. */
-static const char *find_stranger(const struct sg_gpus *shown, const struct sg_gpus *slot)
+static const char *find_foreign_gpu(const struct sg_gpus *shown, const struct sg_gpus *slot)
 {
 	SG_EACH_GPU(gpu, shown) {
 		bool is_in_slot = sg_gpus_find(slot, gpu->id) != NULL;
@@ -58,59 +58,59 @@ static const char *find_stranger(const struct sg_gpus *shown, const struct sg_gp
 }
 
 /* Returns whether the API showed nothing outside the slot. */
-static bool check_view(struct trial *trial, const struct sg_survey *survey, enum sg_api api,
+static bool check_view(struct trial *trial, const struct sg_runtime_query *query, enum sg_api api,
                        const struct sg_gpus *slot)
 {
-	struct sg_exam view = *trial->exam;
+	struct sg_doctor_state view = *trial->doctor;
 
 	view.offered = *slot;
 
-	struct sg_gpus shown = sg_exam_shown(&view, survey, api);
-	const char *stranger = find_stranger(&shown, slot);
+	struct sg_gpus shown = sg_doctor_shown(&view, query, api);
+	const char *foreign_gpu = find_foreign_gpu(&shown, slot);
 
 	sg_gpus_free(&shown);
-	if (stranger || sg_probe_blames_hooks(&survey->probes[api]))
-		report(trial, api, &survey->probes[api],
+	if (foreign_gpu || sg_query_blames_hooks(&query->statuses[api]))
+		report(trial, api, &query->statuses[api],
 		       sg_phrase("in a slot of %s, it %s", sg_phrase_ids(slot),
-		                 stranger ? sg_phrase("also showed %s", stranger)
-		                          : "could not be confined"));
+		                 foreign_gpu ? sg_phrase("also showed %s", foreign_gpu)
+		                             : "could not be confined"));
 	return !trial->has_failed[api];
 }
 
 /* The one device that an API showed in a slot of one GPU. In NVML, an instance follows its card. */
-static const struct sg_sighting *last_sighting(const struct sg_survey *survey, enum sg_api api,
-                                               const struct sg_gpu *gpu)
+static const struct sg_runtime_device *last_device(const struct sg_runtime_query *query,
+                                                   enum sg_api api, const struct sg_gpu *gpu)
 {
-	const struct sg_sighting *found = sg_sightings_find(survey, api, gpu);
+	const struct sg_runtime_device *found = sg_runtime_devices_find(query, api, gpu);
 
-	for (size_t i = 0; i < survey->count && !found; i++)
-		if (survey->at[i].api == api && survey->at[i].index != SG_UNKNOWN)
-			found = &survey->at[i];
+	for (size_t i = 0; i < query->count && !found; i++)
+		if (query->at[i].api == api && query->at[i].index != SG_UNKNOWN)
+			found = &query->at[i];
 	return found;
 }
 
 /* The cap shows that calls are wrapped, which the view cannot where the node has one GPU. */
-static void check_trial(struct trial *trial, const struct sg_survey *survey, enum sg_api api,
+static void check_trial(struct trial *trial, const struct sg_runtime_query *query, enum sg_api api,
                         const struct sg_gpus *slot)
 {
-	const struct sg_sighting *before = last_sighting(&trial->exam->plain, api, slot->at);
-	const struct sg_sighting *after = last_sighting(survey, api, slot->at);
-	const struct sg_limits *limits = &trial->exam->entry.marker.slot.limits;
-	bool is_capped = trial->exam->is_confined && (limits->memory_bytes || limits->memory_ppm);
+	const struct sg_runtime_device *before = last_device(&trial->doctor->plain, api, slot->at);
+	const struct sg_runtime_device *after = last_device(query, api, slot->at);
+	const struct sg_limits *limits = &trial->doctor->setup.marker.slot.limits;
+	bool is_capped = trial->doctor->is_confined && (limits->memory_bytes || limits->memory_ppm);
 	uint64_t whole = before ? before->device.memory_bytes : 0;
 	struct sg_error how;
 
-	if (!check_view(trial, survey, api, slot))
+	if (!check_view(trial, query, api, slot))
 		return;
-	if (sg_probe_has_died(&survey->probes[api], api, &how))
-		report(trial, api, &survey->probes[api],
+	if (sg_query_has_died(&query->statuses[api], api, &how))
+		report(trial, api, &query->statuses[api],
 		       sg_phrase("under the library, %s", how.text));
 	else if (!after)
-		report(trial, api, &survey->probes[api],
+		report(trial, api, &query->statuses[api],
 		       sg_phrase("in a slot of %s, it showed no GPU", slot->at->id));
 	else if (whole && after->device.memory_bytes >= whole && !is_capped &&
 	         !sg_gpu_is_integrated(slot->at))
-		report(trial, api, &survey->probes[api],
+		report(trial, api, &query->statuses[api],
 		       sg_phrase("under a cap of half of %s, it still gave the whole size",
 		                 slot->at->id));
 	else if (!strstr(trial->proven, sg_api_titles[api]))
@@ -122,39 +122,39 @@ static void try_slot(struct trial *trial, struct sg_gpu gpu, unsigned apis)
 {
 	struct sg_marker marker = {
 		.slot = {.gpus = {&gpu, 1}, .limits.memory_ppm = SG_WHOLE / 2, .is_granted = true}};
-	SG_AUTO_FREE char *text = sg_need(sg_marker_encode(&marker, environ));
+	SG_AUTO_FREE char *text = sg_or_die(sg_marker_encode(&marker, environ));
 	SG_AUTO_FREE char **env =
-		sg_need(sg_environment_build(environ, text, &(struct sg_variables){0}));
-	struct sg_survey survey = {0};
+		sg_or_die(sg_environment_build(environ, text, &(struct sg_variables){0}));
+	struct sg_runtime_query query = {0};
 
-	sg_survey_take_in(&survey, &(struct sg_survey_setting){
-					   .apis = apis, .env = env, .shim = trial->shim});
-	sg_survey_restore_numbers(&survey, &marker.slot.gpus);
+	sg_runtime_query_run_in(&query, &(struct sg_runtime_query_setting){
+						.apis = apis, .env = env, .shim = trial->shim});
+	sg_runtime_query_restore_numbers(&query, &marker.slot.gpus);
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
 		if (apis & 1u << api && !trial->has_failed[api])
-			check_trial(trial, &survey, api, &marker.slot.gpus);
+			check_trial(trial, &query, api, &marker.slot.gpus);
 	sg_gpus_append(&trial->tried, &gpu);
-	sg_survey_free(&survey);
+	sg_runtime_query_free(&query);
 }
 
 /* Takes the last GPU that the most APIs show: a runtime would pick the first by itself. */
 static void try_vendor(struct trial *trial, enum sg_vendor vendor)
 {
-	const struct sg_exam *exam = trial->exam;
+	const struct sg_doctor_state *doctor = trial->doctor;
 	const struct sg_gpu *best = NULL;
 	unsigned best_apis = 0;
 
-	SG_EACH_GPU(gpu, &exam->offered) {
+	SG_EACH_GPU(gpu, &doctor->offered) {
 		unsigned apis = 0;
 
 		for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
-			struct sg_gpus shown = sg_exam_shown(exam, &exam->plain, api);
+			struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api);
 
-			if (exam->plain.has_answered[api] && sg_gpus_find(&shown, gpu->id))
+			if (doctor->plain.has_answered[api] && sg_gpus_find(&shown, gpu->id))
 				apis |= 1u << api;
 			sg_gpus_free(&shown);
 		}
-		if (gpu->vendor == vendor && sg_exam_wants(exam, gpu) && apis &&
+		if (gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) && apis &&
 		    __builtin_popcount(apis) >= __builtin_popcount(best_apis)) {
 			best = gpu;
 			best_apis = apis;
@@ -164,20 +164,20 @@ static void try_vendor(struct trial *trial, enum sg_vendor vendor)
 		try_slot(trial, *best, best_apis);
 }
 
-static const char *find_shim(struct sg_exam *exam)
+static const char *find_shim(struct sg_doctor_state *doctor)
 {
 	struct sg_error error;
 	char path[PATH_MAX];
 
-	if (exam->shim)
-		return exam->shim;
+	if (doctor->shim)
+		return doctor->shim;
 	if (sg_preload_find(path, &error))
 		return sg_phrase("%s", path);
 
 	/* The command is often bound into a container on its own, or run there through a loader. */
 	bool is_away = sg_container_prefix() || !getauxval(AT_BASE);
 	json_t *finding = sg_diagnose(
-		exam->out, is_away ? SG_NOTE : SG_FAULT, "shim-unusable",
+		doctor->out, is_away ? SG_NOTE : SG_FAULT, "shim-unusable",
 		"slotgpu's library cannot be used, so `slotgpu run` fails and the hooks were not tried");
 
 	sg_evidence(finding, "%s", error.text);
@@ -187,18 +187,18 @@ static const char *find_shim(struct sg_exam *exam)
 	return NULL;
 }
 
-void sg_check_hooks(struct sg_exam *exam)
+void sg_check_hooks(struct sg_doctor_state *doctor)
 {
-	struct trial trial = {.exam = exam, .proven = ""};
+	struct trial trial = {.doctor = doctor, .proven = ""};
 
-	for (enum sg_api api = 0; api < SG_API_COUNT && exam->is_confined; api++)
-		check_view(&trial, &exam->plain, api, &exam->entry.marker.slot.gpus);
-	if (!exam->offered.count || !(trial.shim = find_shim(exam)))
+	for (enum sg_api api = 0; api < SG_API_COUNT && doctor->is_confined; api++)
+		check_view(&trial, &doctor->plain, api, &doctor->setup.marker.slot.gpus);
+	if (!doctor->offered.count || !(trial.shim = find_shim(doctor)))
 		return;
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_OPENCL; vendor++)
 		try_vendor(&trial, vendor);
 	if (*trial.proven)
-		sg_diagnosis_add_layer(exam->out, "trial slot", &trial.tried,
+		sg_diagnosis_add_layer(doctor->out, "trial slot", &trial.tried,
 		                       sg_phrase("the hooks work in %s", trial.proven));
 	sg_gpus_free(&trial.tried);
 }

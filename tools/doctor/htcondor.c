@@ -82,24 +82,24 @@ static bool finds_hip(const char *tool, const char **tried)
 	return is_found;
 }
 
-void sg_check_htcondor(struct sg_exam *exam)
+void sg_check_htcondor(struct sg_doctor_state *doctor)
 {
 	const char *tool = find_tool(), *tried = "";
 	json_t *finding;
 
 	/* It turns to HIP only where CUDA finds nothing. */
-	if (!tool || exam->is_job || !sg_exam_wants_any(exam, &exam->offered, SG_AMD) ||
-	    sg_gpus_have_vendor(&exam->offered, SG_NVIDIA))
+	if (!tool || doctor->is_job || !sg_doctor_wants_any(doctor, &doctor->offered, SG_AMD) ||
+	    sg_gpus_have_vendor(&doctor->offered, SG_NVIDIA))
 		return;
 
 	const char *command = configured_command();
 	bool has_hip = finds_hip(tool, &tried);
-	struct sg_gpus lost = sg_exam_lost(exam, SG_API_OPENCL, SG_AMD);
+	struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, SG_AMD);
 	bool has_opencl = !lost.count;
 
 	sg_gpus_free(&lost);
 	if (has_hip && is_faulty(tool) && !is_bypass(command)) {
-		finding = sg_diagnose(exam->out, SG_FAULT, "condor-discovery-crash",
+		finding = sg_diagnose(doctor->out, SG_FAULT, "condor-discovery-crash",
 		                      TOOL " aborts on this node, so HTCondor advertises no GPU");
 		sg_evidence(
 			finding,
@@ -111,12 +111,12 @@ void sg_check_htcondor(struct sg_exam *exam)
 		sg_fix(finding, "slotgpu run -- %s -extra", sg_phrase_quoted(tool));
 	} else if (!has_hip && !has_opencl && !is_bypass(command)) {
 		finding = sg_diagnose(
-			exam->out, *command ? SG_FAULT : SG_NOTE, "condor-discovery-no-hip",
+			doctor->out, *command ? SG_FAULT : SG_NOTE, "condor-discovery-no-hip",
 			TOOL " finds no HIP that it knows, so HTCondor advertises no GPU");
 		sg_evidence(finding, "%s tries %s; this node has %s", tool,
 		            *tried ? tried : "no release of HIP",
-		            exam->plain.probes[SG_API_HIP].library[0]
-		                    ? exam->plain.probes[SG_API_HIP].library
+		            doctor->plain.statuses[SG_API_HIP].library[0]
+		                    ? doctor->plain.statuses[SG_API_HIP].library
 		                    : "none");
 		fix_by_replacing(finding);
 	}

@@ -29,7 +29,7 @@ static const char *assign(const char *before, char *text)
 	if (fallback)
 		text = (char *)(*before ? sg_phrase("%s", before)
 		                        : fallback + strlen("${" VARIABLE ":-"));
-	for (char *entry; (entry = sg_cut(&text, ":\"'{}+; \t\r"));) {
+	for (char *entry; (entry = sg_strsep(&text, ":\"'{}+; \t\r"));) {
 		if (strstr(entry, VARIABLE))
 			value = strstr(value, before) ? value : sg_phrase_join(value, ":", before);
 		else if (*entry == '/' && !strpbrk(entry, "$`") &&
@@ -51,11 +51,12 @@ static const char *read_library_path(const struct sg_root *root)
 			sg_root_read(root, sg_phrase("/.singularity.d/env/%s", scripts[i]), NULL);
 		char *rest = text;
 
-		for (char *line; (line = sg_cut(&rest, "\n"));) {
+		for (char *line; (line = sg_strsep(&rest, "\n"));) {
 			line = sg_trim(line);
 
-			const char *right = sg_after(
-				sg_trim((char *)sg_after(line, "export ") ?: line), VARIABLE "=");
+			const char *right = sg_skip_prefix(
+				sg_trim((char *)sg_skip_prefix(line, "export ") ?: line),
+				VARIABLE "=");
 
 			if (right)
 				value = assign(value, (char *)right);
@@ -158,7 +159,7 @@ static void check_libcuda(struct sg_diagnosis *out, const struct sg_loading *ima
 	const char *version = sg_nvidia_file_version(picked), *module = sg_nvidia_module_version();
 	json_t *finding;
 
-	if (!sg_after(picked, image->root.directory))
+	if (!sg_skip_prefix(picked, image->root.directory))
 		return;
 	if (strstr(picked, "/stubs/") && strstr(image->library_path, "/stubs"))
 		finding = sg_diagnose(
@@ -178,7 +179,7 @@ static void check_libcuda(struct sg_diagnosis *out, const struct sg_loading *ima
 static void check_cuda(struct sg_diagnosis *out, const struct sg_loading *image,
                        const struct sg_gpus *node)
 {
-	struct sg_survey survey = {0};
+	struct sg_runtime_query query = {0};
 	struct binds binds = {0};
 
 	bind_listed(&binds, SG_NVIDIA);
@@ -192,9 +193,9 @@ static void check_cuda(struct sg_diagnosis *out, const struct sg_loading *image,
 	if (!sg_loading_check_runtime(out, &bound, SG_API_CUDA) &&
 	    !sg_loading_check_runtime(out, &bound, SG_API_NVML))
 		sg_loading_check_runtime(out, &bound, SG_API_OPENCL);
-	sg_survey_take(&survey, 1u << SG_API_CUDA, node);
-	sg_check_cuda_runtime(out, image, &survey);
-	sg_survey_free(&survey);
+	sg_runtime_query_run(&query, 1u << SG_API_CUDA, node);
+	sg_check_cuda_runtime(out, image, &query);
+	sg_runtime_query_free(&query);
 }
 
 static void check_shim(struct sg_diagnosis *out, const struct sg_loading *image)
@@ -240,7 +241,7 @@ bool sg_check_image(struct sg_diagnosis *out, const char *directory)
 	if (!is_image(directory))
 		return false;
 	if (!sg_discover("", &node))
-		sg_need(NULL);
+		sg_or_die(NULL);
 	image.library_path = read_library_path(&image.root);
 	sg_diagnosis_set_gpus(out, &node);
 	SG_EACH_GPU(gpu, &node)

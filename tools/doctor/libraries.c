@@ -6,7 +6,7 @@
 #include "query/runtimes.h"
 #include "state.h"
 
-static void report_absent(struct sg_exam *exam, enum sg_api api)
+static void report_absent(struct sg_doctor_state *doctor, enum sg_api api)
 {
 	struct sg_loading here = sg_loading_here();
 	const char *const *names = sg_runtime_names[api];
@@ -17,7 +17,7 @@ static void report_absent(struct sg_exam *exam, enum sg_api api)
 
 	/* Programs and images often bring their own ROCm, but never their own libcuda. */
 	json_t *finding = sg_diagnose(
-		exam->out, api == SG_API_CUDA ? SG_FAULT : SG_NOTE, "library-missing",
+		doctor->out, api == SG_API_CUDA ? SG_FAULT : SG_NOTE, "library-missing",
 		"the loader finds no %s",
 		api == SG_API_HIP
 			? "libamdhip64, so only programs that bring their own ROCm can run"
@@ -45,10 +45,10 @@ static void report_absent(struct sg_exam *exam, enum sg_api api)
 	}
 }
 
-static void report_refused(struct sg_exam *exam, enum sg_api api)
+static void report_refused(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const char *error = exam->plain.probes[api].load_error;
-	json_t *finding = sg_diagnose(exam->out, SG_FAULT, "library-unusable",
+	const char *error = doctor->plain.statuses[api].load_error;
+	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "library-unusable",
 	                              "%s cannot be loaded", sg_api_titles[api]);
 	struct sg_loading here = sg_loading_here();
 
@@ -67,35 +67,35 @@ static void report_refused(struct sg_exam *exam, enum sg_api api)
 	       sg_phrase_quoted(sg_loading_pick_runtime(&here, api) ?: sg_runtime_names[api][0]));
 }
 
-static void check_api(struct sg_exam *exam, enum sg_api api)
+static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_probe *probe = &exam->plain.probes[api];
+	const struct sg_query_status *probe = &doctor->plain.statuses[api];
 	struct sg_loading here = sg_loading_here();
 
 	/* What has loaded needs no proof on paper. */
 	if (probe->library[0] && !probe->load_error[0] && (api != SG_API_HIP || probe->comgr[0]))
 		return;
-	if (sg_loading_check_runtime(exam->out, &here, api)) {
-		exam->is_explained[api] = true;
+	if (sg_loading_check_runtime(doctor->out, &here, api)) {
+		doctor->is_explained[api] = true;
 	} else if (probe->load_error[0]) {
-		report_refused(exam, api);
+		report_refused(doctor, api);
 	} else if (!probe->library[0] && probe->end == SG_ANSWERED && api != SG_API_OPENCL &&
-	           (api != SG_API_NVML || exam->plain.probes[SG_API_CUDA].library[0])) {
-		report_absent(exam, api);
+	           (api != SG_API_NVML || doctor->plain.statuses[SG_API_CUDA].library[0])) {
+		report_absent(doctor, api);
 	}
 }
 
-void sg_check_libraries(struct sg_exam *exam)
+void sg_check_libraries(struct sg_doctor_state *doctor)
 {
-	bool has_nvidia = sg_exam_wants_any(exam, &exam->node, SG_NVIDIA);
-	bool has_amd = sg_exam_wants_any(exam, &exam->node, SG_AMD);
+	bool has_nvidia = sg_doctor_wants_any(doctor, &doctor->node, SG_NVIDIA);
+	bool has_amd = sg_doctor_wants_any(doctor, &doctor->node, SG_AMD);
 
 	if (has_nvidia) {
-		check_api(exam, SG_API_CUDA);
-		check_api(exam, SG_API_NVML);
+		check_api(doctor, SG_API_CUDA);
+		check_api(doctor, SG_API_NVML);
 	}
 	if (has_amd)
-		check_api(exam, SG_API_HIP);
+		check_api(doctor, SG_API_HIP);
 	if (has_nvidia || has_amd)
-		check_api(exam, SG_API_OPENCL);
+		check_api(doctor, SG_API_OPENCL);
 }

@@ -52,7 +52,7 @@ const char *sg_loading_pick_runtime(const struct sg_loading *loading, enum sg_ap
 
 /* Returns whether there is a file of one of those names, usable or not. */
 static bool load_first(struct sg_closure *closure, const char *const *names,
-                       const struct sg_object **object)
+                       const struct sg_elf_object **object)
 {
 	for (; *names; names++) {
 		struct sg_candidates found = sg_closure_candidates(closure, *names, NULL);
@@ -68,7 +68,7 @@ static bool load_first(struct sg_closure *closure, const char *const *names,
 }
 
 /* Most releases of HIP load comgr by hand. Where HIP is not, a program may bring it. */
-static void load_rest_of_rocm(struct sg_closure *closure, const struct sg_object *hip)
+static void load_rest_of_rocm(struct sg_closure *closure, const struct sg_elf_object *hip)
 {
 	if (!hip) {
 		load_first(closure, comgr_names, &hip);
@@ -84,7 +84,7 @@ static void load_rest_of_rocm(struct sg_closure *closure, const struct sg_object
 static struct sg_closure load(const struct job *job, const char *library_path)
 {
 	struct sg_closure closure = {.root = job->loading->root, .library_path = library_path};
-	const struct sg_object *object = NULL;
+	const struct sg_elf_object *object = NULL;
 
 	if (job->name) {
 		sg_closure_dlopen(&closure, job->name, NULL);
@@ -103,7 +103,7 @@ static const char *without_directory(const char *library_path, const char *direc
 	char *rest = (char *)sg_phrase("%s", library_path ?: "");
 	const char *kept = "";
 
-	for (const char *entry; (entry = sg_cut(&rest, ":"));)
+	for (const char *entry; (entry = sg_strsep(&rest, ":"));)
 		if (strcmp(sg_real_path(entry), sg_real_path(directory)) != 0)
 			kept = sg_phrase_join(kept, ":", entry);
 	return kept;
@@ -219,7 +219,7 @@ static bool fix_search_path(json_t *finding, const struct job *job,
 			    try_path(finding, job, sg_phrase_join(path, ":", places[i]), false))
 				return true;
 	}
-	for (const char *entry; (entry = sg_cut(&rest, ":"));)
+	for (const char *entry; (entry = sg_strsep(&rest, ":"));)
 		if (*entry && try_path(finding, job, without_directory(path, entry),
 		                       strcmp(entry, SG_BOUND_LIBRARIES) == 0))
 			return true;
@@ -229,7 +229,7 @@ static bool fix_search_path(json_t *finding, const struct job *job,
 static bool needs_newer_glibc(const struct sg_closure *closure)
 {
 	for (size_t i = 0; i < closure->problems.count; i++)
-		if (sg_after(closure->problems.at[i].name, "GLIBC_"))
+		if (sg_skip_prefix(closure->problems.at[i].name, "GLIBC_"))
 			return true;
 	return false;
 }
@@ -238,7 +238,7 @@ static void fix(json_t *finding, const struct job *job, const struct sg_closure 
 {
 	const struct sg_problem *problem = closure->problems.at;
 	bool is_hosts =
-		problem->needed_by && sg_after(problem->needed_by->path, SG_BOUND_LIBRARIES);
+		problem->needed_by && sg_skip_prefix(problem->needed_by->path, SG_BOUND_LIBRARIES);
 
 	if (fix_search_path(finding, job, problem))
 		return;

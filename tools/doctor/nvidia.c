@@ -62,16 +62,16 @@ static void fix_by_unshadowing(json_t *finding, const char *library)
 	       sg_phrase_quoted(sg_phrase_directory(library)));
 }
 
-static void report_mismatch(struct sg_exam *exam, enum sg_api api)
+static void report_mismatch(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_probe *probe = &exam->plain.probes[api];
+	const struct sg_query_status *probe = &doctor->plain.statuses[api];
 	const char *name = basename(probe->library), *copy = find_matching_copy(name);
 	const char *version = sg_nvidia_file_version(probe->library);
-	json_t *finding = sg_diagnose(exam->out, SG_FAULT, "nvidia-version-mismatch",
+	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-version-mismatch",
 	                              "%s is of version %s, and the kernel module of %s", name,
 	                              *version ? version : "unknown", sg_nvidia_module_version());
 
-	sg_evidence_of_probe(finding, probe);
+	sg_evidence_of_query(finding, probe);
 	if (probe->code == CUDA_COMPAT_NOT_SUPPORTED)
 		sg_evidence(finding, "a libcuda from cuda-compat works only on data-centre cards");
 	if (copy)
@@ -87,9 +87,9 @@ static void report_mismatch(struct sg_exam *exam, enum sg_api api)
 	sg_fix(finding, "modinfo -F version nvidia");
 }
 
-static void check_start(struct sg_exam *exam, enum sg_api api)
+static void check_start(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_probe *probe = &exam->plain.probes[api];
+	const struct sg_query_status *probe = &doctor->plain.statuses[api];
 	int cuda = api == SG_API_CUDA ? probe->code : 0,
 	    nvml = api == SG_API_NVML ? probe->code : 0;
 	json_t *finding = NULL;
@@ -97,58 +97,59 @@ static void check_start(struct sg_exam *exam, enum sg_api api)
 	if (cuda == CUDA_STUB_LIBRARY ||
 	    (probe->code && strstr(sg_real_path(probe->library), "/stubs/"))) {
 		finding = sg_diagnose(
-			exam->out, SG_FAULT, "nvidia-stub-library",
+			doctor->out, SG_FAULT, "nvidia-stub-library",
 			"the loader picks the toolkit's stub of %s, which is only for linking",
 			basename(probe->library));
 		fix_by_unshadowing(finding, probe->library);
 	} else if (sg_nvidia_blames_library(cuda) || nvml == NVML_VERSION_MISMATCH) {
-		report_mismatch(exam, api);
+		report_mismatch(doctor, api);
 	} else if (cuda == CUDA_SYSTEM_NOT_READY) {
 		finding = sg_diagnose(
-			exam->out, SG_FAULT, "nvidia-fabric-manager",
+			doctor->out, SG_FAULT, "nvidia-fabric-manager",
 			"CUDA waits for the fabric manager, which a node with NVSwitch needs");
 		sg_fix(finding, "# On the node. Its version must be the driver's, %s.",
 		       sg_nvidia_module_version());
 		sg_fix(finding, "sudo systemctl enable --now nvidia-fabricmanager");
 	} else if (nvml == NVML_GPU_IS_LOST || nvml == NVML_RESET_REQUIRED) {
-		struct sg_gpus lost = sg_exam_lost(exam, api, SG_NVIDIA);
+		struct sg_gpus lost = sg_doctor_lost(doctor, api, SG_NVIDIA);
 
-		finding = sg_diagnose(exam->out, SG_FAULT, "nvidia-gpu-lost",
+		finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-gpu-lost",
 		                      "a GPU has fallen off the bus or needs a reset");
 		sg_evidence(finding, "NVML does not reach: %s", sg_phrase_ids(&lost));
 		sg_fix(finding,
 		       "# Keep the Xid lines for the vendor, then drain the node and reboot it.");
 		sg_fix(finding, "sudo dmesg | grep 'NVRM: Xid'");
 		sg_gpus_free(&lost);
-		sg_exam_explain(exam, SG_NVIDIA);
+		sg_doctor_explain(doctor, SG_NVIDIA);
 	} else {
 		return;
 	}
 	if (finding)
-		sg_evidence_of_probe(finding, probe);
-	exam->is_explained[api] = true;
+		sg_evidence_of_query(finding, probe);
+	doctor->is_explained[api] = true;
 }
 
-static bool has_instances(const struct sg_exam *exam, const struct sg_gpu *card)
+static bool has_instances(const struct sg_doctor_state *doctor, const struct sg_gpu *card)
 {
-	SG_EACH_GPU(gpu, &exam->node)
+	SG_EACH_GPU(gpu, &doctor->node)
 		if (sg_gpu_is_mig(gpu) && strcmp(gpu->pci, card->pci) == 0)
 			return true;
 	return false;
 }
 
-static void check_modes(struct sg_exam *exam, const struct sg_gpu *gpu)
+static void check_modes(struct sg_doctor_state *doctor, const struct sg_gpu *gpu)
 {
-	const struct sg_sighting *seen = sg_sightings_find(&exam->plain, SG_API_NVML, gpu);
+	const struct sg_runtime_device *seen =
+		sg_runtime_devices_find(&doctor->plain, SG_API_NVML, gpu);
 	json_t *finding;
 
 	if (seen && seen->forbids_compute) {
-		finding = sg_diagnose(exam->out, SG_FAULT, "nvidia-compute-prohibited",
+		finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-compute-prohibited",
 		                      "no program may compute on %s", gpu->id);
 		sg_evidence(finding, "NVML gives its compute mode as Prohibited");
 		sg_fix(finding, "sudo nvidia-smi -i %s -c DEFAULT", gpu->pci);
-	} else if (seen && seen->is_split && !sg_gpu_is_mig(gpu) && !has_instances(exam, gpu)) {
-		finding = sg_diagnose(exam->out, SG_FAULT, "nvidia-mig-empty",
+	} else if (seen && seen->is_split && !sg_gpu_is_mig(gpu) && !has_instances(doctor, gpu)) {
+		finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-mig-empty",
 		                      "%s is in MIG mode, and has no instance to compute on",
 		                      gpu->id);
 		sg_evidence(
@@ -157,30 +158,30 @@ static void check_modes(struct sg_exam *exam, const struct sg_gpu *gpu)
 		sg_fix(finding,
 		       "# This makes it a whole card again. To make instances instead, see `nvidia-smi mig -lgip`.");
 		sg_fix(finding, "sudo nvidia-smi -i %s -mig 0", gpu->pci);
-		exam->is_explained[SG_API_CUDA] = true;
+		doctor->is_explained[SG_API_CUDA] = true;
 	}
 }
 
-static void check_order(struct sg_exam *exam)
+static void check_order(struct sg_doctor_state *doctor)
 {
 	const char *order = sg_env_get(environ, "CUDA_DEVICE_ORDER");
 
-	if (!order || !exam->plain.probes[SG_API_CUDA].code || exam->is_confined ||
+	if (!order || !doctor->plain.statuses[SG_API_CUDA].code || doctor->is_confined ||
 	    strcmp(order, "PCI_BUS_ID") == 0 || strcmp(order, "FASTEST_FIRST") == 0)
 		return;
 
 	json_t *finding = sg_diagnose(
-		exam->out, SG_FAULT, "nvidia-device-order",
+		doctor->out, SG_FAULT, "nvidia-device-order",
 		"CUDA_DEVICE_ORDER is neither PCI_BUS_ID nor FASTEST_FIRST, so CUDA refuses to start");
 
 	sg_evidence(finding, "CUDA_DEVICE_ORDER=%s", order);
 	sg_fix(finding, "export CUDA_DEVICE_ORDER=PCI_BUS_ID");
-	exam->is_explained[SG_API_CUDA] = true;
+	doctor->is_explained[SG_API_CUDA] = true;
 }
 
-static void check_address_space(struct sg_exam *exam)
+static void check_address_space(struct sg_doctor_state *doctor)
 {
-	const struct sg_probe *probe = &exam->plain.probes[SG_API_CUDA];
+	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_CUDA];
 	struct rlimit limit;
 
 	if (probe->code != CUDA_OUT_OF_MEMORY || getrlimit(RLIMIT_AS, &limit) != 0 ||
@@ -188,26 +189,26 @@ static void check_address_space(struct sg_exam *exam)
 		return;
 
 	json_t *finding = sg_diagnose(
-		exam->out, SG_FAULT, "nvidia-address-limit",
+		doctor->out, SG_FAULT, "nvidia-address-limit",
 		"CUDA reserves far more address space than it uses, and this process may have only %ju MiB",
 		(uintmax_t)(limit.rlim_cur / SG_MIB));
 
-	sg_evidence_of_probe(finding, probe);
+	sg_evidence_of_query(finding, probe);
 	sg_fix(finding,
 	       "# If this is refused, the scheduler set the limit, as Slurm's VSizeFactor does.");
 	sg_fix(finding, "ulimit -v unlimited");
-	exam->is_explained[SG_API_CUDA] = true;
+	doctor->is_explained[SG_API_CUDA] = true;
 }
 
 void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,
-                           const struct sg_survey *survey)
+                           const struct sg_runtime_query *query)
 {
 	enum { MAJORS_AHEAD = 4 };
 	int version = 0;
 
-	for (size_t i = 0; i < survey->count; i++)
-		if (survey->at[i].api == SG_API_CUDA)
-			version = survey->at[i].properties.api_version;
+	for (size_t i = 0; i < query->count; i++)
+		if (query->at[i].api == SG_API_CUDA)
+			version = query->at[i].properties.api_version;
 	for (int major = version / 1000 + 1; version && major <= version / 1000 + MAJORS_AHEAD;
 	     major++) {
 		const char *path = sg_loading_pick(loading, sg_phrase("libcudart.so.%d", major));
@@ -231,10 +232,10 @@ void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *lo
 	}
 }
 
-static void check_compiler(struct sg_exam *exam, const struct sg_loading *here)
+static void check_compiler(struct sg_doctor_state *doctor, const struct sg_loading *here)
 {
 	static const char name[] = "libnvidia-ptxjitcompiler.so.1";
-	const struct sg_probe *probe = &exam->plain.probes[SG_API_CUDA];
+	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_CUDA];
 
 	if (!probe->library[0] || probe->code ||
 	    !sg_file_contains(probe->library, "libnvidia-ptxjitcompiler") ||
@@ -242,7 +243,7 @@ static void check_compiler(struct sg_exam *exam, const struct sg_loading *here)
 		return;
 
 	json_t *note = sg_diagnose(
-		exam->out, SG_NOTE, "nvidia-jit-missing",
+		doctor->out, SG_NOTE, "nvidia-jit-missing",
 		"the loader finds no %s, so programs with only PTX for this card will fail", name);
 
 	sg_evidence(note, "%s loads it when it has to compile", probe->library);
@@ -250,19 +251,19 @@ static void check_compiler(struct sg_exam *exam, const struct sg_loading *here)
 	sg_fix(note, "sudo ldconfig");
 }
 
-void sg_check_nvidia(struct sg_exam *exam)
+void sg_check_nvidia(struct sg_doctor_state *doctor)
 {
 	struct sg_loading here = sg_loading_here();
 
-	if (!sg_exam_wants_any(exam, &exam->node, SG_NVIDIA))
+	if (!sg_doctor_wants_any(doctor, &doctor->node, SG_NVIDIA))
 		return;
-	check_start(exam, SG_API_CUDA);
-	check_start(exam, SG_API_NVML);
-	SG_EACH_GPU(gpu, &exam->offered)
-		if (gpu->vendor == SG_NVIDIA && sg_exam_wants(exam, gpu))
-			check_modes(exam, gpu);
-	check_order(exam);
-	check_address_space(exam);
-	check_compiler(exam, &here);
-	sg_check_cuda_runtime(exam->out, &here, &exam->plain);
+	check_start(doctor, SG_API_CUDA);
+	check_start(doctor, SG_API_NVML);
+	SG_EACH_GPU(gpu, &doctor->offered)
+		if (gpu->vendor == SG_NVIDIA && sg_doctor_wants(doctor, gpu))
+			check_modes(doctor, gpu);
+	check_order(doctor);
+	check_address_space(doctor);
+	check_compiler(doctor, &here);
+	sg_check_cuda_runtime(doctor->out, &here, &doctor->plain);
 }

@@ -14,7 +14,7 @@ static const char *const driver_names[] = {
 static const char *const driver_marks[] = {[SG_NVIDIA] = "nvidia", [SG_AMD] = "amdocl"};
 
 struct registry {
-	struct sg_exam *exam;
+	struct sg_doctor_state *doctor;
 	bool lacks_gpus[SG_AMD + 1], is_registered[SG_AMD + 1];
 };
 
@@ -32,7 +32,7 @@ static enum sg_weight note_vendor(struct registry *registry, const char *text)
 
 static void check_driver(struct registry *registry, const char *name, const char *source)
 {
-	struct sg_exam *exam = registry->exam;
+	struct sg_doctor_state *doctor = registry->doctor;
 	struct sg_loading here = sg_loading_here();
 	enum sg_weight weight =
 		note_vendor(registry, sg_phrase("%s %s", basename(source), basename(name)));
@@ -41,16 +41,16 @@ static void check_driver(struct registry *registry, const char *name, const char
 	/* A driver that shows its GPUs needs no proof on paper. */
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
 		if (strstr(name, driver_marks[vendor]) && !registry->lacks_gpus[vendor] &&
-		    sg_exam_wants_any(exam, &exam->offered, vendor))
+		    sg_doctor_wants_any(doctor, &doctor->offered, vendor))
 			return;
 	if (*name && sg_loading_pick(&here, name)) {
-		finding = sg_loading_check(exam->out, &here, name, weight,
+		finding = sg_loading_check(doctor->out, &here, name, weight,
 		                           sg_phrase("the OpenCL driver in %s", source));
 	} else {
 		const char *trimmed = sg_trim((char *)sg_phrase("%s", name));
 		const char *elsewhere = sg_loading_find_elsewhere(&here, basename(trimmed));
 
-		finding = sg_diagnose(exam->out, weight, "opencl-driver-missing",
+		finding = sg_diagnose(doctor->out, weight, "opencl-driver-missing",
 		                      "%s registers an OpenCL driver that is not there", source);
 		sg_evidence(finding, "the loader finds no '%s'", name);
 		if (*trimmed && sg_loading_pick(&here, trimmed)) {
@@ -69,7 +69,7 @@ static void check_driver(struct registry *registry, const char *name, const char
 			       sg_phrase_quoted(source));
 		}
 	}
-	exam->is_explained[SG_API_OPENCL] |= finding && weight == SG_FAULT;
+	doctor->is_explained[SG_API_OPENCL] |= finding && weight == SG_FAULT;
 }
 
 static void check_file(struct registry *registry, const char *path)
@@ -85,12 +85,12 @@ static void check_file(struct registry *registry, const char *path)
 	const char *cause = sg_phrase("%m");
 	enum sg_weight weight = note_vendor(registry, basename(path));
 	json_t *finding =
-		sg_diagnose(registry->exam->out, weight, "opencl-file-unreadable",
+		sg_diagnose(registry->doctor->out, weight, "opencl-file-unreadable",
 	                    "the OpenCL loader cannot read %s, and skips that driver", path);
 
 	sg_evidence(finding, "%s", cause);
 	sg_fix(finding, "sudo chmod a+r %s", sg_phrase_quoted(path));
-	registry->exam->is_explained[SG_API_OPENCL] |= weight == SG_FAULT;
+	registry->doctor->is_explained[SG_API_OPENCL] |= weight == SG_FAULT;
 }
 
 static bool is_directory(const char *path)
@@ -144,7 +144,7 @@ static bool check_registered(struct registry *registry)
 		return true;
 
 	json_t *finding =
-		sg_diagnose(registry->exam->out, SG_FAULT, "opencl-vendors-variable",
+		sg_diagnose(registry->doctor->out, SG_FAULT, "opencl-vendors-variable",
 	                    "%s names nothing that exists, so OpenCL has no driver", name);
 
 	sg_evidence(finding, "%s=%s replaces " VENDORS, name, vendors ?: directory);
@@ -152,7 +152,7 @@ static bool check_registered(struct registry *registry)
 	return false;
 }
 
-static void note_unregistered(struct sg_exam *exam, enum sg_vendor vendor)
+static void note_unregistered(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
 	struct sg_loading here = sg_loading_here();
 	const char *name = driver_names[vendor], *path = sg_loading_pick(&here, name);
@@ -162,7 +162,7 @@ static void note_unregistered(struct sg_exam *exam, enum sg_vendor vendor)
 		return;
 
 	json_t *note = sg_diagnose(
-		exam->out, SG_NOTE, "opencl-driver-unregistered",
+		doctor->out, SG_NOTE, "opencl-driver-unregistered",
 		"%s's OpenCL driver is installed, but the OpenCL loader is not told of it",
 		sg_vendor_titles[vendor]);
 
@@ -174,14 +174,14 @@ static void note_unregistered(struct sg_exam *exam, enum sg_vendor vendor)
 	sg_fix(note, "# To make it last, copy that file to " VENDORS ".");
 }
 
-void sg_check_opencl(struct sg_exam *exam)
+void sg_check_opencl(struct sg_doctor_state *doctor)
 {
-	struct registry registry = {.exam = exam};
+	struct registry registry = {.doctor = doctor};
 
-	if (!exam->plain.probes[SG_API_OPENCL].library[0] || !exam->offered.count)
+	if (!doctor->plain.statuses[SG_API_OPENCL].library[0] || !doctor->offered.count)
 		return;
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
-		struct sg_gpus lost = sg_exam_lost(exam, SG_API_OPENCL, vendor);
+		struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, vendor);
 
 		registry.lacks_gpus[vendor] = lost.count > 0;
 		sg_gpus_free(&lost);
@@ -189,8 +189,8 @@ void sg_check_opencl(struct sg_exam *exam)
 	if (!check_registered(&registry))
 		return;
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
-		exam->has_opencl_driver[vendor] = registry.is_registered[vendor];
+		doctor->has_opencl_driver[vendor] = registry.is_registered[vendor];
 		if (registry.lacks_gpus[vendor] && !registry.is_registered[vendor])
-			note_unregistered(exam, vendor);
+			note_unregistered(doctor, vendor);
 	}
 }

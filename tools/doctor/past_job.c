@@ -182,7 +182,7 @@ static void check_rest(struct run *run, const struct sg_gpus *slot)
 	    strcmp(system.nodename, sg_json_member_text(run->record, "host")) != 0)
 		return;
 	if (!sg_discover("", &node))
-		sg_need(NULL);
+		sg_or_die(NULL);
 	SG_EACH_GPU(gpu, slot) {
 		if (!gpu->pci[0] || sg_gpus_find(&node, gpu->pci))
 			continue;

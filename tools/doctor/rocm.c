@@ -27,26 +27,26 @@ static bool come_together(const char *a, const char *b)
 	               0;
 }
 
-static void check_origins(struct sg_exam *exam, bool has_failed)
+static void check_origins(struct sg_doctor_state *doctor, bool has_failed)
 {
-	const struct sg_probe *probe = &exam->plain.probes[SG_API_HIP];
+	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_HIP];
 	const char *odd = come_together(probe->library, probe->rocr) ? probe->comgr : probe->rocr;
 	struct sg_loading here = sg_loading_here();
 
-	if (come_together(probe->library, odd) || exam->is_explained[SG_API_HIP])
+	if (come_together(probe->library, odd) || doctor->is_explained[SG_API_HIP])
 		return;
 
 	json_t *finding = sg_diagnose(
-		exam->out, has_failed ? SG_FAULT : SG_NOTE, "rocm-mixed-libraries",
+		doctor->out, has_failed ? SG_FAULT : SG_NOTE, "rocm-mixed-libraries",
 		"HIP, ROCr and comgr do not come from one place, and may be of different releases");
 
-	sg_evidence_of_probe(finding, probe);
+	sg_evidence_of_query(finding, probe);
 	sg_evidence(finding, "with it came %s", sg_phrase_join(probe->rocr, " and ", probe->comgr));
-	if (sg_after(odd, SG_BOUND_LIBRARIES) ||
+	if (sg_skip_prefix(odd, SG_BOUND_LIBRARIES) ||
 	    (!sg_fix_by_dropping_directory(finding, &here, odd) &&
 	     !sg_fix_by_dropping_directory(finding, &here, probe->library)))
 		sg_fix_by_preferring(finding, &here, sg_phrase_directory(probe->library));
-	exam->is_explained[SG_API_HIP] = has_failed;
+	doctor->is_explained[SG_API_HIP] = has_failed;
 }
 
 /* "10.3.0" as the kernel would number it, or 0. */
@@ -75,24 +75,24 @@ static bool can_pose_as(const struct sg_gpu *gpu, int target)
 	       (!is_instinct && target / 10000 == gpu->amd_target / 10000);
 }
 
-static void check_override(struct sg_exam *exam)
+static void check_override(struct sg_doctor_state *doctor)
 {
 	const char *value = sg_env_setting(environ, OVERRIDE);
 
-	SG_EACH_GPU(gpu, &exam->offered) {
-		if (!value || gpu->vendor != SG_AMD || !sg_exam_wants(exam, gpu) ||
+	SG_EACH_GPU(gpu, &doctor->offered) {
+		if (!value || gpu->vendor != SG_AMD || !sg_doctor_wants(doctor, gpu) ||
 		    can_pose_as(gpu, parse_target(value)))
 			continue;
 
 		json_t *finding = sg_diagnose(
-			exam->out, SG_FAULT, "rocm-target-override", OVERRIDE " %s",
+			doctor->out, SG_FAULT, "rocm-target-override", OVERRIDE " %s",
 			parse_target(value) ? "makes programs load code that the card cannot run"
 					    : "is not of the form 10.3.0");
 
 		sg_evidence(finding, OVERRIDE "=%s, and %s is a %s", value, gpu->id,
 		            target_of(gpu));
 		sg_fix(finding, "unset " OVERRIDE);
-		exam->is_explained[SG_API_HIP] = true;
+		doctor->is_explained[SG_API_HIP] = true;
 		return;
 	}
 }
@@ -130,7 +130,7 @@ bool sg_check_rocm_targets(struct sg_diagnosis *out, const struct sg_gpus *gpus,
 /* Reads "0,2-5" or "0x3d" into a set. */
 static bool parse_set(char *text, bool set[MOST_UNITS])
 {
-	const char *hex = sg_after_word(text, "0x");
+	const char *hex = sg_skip_prefix_any_case(text, "0x");
 	size_t digits = hex ? strlen(hex) : 0;
 
 	for (size_t bit = 0; bit < 4 * digits; bit++) {
@@ -141,7 +141,7 @@ static bool parse_set(char *text, bool set[MOST_UNITS])
 		if (bit < MOST_UNITS)
 			set[bit] = digit >> bit % 4 & 1;
 	}
-	for (const char *range; !hex && (range = sg_cut(&text, ","));) {
+	for (const char *range; !hex && (range = sg_strsep(&text, ","));) {
 		uint64_t first, last;
 
 		if (!(range = sg_scan_number(sg_trim((char *)range), &first)))
@@ -160,7 +160,7 @@ static bool parse_set(char *text, bool set[MOST_UNITS])
 static const char *judge_mask(char *text, const struct sg_gpus *gpus, const bool *global)
 {
 	bool picked[MOST_UNITS] = {0}, units[MOST_UNITS] = {0}, picks_any = false;
-	char *numbers = sg_cut(&text, ":");
+	char *numbers = sg_strsep(&text, ":");
 
 	if (!text || !parse_set(numbers, picked) || !parse_set(sg_trim(text), units))
 		return "is not of the form 0:0-25;1:0xff, so ROCr ignores it";
@@ -178,29 +178,29 @@ static const char *judge_mask(char *text, const struct sg_gpus *gpus, const bool
 	return picks_any ? NULL : "names a GPU that is not here, so ROCr ignores that part";
 }
 
-static void check_masks(struct sg_exam *exam)
+static void check_masks(struct sg_doctor_state *doctor)
 {
 	const char *mask = sg_env_setting(environ, "HSA_CU_MASK");
 	const char *global = sg_env_setting(environ, "ROC_GLOBAL_CU_MASK"), *flaw = NULL;
 	bool global_units[MOST_UNITS] = {0};
 	bool has_global =
-		global &&
-		parse_set((char *)sg_phrase("0x%s", sg_after_word(global, "0x") ?: global),
-	                  global_units);
+		global && parse_set((char *)sg_phrase("0x%s", sg_skip_prefix_any_case(global, "0x")
+	                                                              ?: global),
+	                            global_units);
 	char *rest = mask ? (char *)sg_phrase("%s", mask) : NULL;
 	struct sg_gpus gpus = {0};
 
-	SG_EACH_GPU(gpu, &exam->offered)
+	SG_EACH_GPU(gpu, &doctor->offered)
 		if (gpu->vendor == SG_AMD)
 			sg_gpus_append(&gpus, gpu);
-	for (char *part; !flaw && (part = sg_cut(&rest, ";"));)
+	for (char *part; !flaw && (part = sg_strsep(&rest, ";"));)
 		flaw = *sg_trim(part) ? judge_mask(part, &gpus, has_global ? global_units : NULL)
 		                      : NULL;
 	if (mask && !flaw && strcmp(sg_env_get(environ, "HSA_CU_MASK_SKIP_INIT") ?: "", "1") == 0)
 		flaw = "is undone by HSA_CU_MASK_SKIP_INIT=1";
 	if (flaw) {
 		json_t *finding =
-			sg_diagnose(exam->out, SG_FAULT, "rocm-cu-mask", "HSA_CU_MASK %s", flaw);
+			sg_diagnose(doctor->out, SG_FAULT, "rocm-cu-mask", "HSA_CU_MASK %s", flaw);
 
 		sg_evidence(finding, "HSA_CU_MASK=%s, for %s", mask,
 		            sg_phrase_count(gpus.count, "GPU"));
@@ -211,7 +211,7 @@ static void check_masks(struct sg_exam *exam)
 	sg_gpus_free(&gpus);
 }
 
-static void check_apptainer_list(struct sg_exam *exam)
+static void check_apptainer_list(struct sg_doctor_state *doctor)
 {
 	const char *path = sg_container_library_list(SG_AMD), *names = "";
 	json_t *listed = sg_container_listed_libraries(path), *entry;
@@ -220,8 +220,8 @@ static void check_apptainer_list(struct sg_exam *exam)
 	json_array_foreach(listed, i, entry) {
 		const char *name = json_string_value(entry);
 
-		if (sg_after(name, "libamd_comgr.") || sg_after(name, "libhsa-runtime64.") ||
-		    sg_after(name, "libhsakmt."))
+		if (sg_skip_prefix(name, "libamd_comgr.") ||
+		    sg_skip_prefix(name, "libhsa-runtime64.") || sg_skip_prefix(name, "libhsakmt."))
 			names = sg_phrase_join(names, ", ", name);
 	}
 	json_decref(listed);
@@ -229,7 +229,7 @@ static void check_apptainer_list(struct sg_exam *exam)
 		return;
 
 	json_t *note = sg_diagnose(
-		exam->out, SG_NOTE, "apptainer-old-rocm-list",
+		doctor->out, SG_NOTE, "apptainer-old-rocm-list",
 		"Apptainer's --rocm puts parts of this node's ROCm over an image's own, which breaks many images");
 
 	sg_evidence(note, "%s lists %s, as it did before Apptainer 1.4", path, names);
@@ -237,23 +237,23 @@ static void check_apptainer_list(struct sg_exam *exam)
 	       sg_phrase_quoted(path));
 }
 
-void sg_check_rocm(struct sg_exam *exam)
+void sg_check_rocm(struct sg_doctor_state *doctor)
 {
-	const struct sg_probe *probe = &exam->plain.probes[SG_API_HIP];
+	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_HIP];
 
-	if (!sg_exam_wants_any(exam, &exam->offered, SG_AMD))
+	if (!sg_doctor_wants_any(doctor, &doctor->offered, SG_AMD))
 		return;
 
-	struct sg_gpus lost = sg_exam_lost(exam, SG_API_HIP, SG_AMD);
+	struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_HIP, SG_AMD);
 
-	check_override(exam);
+	check_override(doctor);
 	if (probe->library[0])
-		check_origins(exam, lost.count > 0);
-	if (probe->library[0] && !exam->is_explained[SG_API_HIP] &&
+		check_origins(doctor, lost.count > 0);
+	if (probe->library[0] && !doctor->is_explained[SG_API_HIP] &&
 	    !sg_env_setting(environ, OVERRIDE))
-		exam->is_explained[SG_API_HIP] =
-			sg_check_rocm_targets(exam->out, &lost, probe->library, probe->rocr);
-	check_masks(exam);
-	check_apptainer_list(exam);
+		doctor->is_explained[SG_API_HIP] =
+			sg_check_rocm_targets(doctor->out, &lost, probe->library, probe->rocr);
+	check_masks(doctor);
+	check_apptainer_list(doctor);
 	sg_gpus_free(&lost);
 }

@@ -15,7 +15,7 @@ static void fix_by_editing(json_t *finding, const char *path)
 	sg_fix(finding, "${EDITOR:-vi} %s", sg_phrase_quoted(path));
 }
 
-static void check_policy(struct sg_exam *exam)
+static void check_policy(struct sg_doctor_state *doctor)
 {
 	const char *path = sg_policy_path(environ);
 	struct sg_policy policy = {0};
@@ -23,19 +23,19 @@ static void check_policy(struct sg_exam *exam)
 	bool exists;
 	json_t *finding;
 
-	if (!sg_policy_load(&policy, path, exam->entry.scheduler.user, &exists, &error)) {
-		finding = sg_diagnose(exam->out, SG_FAULT, "policy-invalid",
+	if (!sg_policy_load(&policy, path, doctor->setup.scheduler.user, &exists, &error)) {
+		finding = sg_diagnose(doctor->out, SG_FAULT, "policy-invalid",
 		                      "the policy cannot be used, so new jobs get no GPU");
 		sg_evidence(finding, "%s", error.text);
 		fix_by_editing(finding, path);
-	} else if (!exists && !exam->has_marker && sg_env_setting(environ, "SLOTGPU_CONFIG")) {
+	} else if (!exists && !doctor->has_marker && sg_env_setting(environ, "SLOTGPU_CONFIG")) {
 		finding =
-			sg_diagnose(exam->out, SG_FAULT, "policy-missing",
+			sg_diagnose(doctor->out, SG_FAULT, "policy-missing",
 		                    "SLOTGPU_CONFIG names no file, so the default policy applies");
 		sg_evidence(finding, "%s does not exist", path);
 		sg_fix(finding, "unset SLOTGPU_CONFIG");
 	} else if (policy.mode != SG_MODE_ENFORCE) {
-		finding = sg_diagnose(exam->out, SG_NOTE, "policy-not-enforcing",
+		finding = sg_diagnose(doctor->out, SG_NOTE, "policy-not-enforcing",
 		                      "the policy does not confine jobs to their slots");
 		sg_evidence(finding, "%s has mode = %s", path, sg_mode_words[policy.mode]);
 		sg_fix(finding, "# Set mode = enforce when you are ready.");
@@ -46,7 +46,7 @@ static void check_policy(struct sg_exam *exam)
 /* ---- The map ---- */
 
 struct mismatch {
-	struct sg_exam *exam;
+	struct sg_doctor_state *doctor;
 	json_t *finding;
 };
 
@@ -55,7 +55,7 @@ static void add_mismatch(void *context, const struct sg_error *problem)
 	struct mismatch *mismatch = context;
 
 	if (!mismatch->finding)
-		mismatch->finding = sg_diagnose(mismatch->exam->out, SG_FAULT, "map-mismatch",
+		mismatch->finding = sg_diagnose(mismatch->doctor->out, SG_FAULT, "map-mismatch",
 		                                "the map does not match this node's GPUs");
 	sg_evidence(mismatch->finding, "%s", problem->text);
 }
@@ -67,16 +67,16 @@ static void fix_by_mapping(json_t *finding, const char *path)
 	fix_by_editing(finding, path);
 }
 
-static void note_new_cards(struct sg_exam *exam, const struct sg_map *map)
+static void note_new_cards(struct sg_doctor_state *doctor, const struct sg_map *map)
 {
 	json_t *note = NULL;
 
-	SG_EACH_GPU(gpu, &exam->node) {
+	SG_EACH_GPU(gpu, &doctor->node) {
 		if (!map->inventory.count || sg_gpus_find(&map->inventory, gpu->id))
 			continue;
 		if (!note)
 			note = sg_diagnose(
-				exam->out, SG_NOTE, "map-lacks-gpu",
+				doctor->out, SG_NOTE, "map-lacks-gpu",
 				"this node has GPUs that it did not have when the map was written");
 		sg_evidence(note, "%s is not in %s", gpu->id, map->path);
 	}
@@ -84,38 +84,38 @@ static void note_new_cards(struct sg_exam *exam, const struct sg_map *map)
 		fix_by_mapping(note, map->path);
 }
 
-static void compare_map(struct sg_exam *exam, struct sg_site *site)
+static void compare_map(struct sg_doctor_state *doctor, struct sg_site *site)
 {
-	const struct sg_probe *nvml = &exam->plain.probes[SG_API_NVML];
-	struct mismatch mismatch = {exam, NULL};
+	const struct sg_query_status *nvml = &doctor->plain.statuses[SG_API_NVML];
+	struct mismatch mismatch = {doctor, NULL};
 
 	/* Only NVML knows the MIG instances, and only those of the cards that it can open. */
 	site->is_complete = nvml->library[0] && nvml->end == SG_ANSWERED && !nvml->code &&
-	                    exam->open.count == exam->node.count;
-	if (!sg_gpus_copy(&site->gpus, &exam->node) ||
+	                    doctor->open.count == doctor->node.count;
+	if (!sg_gpus_copy(&site->gpus, &doctor->node) ||
 	    (!site->is_complete && !sg_map_complete_node(&site->map, &site->gpus)))
-		sg_need(NULL);
-	sg_map_verify(site, &exam->plain, add_mismatch, &mismatch);
+		sg_or_die(NULL);
+	sg_map_verify(site, &doctor->plain, add_mismatch, &mismatch);
 	if (mismatch.finding)
 		fix_by_mapping(mismatch.finding, site->map.path);
 	else
-		note_new_cards(exam, &site->map);
+		note_new_cards(doctor, &site->map);
 }
 
-static void check_map(struct sg_exam *exam)
+static void check_map(struct sg_doctor_state *doctor)
 {
 	const char *path = sg_map_path(environ);
 	struct sg_site site = {0};
 	struct sg_error error;
 
 	if (!sg_map_load(&site.map, path, &error)) {
-		json_t *finding = sg_diagnose(exam->out, SG_FAULT, "map-invalid",
+		json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "map-invalid",
 		                              "the map cannot be read, so new jobs get no GPU");
 
 		sg_evidence(finding, "%s", error.text);
 		fix_by_editing(finding, path);
-	} else if (!exam->is_confined) {
-		compare_map(exam, &site);
+	} else if (!doctor->is_confined) {
+		compare_map(doctor, &site);
 	}
 	sg_site_free(&site);
 }
@@ -146,19 +146,19 @@ static const char *why_unwritable(const char *path)
 }
 
 /* Somebody who only wants a diagnosis has set nothing up, and need not. */
-static bool is_in_use(const struct sg_exam *exam, const char *path)
+static bool is_in_use(const struct sg_doctor_state *doctor, const char *path)
 {
-	return exam->shim || sg_env_setting(environ, "SLOTGPU_STATE_DIR") ||
+	return doctor->shim || sg_env_setting(environ, "SLOTGPU_STATE_DIR") ||
 	       access(path, F_OK) == 0 || access(sg_map_path(environ), F_OK) == 0 ||
 	       access(sg_policy_path(environ), F_OK) == 0;
 }
 
-static void check_state(struct sg_exam *exam)
+static void check_state(struct sg_doctor_state *doctor)
 {
 	char path[PATH_MAX];
 
 	/* A job has its ledger by the time that its container starts. */
-	if (!exam->node.count || sg_container_prefix() ||
+	if (!doctor->node.count || sg_container_prefix() ||
 	    !sg_state_path(SG_STATE_NODE, environ, path))
 		return;
 
@@ -168,7 +168,7 @@ static void check_state(struct sg_exam *exam)
 		return;
 
 	json_t *finding = sg_diagnose(
-		exam->out, is_in_use(exam, path) ? SG_FAULT : SG_NOTE, "state-unwritable",
+		doctor->out, is_in_use(doctor, path) ? SG_FAULT : SG_NOTE, "state-unwritable",
 		"jobs cannot use the node's state directory, so `usage` misses other users' jobs, and they take no turns");
 
 	sg_evidence(finding, "%s", cause);
@@ -178,9 +178,9 @@ static void check_state(struct sg_exam *exam)
 	       sg_phrase_quoted(sg_phrase("d \"%s\" 1777 root root", path)));
 }
 
-void sg_check_site(struct sg_exam *exam)
+void sg_check_site(struct sg_doctor_state *doctor)
 {
-	check_policy(exam);
-	check_map(exam);
-	check_state(exam);
+	check_policy(doctor);
+	check_map(doctor);
+	check_state(doctor);
 }

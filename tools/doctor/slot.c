@@ -9,11 +9,11 @@
 #include "util/cli.h"
 #include "util/preload.h"
 
-static const char *assignment(const struct sg_exam *exam)
+static const char *assignment(const struct sg_doctor_state *doctor)
 {
-	const struct sg_entry *entry = &exam->entry;
+	const struct sg_job_setup *setup = &doctor->setup;
 
-	return entry->assigned_by[0] ? entry->assigned_by : sg_phrase("job %s", entry->marker.job);
+	return setup->assigned_by[0] ? setup->assigned_by : sg_phrase("job %s", setup->marker.job);
 }
 
 static int in_runtime_order(const void *a, const void *b)
@@ -29,58 +29,59 @@ static int in_runtime_order(const void *a, const void *b)
 	return first == second ? strcmp(left->id, right->id) : first < second ? -1 : 1;
 }
 
-static void add_layer(struct sg_exam *exam)
+static void add_layer(struct sg_doctor_state *doctor)
 {
-	const struct sg_slot *slot = &exam->entry.marker.slot;
+	const struct sg_slot *slot = &doctor->setup.marker.slot;
 	struct sg_gpus survivors = {0};
 
 	SG_EACH_GPU(gpu, &slot->gpus) {
-		const struct sg_gpu *open = sg_gpus_find(&exam->open, gpu->id);
+		const struct sg_gpu *open = sg_gpus_find(&doctor->open, gpu->id);
 
 		if (open)
 			sg_gpus_append(&survivors, open);
 	}
-	if (exam->is_job)
-		sg_diagnosis_add_layer(exam->out, sg_phrase_join("slot", " ", slot->name),
+	if (doctor->is_job)
+		sg_diagnosis_add_layer(doctor->out, sg_phrase_join("slot", " ", slot->name),
 		                       &survivors,
-		                       sg_phrase_join(assignment(exam), ", ",
-		                                      exam->is_confined ? "" : "not enforced"));
-	if (!sg_gpus_copy(&exam->offered, exam->is_confined ? &survivors : &exam->open))
-		sg_need(NULL);
-	if (!exam->is_confined && exam->offered.count > 1)
-		qsort(exam->offered.at, (size_t)exam->offered.count, sizeof *exam->offered.at,
+		                       sg_phrase_join(assignment(doctor), ", ",
+		                                      doctor->is_confined ? "" : "not enforced"));
+	if (!sg_gpus_copy(&doctor->offered, doctor->is_confined ? &survivors : &doctor->open))
+		sg_or_die(NULL);
+	if (!doctor->is_confined && doctor->offered.count > 1)
+		qsort(doctor->offered.at, (size_t)doctor->offered.count, sizeof *doctor->offered.at,
 		      in_runtime_order);
 	sg_gpus_free(&survivors);
 }
 
-static void check_gpus(struct sg_exam *exam)
+static void check_gpus(struct sg_doctor_state *doctor)
 {
-	const struct sg_marker *marker = &exam->entry.marker;
-	enum sg_weight weight = exam->is_confined || !exam->open.count ? SG_FAULT : SG_NOTE;
-	const struct sg_probe *nvml = &exam->plain.probes[SG_API_NVML];
+	const struct sg_marker *marker = &doctor->setup.marker;
+	enum sg_weight weight = doctor->is_confined || !doctor->open.count ? SG_FAULT : SG_NOTE;
+	const struct sg_query_status *nvml = &doctor->plain.statuses[SG_API_NVML];
 	bool nvml_works = nvml->library[0] && !nvml->code;
 	json_t *finding;
 
-	if (exam->is_refused) {
-		finding = sg_diagnose(exam->out, weight, "slot-unknown",
+	if (doctor->is_refused) {
+		finding = sg_diagnose(doctor->out, weight, "slot-unknown",
 		                      "this job's slot cannot be resolved");
 		sg_evidence(finding, "%s", marker->note);
 		sg_fix(finding,
 		       "# On the node, these show its GPUs and what each slot resolves to.");
 		sg_fix(finding, "slotgpu list; slotgpu map --check %s",
 		       sg_phrase_quoted(sg_map_path(environ)));
-	} else if (!marker->slot.gpus.count && exam->node.count) {
-		finding = sg_diagnose(exam->out, weight, "slot-empty", "this job was given no GPU");
-		sg_evidence(finding, "%s", marker->note[0] ? marker->note : assignment(exam));
+	} else if (!marker->slot.gpus.count && doctor->node.count) {
+		finding =
+			sg_diagnose(doctor->out, weight, "slot-empty", "this job was given no GPU");
+		sg_evidence(finding, "%s", marker->note[0] ? marker->note : assignment(doctor));
 		sg_fix_by_requesting(finding);
 	}
 	SG_EACH_GPU(gpu, &marker->slot.gpus) {
 		/* Where NVML cannot run, nothing knows the MIG instances. */
-		if (sg_gpus_find(&exam->node, gpu->id) || (sg_gpu_is_mig(gpu) && !nvml_works))
+		if (sg_gpus_find(&doctor->node, gpu->id) || (sg_gpu_is_mig(gpu) && !nvml_works))
 			continue;
-		finding = sg_diagnose(exam->out, SG_FAULT, "slot-gpu-gone",
+		finding = sg_diagnose(doctor->out, SG_FAULT, "slot-gpu-gone",
 		                      "this job's GPU %s is not here", gpu->id);
-		sg_evidence(finding, "the GPUs here are: %s", sg_phrase_ids(&exam->node));
+		sg_evidence(finding, "the GPUs here are: %s", sg_phrase_ids(&doctor->node));
 		sg_fix(finding, "# If the job's environment came from another node, enter afresh:");
 		sg_fix(finding, "unset " SG_MARKER_VARIABLE);
 		sg_fix(finding,
@@ -101,16 +102,16 @@ static const char *preloaded_path(void)
 {
 	char *rest = (char *)sg_phrase("%s", sg_env_get(environ, "LD_PRELOAD") ?: "");
 
-	for (const char *entry; (entry = sg_cut(&rest, ": "));)
-		if (strstr(basename(entry), "libslotgpu"))
-			return entry;
+	for (const char *setup; (setup = sg_strsep(&rest, ": "));)
+		if (strstr(basename(setup), "libslotgpu"))
+			return setup;
 	return NULL;
 }
 
-static void report_lost_shim(struct sg_exam *exam, const char *named)
+static void report_lost_shim(struct sg_doctor_state *doctor, const char *named)
 {
 	json_t *finding = sg_diagnose(
-		exam->out, SG_FAULT, "shim-not-loaded",
+		doctor->out, SG_FAULT, "shim-not-loaded",
 		"slotgpu's library is not in this process, so nothing here is confined or recorded");
 	struct sg_error unused;
 	char path[PATH_MAX];
@@ -121,7 +122,7 @@ static void report_lost_shim(struct sg_exam *exam, const char *named)
 		                                     : sg_phrase("cannot be read here: %m"));
 	else
 		sg_evidence(finding, "this is job %s, but LD_PRELOAD has lost the library",
-		            exam->entry.marker.job);
+		            doctor->setup.marker.job);
 	if (named && sg_container_prefix() && access(named, R_OK) != 0) {
 		sg_fix_by_binding(finding, named);
 	} else if (!sg_container_prefix() && sg_preload_find(path, &unused)) {
@@ -134,28 +135,28 @@ static void report_lost_shim(struct sg_exam *exam, const char *named)
 	}
 }
 
-static void check_shim(struct sg_exam *exam)
+static void check_shim(struct sg_doctor_state *doctor)
 {
-	const struct sg_marker *marker = &exam->entry.marker;
+	const struct sg_marker *marker = &doctor->setup.marker;
 	const char *named = preloaded_path();
 
 	if (marker->is_unreadable) {
 		json_t *finding = sg_diagnose(
-			exam->out, SG_FAULT, "marker-damaged",
+			doctor->out, SG_FAULT, "marker-damaged",
 			"the job's marker is damaged or from a newer slotgpu, so nothing here is confined or recorded");
 
 		sg_evidence(finding, SG_MARKER_VARIABLE "=%.100s",
 		            sg_env_get(environ, SG_MARKER_VARIABLE));
 		sg_fix(finding, "unset " SG_MARKER_VARIABLE);
-	} else if (!exam->shim && (named || exam->has_marker) &&
+	} else if (!doctor->shim && (named || doctor->has_marker) &&
 	           marker->policy.mode != SG_MODE_OFF) {
-		report_lost_shim(exam, named);
+		report_lost_shim(doctor, named);
 	}
 }
 
-static void check_ledgers(struct sg_exam *exam)
+static void check_ledgers(struct sg_doctor_state *doctor)
 {
-	const struct sg_marker *marker = &exam->entry.marker;
+	const struct sg_marker *marker = &doctor->setup.marker;
 
 	for (int i = 0; i < marker->ledger_count && marker->slot.gpus.count; i++) {
 		const char *path = marker->ledgers[i];
@@ -165,7 +166,7 @@ static void check_ledgers(struct sg_exam *exam)
 
 		const char *cause = sg_phrase("%s: %m", path);
 		json_t *finding = sg_diagnose(
-			exam->out, SG_FAULT, "ledger-unreachable",
+			doctor->out, SG_FAULT, "ledger-unreachable",
 			"the job's ledger cannot be opened here, so GPU use is not recorded, and a cap holds only for each process");
 
 		sg_evidence(finding, "%s", cause);
@@ -174,11 +175,11 @@ static void check_ledgers(struct sg_exam *exam)
 	}
 }
 
-void sg_check_slot(struct sg_exam *exam)
+void sg_check_slot(struct sg_doctor_state *doctor)
 {
-	add_layer(exam);
-	if (exam->is_job && exam->entry.marker.policy.mode != SG_MODE_OFF)
-		check_gpus(exam);
-	check_shim(exam);
-	check_ledgers(exam);
+	add_layer(doctor);
+	if (doctor->is_job && doctor->setup.marker.policy.mode != SG_MODE_OFF)
+		check_gpus(doctor);
+	check_shim(doctor);
+	check_ledgers(doctor);
 }

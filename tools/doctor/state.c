@@ -27,36 +27,36 @@ static const char *find_loaded_shim(void)
 }
 
 /* A job's later processes take the marker as it is, and only its first one plans. */
-static void find_job(struct sg_exam *exam)
+static void find_job(struct sg_doctor_state *doctor)
 {
-	struct sg_entry *entry = &exam->entry;
-	struct sg_news news;
+	struct sg_job_setup *setup = &doctor->setup;
+	struct sg_env_changes changes;
 
-	entry->env = environ;
-	sg_marker_news(environ, &news);
-	exam->has_marker = news.marker && !news.any;
-	if (!exam->has_marker) {
-		enum sg_entry_outcome outcome = sg_entry_plan(entry);
+	setup->env = environ;
+	sg_marker_env_changes(environ, &changes);
+	doctor->has_marker = changes.marker && !changes.any;
+	if (!doctor->has_marker) {
+		enum sg_job_setup_outcome outcome = sg_job_setup_plan(setup);
 
-		exam->is_job = outcome != SG_NO_JOB;
-		exam->is_refused = outcome == SG_REFUSED;
-	} else if (!(exam->is_job = sg_marker_decode(&entry->marker, news.marker))) {
-		sg_marker_free(&entry->marker);
-		entry->marker.is_unreadable = true;
+		doctor->is_job = outcome != SG_NO_JOB;
+		doctor->is_refused = outcome == SG_REFUSED;
+	} else if (!(doctor->is_job = sg_marker_decode(&setup->marker, changes.marker))) {
+		sg_marker_free(&setup->marker);
+		setup->marker.is_unreadable = true;
 	}
 }
 
 /* A probe must leave no trace in the job's record, and must outlive a bad variable. */
-static char **build_confined_env(struct sg_exam *exam)
+static char **build_confined_env(struct sg_doctor_state *doctor)
 {
 	SG_AUTO_FREE char **entered = NULL;
 	struct sg_variables variables;
 
-	exam->entry.wants_record = false;
-	if (!exam->has_marker)
-		entered = sg_need(sg_entry_commit(&exam->entry));
+	doctor->setup.wants_record = false;
+	if (!doctor->has_marker)
+		entered = sg_or_die(sg_job_setup_commit(&doctor->setup));
 
-	struct sg_marker marker = exam->entry.marker;
+	struct sg_marker marker = doctor->setup.marker;
 
 	marker.ledger_count = 0;
 	marker.note[0] = '\0';
@@ -64,38 +64,39 @@ static char **build_confined_env(struct sg_exam *exam)
 		marker.policy.guard = SG_GUARD_ERROR;
 	sg_visibility_own(entered ?: environ, &(struct sg_variables){0}, &variables);
 
-	SG_AUTO_FREE char *text = sg_need(sg_marker_encode(&marker, environ));
+	SG_AUTO_FREE char *text = sg_or_die(sg_marker_encode(&marker, environ));
 
-	return sg_need(sg_environment_build(environ, text, &variables));
+	return sg_or_die(sg_environment_build(environ, text, &variables));
 }
 
 /* ---- The runtimes ---- */
 
-struct sg_survey_setting sg_exam_setting(const struct sg_exam *exam, unsigned apis)
+struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *doctor,
+                                                  unsigned apis)
 {
-	return (struct sg_survey_setting){
-		.apis = apis, .env = exam->confined_env, .shim = exam->shim};
+	return (struct sg_runtime_query_setting){
+		.apis = apis, .env = doctor->confined_env, .shim = doctor->shim};
 }
 
-void sg_survey_restore_numbers(struct sg_survey *survey, const struct sg_gpus *slot)
+void sg_runtime_query_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot)
 {
-	for (size_t i = 0; i < survey->count; i++) {
-		struct sg_opencl_device *device = &survey->at[i].device;
+	for (size_t i = 0; i < query->count; i++) {
+		struct sg_opencl_device *device = &query->at[i].device;
 		int place = device->index, number;
 
 		SG_EACH_GPU(gpu, slot)
-			if (survey->at[i].api == SG_API_OPENCL &&
+			if (query->at[i].api == SG_API_OPENCL &&
 			    sg_opencl_names_platform(gpu->id, device, &number) && place-- == 0)
 				device->index = number;
 	}
 }
 
-static void ask(const struct sg_exam *exam, struct sg_survey *survey,
-                const struct sg_survey_setting *setting)
+static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *query,
+                const struct sg_runtime_query_setting *setting)
 {
-	sg_survey_take_in(survey, setting);
-	if (exam->is_confined)
-		sg_survey_restore_numbers(survey, &exam->entry.marker.slot.gpus);
+	sg_runtime_query_run_in(query, setting);
+	if (doctor->is_confined)
+		sg_runtime_query_restore_numbers(query, &doctor->setup.marker.slot.gpus);
 }
 
 static unsigned apis_to_ask(void)
@@ -104,7 +105,7 @@ static unsigned apis_to_ask(void)
 	struct sg_gpus gpus = {0};
 
 	if (!sg_discover("", &gpus))
-		sg_need(NULL);
+		sg_or_die(NULL);
 	if (sg_gpus_have_vendor(&gpus, SG_NVIDIA) || sg_bus_has_vendor(SG_NVIDIA) ||
 	    access("/dev/nvidiactl", F_OK) == 0)
 		apis |= 1u << SG_API_CUDA | 1u << SG_API_NVML;
@@ -115,21 +116,21 @@ static unsigned apis_to_ask(void)
 	return apis;
 }
 
-static void ask_with_variables(struct sg_exam *exam)
+static void ask_with_variables(struct sg_doctor_state *doctor)
 {
-	struct sg_survey_setting setting = sg_exam_setting(exam, 0);
+	struct sg_runtime_query_setting setting = sg_doctor_setting(doctor, 0);
 	struct sg_variables own;
 
-	exam->own = &exam->plain;
-	sg_visibility_own(exam->confined_env ?: environ, &(struct sg_variables){0}, &own);
+	doctor->own = &doctor->plain;
+	sg_visibility_own(doctor->confined_env ?: environ, &(struct sg_variables){0}, &own);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
 		setting.keeps_variables |= own.value[i] != NULL;
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
-		if (exam->plain.has_answered[api] && exam->plain.probes[api].library[0])
+		if (doctor->plain.has_answered[api] && doctor->plain.statuses[api].library[0])
 			setting.apis |= 1u << api;
 	if (setting.keeps_variables) {
-		exam->own = &exam->with_variables;
-		ask(exam, exam->own, &setting);
+		doctor->own = &doctor->with_variables;
+		ask(doctor, doctor->own, &setting);
 	}
 }
 
@@ -143,57 +144,57 @@ static bool can_open_any(const struct sg_gpus *gpus)
 }
 
 /* Where slotgpu is not in use, a cgroup knows better than we what the scheduler's numbers mean. */
-static bool is_slot_certain(const struct sg_exam *exam)
+static bool is_slot_certain(const struct sg_doctor_state *doctor)
 {
-	const struct sg_gpus *slot = &exam->entry.marker.slot.gpus;
+	const struct sg_gpus *slot = &doctor->setup.marker.slot.gpus;
 
-	return slot->count &&
-	       (exam->shim || exam->has_marker || can_open_any(slot) || !can_open_any(&exam->node));
+	return slot->count && (doctor->shim || doctor->has_marker || can_open_any(slot) ||
+	                       !can_open_any(&doctor->node));
 }
 
-void sg_exam_begin(struct sg_exam *exam)
+void sg_doctor_begin(struct sg_doctor_state *doctor)
 {
-	find_job(exam);
-	exam->shim = find_loaded_shim();
-	exam->is_confined =
-		exam->is_job && exam->shim && exam->entry.marker.policy.mode == SG_MODE_ENFORCE;
-	if (exam->is_confined)
-		exam->confined_env = build_confined_env(exam);
+	find_job(doctor);
+	doctor->shim = find_loaded_shim();
+	doctor->is_confined = doctor->is_job && doctor->shim &&
+	                      doctor->setup.marker.policy.mode == SG_MODE_ENFORCE;
+	if (doctor->is_confined)
+		doctor->confined_env = build_confined_env(doctor);
 
 	/* NVIDIA's libraries load the modules and make the device files, so they go first. */
-	struct sg_survey_setting setting = sg_exam_setting(exam, apis_to_ask());
+	struct sg_runtime_query_setting setting = sg_doctor_setting(doctor, apis_to_ask());
 
-	ask(exam, &exam->plain, &setting);
-	if (!sg_discover("", &exam->node))
-		sg_need(NULL);
-	sg_sightings_complete(&exam->plain, &exam->node);
-	SG_EACH_GPU(gpu, &exam->entry.marker.slot.gpus)
-		if (!sg_gpus_find(&exam->node, gpu->id) && gpu->vendor == SG_OPENCL &&
-		    sg_sightings_find(&exam->plain, SG_API_OPENCL, gpu))
-			sg_gpus_append(&exam->node, gpu);
-	exam->has_slot = is_slot_certain(exam);
-	ask_with_variables(exam);
-	sg_diagnosis_set_gpus(exam->out, &exam->node);
+	ask(doctor, &doctor->plain, &setting);
+	if (!sg_discover("", &doctor->node))
+		sg_or_die(NULL);
+	sg_runtime_devices_complete(&doctor->plain, &doctor->node);
+	SG_EACH_GPU(gpu, &doctor->setup.marker.slot.gpus)
+		if (!sg_gpus_find(&doctor->node, gpu->id) && gpu->vendor == SG_OPENCL &&
+		    sg_runtime_devices_find(&doctor->plain, SG_API_OPENCL, gpu))
+			sg_gpus_append(&doctor->node, gpu);
+	doctor->has_slot = is_slot_certain(doctor);
+	ask_with_variables(doctor);
+	sg_diagnosis_set_gpus(doctor->out, &doctor->node);
 }
 
-void sg_exam_free(struct sg_exam *exam)
+void sg_doctor_free(struct sg_doctor_state *doctor)
 {
-	sg_entry_free(&exam->entry);
-	free(exam->confined_env);
-	sg_gpus_free(&exam->node);
-	sg_gpus_free(&exam->open);
-	sg_gpus_free(&exam->offered);
-	sg_survey_free(&exam->plain);
-	sg_survey_free(&exam->with_variables);
+	sg_job_setup_free(&doctor->setup);
+	free(doctor->confined_env);
+	sg_gpus_free(&doctor->node);
+	sg_gpus_free(&doctor->open);
+	sg_gpus_free(&doctor->offered);
+	sg_runtime_query_free(&doctor->plain);
+	sg_runtime_query_free(&doctor->with_variables);
 }
 
-void sg_exam_explain(struct sg_exam *exam, enum sg_vendor vendor)
+void sg_doctor_explain(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
-	exam->is_explained[sg_vendor_apis[vendor]] = true;
-	exam->is_explained[SG_API_NVML] |= vendor == SG_NVIDIA;
+	doctor->is_explained[sg_vendor_apis[vendor]] = true;
+	doctor->is_explained[SG_API_NVML] |= vendor == SG_NVIDIA;
 }
 
-void sg_evidence_of_probe(json_t *finding, const struct sg_probe *probe)
+void sg_evidence_of_query(json_t *finding, const struct sg_query_status *probe)
 {
 	enum { MOST_LINES = 4 };
 	char output[sizeof probe->output], *rest = output;
@@ -205,7 +206,7 @@ void sg_evidence_of_probe(json_t *finding, const struct sg_probe *probe)
 		sg_evidence(finding, "%s returned %d%s", probe->failed_call, probe->code,
 		            probe->code_name[0] ? sg_phrase(" (%s)", probe->code_name) : "");
 	SG_COPY(output, probe->output);
-	for (char *line; lines < MOST_LINES && (line = sg_cut(&rest, "\n"));) {
+	for (char *line; lines < MOST_LINES && (line = sg_strsep(&rest, "\n"));) {
 		if (*(line = sg_trim(line))) {
 			sg_evidence(finding, "it printed: %s", line);
 			lines++;
@@ -227,43 +228,44 @@ bool sg_gpu_is_integrated(const struct sg_gpu *gpu)
 	return gpu->amd_target / 100 == 1105;
 }
 
-bool sg_exam_wants(const struct sg_exam *exam, const struct sg_gpu *gpu)
+bool sg_doctor_wants(const struct sg_doctor_state *doctor, const struct sg_gpu *gpu)
 {
-	const struct sg_gpus *slot = &exam->entry.marker.slot.gpus;
+	const struct sg_gpus *slot = &doctor->setup.marker.slot.gpus;
 
-	if (exam->has_slot || exam->is_confined)
+	if (doctor->has_slot || doctor->is_confined)
 		return sg_gpus_find(slot, gpu->id) != NULL;
 	if (!sg_gpu_is_integrated(gpu))
 		return true;
 
 	/* Who installs ROCm where there is nothing else means to compute on it. */
-	SG_EACH_GPU(other, &exam->node)
+	SG_EACH_GPU(other, &doctor->node)
 		if (other->vendor != SG_OPENCL && !sg_gpu_is_integrated(other))
 			return false;
-	return exam->plain.probes[SG_API_HIP].library[0];
+	return doctor->plain.statuses[SG_API_HIP].library[0];
 }
 
-bool sg_exam_wants_any(const struct sg_exam *exam, const struct sg_gpus *gpus,
-                       enum sg_vendor vendor)
+bool sg_doctor_wants_any(const struct sg_doctor_state *doctor, const struct sg_gpus *gpus,
+                         enum sg_vendor vendor)
 {
 	SG_EACH_GPU(gpu, gpus)
-		if (gpu->vendor == vendor && sg_exam_wants(exam, gpu))
+		if (gpu->vendor == vendor && sg_doctor_wants(doctor, gpu))
 			return true;
 	return false;
 }
 
 /* ROCm's runtimes do not tell a card's partitions apart, so any that is still free will do. */
-static const struct sg_gpu *match(const struct sg_sighting *sighting, const struct sg_gpus *among,
-                                  const struct sg_gpus *taken)
+static const struct sg_gpu *match(const struct sg_runtime_device *found,
+                                  const struct sg_gpus *among, const struct sg_gpus *taken)
 {
-	const struct sg_survey just_this = {.at = (struct sg_sighting *)sighting, .count = 1};
-	const char *pci = sighting->device.pci;
+	const struct sg_runtime_query just_this = {.at = (struct sg_runtime_device *)found,
+	                                           .count = 1};
+	const char *pci = found->device.pci;
 	const struct sg_gpu *sibling = NULL;
 
 	SG_EACH_GPU(gpu, among) {
 		if (sg_gpus_find(taken, gpu->id))
 			continue;
-		if (sg_sightings_find(&just_this, sighting->api, gpu))
+		if (sg_runtime_devices_find(&just_this, found->api, gpu))
 			return gpu;
 		if (!sibling && gpu->vendor == SG_AMD && *pci &&
 		    strncmp(gpu->pci, pci, strlen(pci) - 1) == 0)
@@ -272,38 +274,39 @@ static const struct sg_gpu *match(const struct sg_sighting *sighting, const stru
 	return sibling;
 }
 
-struct sg_gpus sg_exam_shown(const struct sg_exam *exam, const struct sg_survey *survey,
-                             enum sg_api api)
+struct sg_gpus sg_doctor_shown(const struct sg_doctor_state *doctor,
+                               const struct sg_runtime_query *query, enum sg_api api)
 {
 	struct sg_gpus shown = {0};
 
-	for (size_t i = 0; i < survey->count; i++) {
-		const struct sg_sighting *sighting = &survey->at[i];
+	for (size_t i = 0; i < query->count; i++) {
+		const struct sg_runtime_device *found = &query->at[i];
 		const struct sg_gpu *gpu = NULL;
 
-		if (sighting->api == api)
-			gpu = match(sighting, &exam->offered, &shown)
-			              ?: match(sighting, &exam->node, &shown);
+		if (found->api == api)
+			gpu = match(found, &doctor->offered, &shown)
+			              ?: match(found, &doctor->node, &shown);
 		if (gpu)
 			sg_gpus_append(&shown, gpu);
 	}
 	return shown;
 }
 
-struct sg_gpus sg_exam_lost(const struct sg_exam *exam, enum sg_api api, enum sg_vendor vendor)
+struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api api,
+                              enum sg_vendor vendor)
 {
-	struct sg_gpus shown = sg_exam_shown(exam, &exam->plain, api), lost = {0};
+	struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api), lost = {0};
 	bool has_instances = false;
 
-	SG_EACH_GPU(gpu, &exam->offered)
+	SG_EACH_GPU(gpu, &doctor->offered)
 		has_instances |= vendor == SG_NVIDIA && sg_gpu_is_mig(gpu);
 
 	/* Once there is a MIG instance, a process that computes may get one of them and no more. */
 	bool is_content =
 		has_instances && api != SG_API_NVML && sg_gpus_have_vendor(&shown, vendor);
 
-	SG_EACH_GPU(gpu, &exam->offered)
-		if (!is_content && gpu->vendor == vendor && sg_exam_wants(exam, gpu) &&
+	SG_EACH_GPU(gpu, &doctor->offered)
+		if (!is_content && gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) &&
 		    !sg_gpus_find(&shown, gpu->id))
 			sg_gpus_append(&lost, gpu);
 	sg_gpus_free(&shown);

@@ -13,10 +13,10 @@ extern const char *const sg_vendor_titles[];
 extern const enum sg_api sg_vendor_apis[];
 
 /* Starts as zeros, but for `out`. */
-struct sg_exam {
+struct sg_doctor_state {
 	struct sg_diagnosis *out;
 
-	struct sg_entry entry; /* its marker is the job's, or what the job's would be */
+	struct sg_job_setup setup; /* its marker is the job's, or what the job's would be */
 	bool is_job, has_marker, is_refused;
 	bool is_confined;    /* the shim is loaded, and enforces the slot */
 	bool has_slot;       /* the job has GPUs, and we can be sure which */
@@ -28,7 +28,7 @@ struct sg_exam {
 	struct sg_gpus offered; /* of those, what a runtime should find when no variable is set */
 
 	/* Without the visibility variables, and with them. The second may be the first. */
-	struct sg_survey plain, *own, with_variables;
+	struct sg_runtime_query plain, *own, with_variables;
 
 	/* A finding has given a reason for the API to fail. */
 	bool is_explained[SG_API_COUNT];
@@ -36,32 +36,34 @@ struct sg_exam {
 };
 
 /* Finds the job and the GPUs, and asks the runtimes. */
-void sg_exam_begin(struct sg_exam *exam);
-void sg_exam_free(struct sg_exam *exam);
+void sg_doctor_begin(struct sg_doctor_state *doctor);
+void sg_doctor_free(struct sg_doctor_state *doctor);
 
 /* The setting in which the runtimes see what this process's programs would. */
-struct sg_survey_setting sg_exam_setting(const struct sg_exam *exam, unsigned apis);
+struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *doctor,
+                                                  unsigned apis);
 
 /* In a slot, OpenCL numbers its devices afresh. Gives them the numbers in their names again. */
-void sg_survey_restore_numbers(struct sg_survey *survey, const struct sg_gpus *slot);
+void sg_runtime_query_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot);
 
 /* Whether losing the GPU is a fault: not so for another job's, or a processor's own graphics. */
-bool sg_exam_wants(const struct sg_exam *exam, const struct sg_gpu *gpu);
-bool sg_exam_wants_any(const struct sg_exam *exam, const struct sg_gpus *gpus,
-                       enum sg_vendor vendor);
+bool sg_doctor_wants(const struct sg_doctor_state *doctor, const struct sg_gpu *gpu);
+bool sg_doctor_wants_any(const struct sg_doctor_state *doctor, const struct sg_gpus *gpus,
+                         enum sg_vendor vendor);
 
 /* Marks all of the vendor's APIs as explained. */
-void sg_exam_explain(struct sg_exam *exam, enum sg_vendor vendor);
+void sg_doctor_explain(struct sg_doctor_state *doctor, enum sg_vendor vendor);
 
 /* The GPUs that an API showed, in its order. The caller frees the list. */
-struct sg_gpus sg_exam_shown(const struct sg_exam *exam, const struct sg_survey *survey,
-                             enum sg_api api);
+struct sg_gpus sg_doctor_shown(const struct sg_doctor_state *doctor,
+                               const struct sg_runtime_query *query, enum sg_api api);
 
 /* The vendor's wanted GPUs that the API was offered and did not show. The caller frees the list. */
-struct sg_gpus sg_exam_lost(const struct sg_exam *exam, enum sg_api api, enum sg_vendor vendor);
+struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api api,
+                              enum sg_vendor vendor);
 
 /* Adds what the runtime returned and printed. */
-void sg_evidence_of_probe(json_t *finding, const struct sg_probe *probe);
+void sg_evidence_of_query(json_t *finding, const struct sg_query_status *probe);
 
 /* Adds how to ask a scheduler for a GPU. */
 void sg_fix_by_requesting(json_t *finding);
@@ -80,25 +82,25 @@ const char *sg_nvidia_file_version(const char *path);
 /* Whether a result of cuInit means that the wrong libcuda was loaded. */
 bool sg_nvidia_blames_library(int code);
 
-void sg_check_drivers(struct sg_exam *exam);
-void sg_check_device_files(struct sg_exam *exam); /* fills `open` */
-void sg_check_site(struct sg_exam *exam);
-void sg_check_slot(struct sg_exam *exam); /* fills `offered` */
-void sg_check_variables(struct sg_exam *exam);
-void sg_check_libraries(struct sg_exam *exam);
-void sg_check_nvidia(struct sg_exam *exam);
-void sg_check_rocm(struct sg_exam *exam);
-void sg_check_opencl(struct sg_exam *exam);
-void sg_check_runtimes(struct sg_exam *exam);
-void sg_check_hooks(struct sg_exam *exam);
-void sg_check_htcondor(struct sg_exam *exam);
+void sg_check_drivers(struct sg_doctor_state *doctor);
+void sg_check_device_files(struct sg_doctor_state *doctor); /* fills `open` */
+void sg_check_site(struct sg_doctor_state *doctor);
+void sg_check_slot(struct sg_doctor_state *doctor); /* fills `offered` */
+void sg_check_variables(struct sg_doctor_state *doctor);
+void sg_check_libraries(struct sg_doctor_state *doctor);
+void sg_check_nvidia(struct sg_doctor_state *doctor);
+void sg_check_rocm(struct sg_doctor_state *doctor);
+void sg_check_opencl(struct sg_doctor_state *doctor);
+void sg_check_runtimes(struct sg_doctor_state *doctor);
+void sg_check_hooks(struct sg_doctor_state *doctor);
+void sg_check_htcondor(struct sg_doctor_state *doctor);
 
 /* Whether the shim said, in the probe, that it could not confine the runtime. */
-bool sg_probe_blames_hooks(const struct sg_probe *probe);
+bool sg_query_blames_hooks(const struct sg_query_status *probe);
 
-/* Notes a CUDA runtime that is too new for the libcuda in the survey. */
+/* Notes a CUDA runtime that is too new for the libcuda in the query. */
 void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,
-                           const struct sg_survey *survey);
+                           const struct sg_runtime_query *query);
 
 /* Returns whether it found GPUs whose target those files of HIP and ROCr do not know. */
 bool sg_check_rocm_targets(struct sg_diagnosis *out, const struct sg_gpus *gpus, const char *hip,

@@ -8,7 +8,7 @@
 
 /* One vendor's GPUs on their way through the variables. */
 struct replay {
-	struct sg_exam *exam;
+	struct sg_doctor_state *doctor;
 	enum sg_vendor vendor;
 	struct sg_gpus gpus;
 	struct sg_variables own;
@@ -22,31 +22,32 @@ struct step {
 	const char *name, *value;
 	struct sg_pick among;
 	const struct sg_pick *pick;
-	const struct sg_stray *stray;
+	const struct sg_out_of_range *out_of_range;
 };
 
-static char *const *environment(const struct sg_exam *exam)
+static char *const *environment(const struct sg_doctor_state *doctor)
 {
-	return exam->confined_env ?: environ;
+	return doctor->confined_env ?: environ;
 }
 
-static void begin_replay(struct replay *replay, struct sg_exam *exam, enum sg_vendor vendor)
+static void begin_replay(struct replay *replay, struct sg_doctor_state *doctor,
+                         enum sg_vendor vendor)
 {
 	static const struct sg_variables none;
-	const struct sg_marker *marker = &exam->entry.marker;
+	const struct sg_marker *marker = &doctor->setup.marker;
 	const char **own = replay->own.value;
 
-	*replay = (struct replay){.exam = exam, .vendor = vendor};
-	SG_EACH_GPU(gpu, exam->is_confined ? &marker->slot.gpus : &exam->offered)
+	*replay = (struct replay){.doctor = doctor, .vendor = vendor};
+	SG_EACH_GPU(gpu, doctor->is_confined ? &marker->slot.gpus : &doctor->offered)
 		if (gpu->vendor == vendor && replay->gpus.count < SG_MAX_GPUS)
 			sg_gpus_append(&replay->gpus, gpu);
-	sg_visibility_own(environment(exam), exam->is_confined ? &marker->exported : &none,
+	sg_visibility_own(environment(doctor), doctor->is_confined ? &marker->exported : &none,
 	                  &replay->own);
-	if (!exam->is_confined)
+	if (!doctor->is_confined)
 		own[SG_ORDINAL] = NULL; /* only the shim makes HIP obey it */
 	sg_visibility_resolve(
 		&replay->gpus, &replay->own, vendor == SG_AMD ? SG_READ_HIP : SG_READ_CUDA,
-		exam->is_confined && marker->policy.guard == SG_GUARD_FOLD, &replay->visible);
+		doctor->is_confined && marker->policy.guard == SG_GUARD_FOLD, &replay->visible);
 	replay->lower = vendor == SG_AMD ? SG_ROCR_VISIBLE : SG_CUDA_VISIBLE;
 	if (vendor == SG_AMD && !own[SG_ROCR_VISIBLE] &&
 	    replay->visible.upper_variable == SG_UNKNOWN)
@@ -60,9 +61,12 @@ static bool take_step(const struct replay *replay, int variable, struct step *st
 {
 	const struct sg_visible *visible = &replay->visible;
 
-	*step = (struct step){
-		variable,        sg_variable_names[variable], replay->own.value[variable],
-		visible->driver, &visible->program,           &visible->strays[variable]};
+	*step = (struct step){variable,
+	                      sg_variable_names[variable],
+	                      replay->own.value[variable],
+	                      visible->driver,
+	                      &visible->program,
+	                      &visible->out_of_range_count[variable]};
 	if (variable == replay->lower) {
 		sg_pick_all(&step->among, replay->gpus.count);
 		step->pick = &visible->driver;
@@ -78,7 +82,7 @@ static bool repeats_a_gpu(const struct sg_pick *pick)
 
 static void add_layer(const struct replay *replay, const struct step *step, bool applies)
 {
-	const char *value = sg_env_get(environment(replay->exam), step->name);
+	const char *value = sg_env_get(environment(replay->doctor), step->name);
 	const char *detail = sg_phrase("for %s", sg_api_titles[sg_vendor_apis[replay->vendor]]);
 	struct sg_gpus survivors = {0};
 	struct sg_pick all;
@@ -89,19 +93,19 @@ static void add_layer(const struct replay *replay, const struct step *step, bool
 
 	bool is_overridden = step->variable == SG_CUDA_VISIBLE &&
 	                     replay->visible.upper_variable == SG_HIP_VISIBLE;
-	bool is_exported = replay->exam->is_confined && !step->value && !is_overridden;
+	bool is_exported = replay->doctor->is_confined && !step->value && !is_overridden;
 	const struct sg_pick *pick =
 		is_exported && step->variable == SG_ROCR_VISIBLE ? &all : step->pick;
 
 	for (int i = 0; i < pick->count && !repeats_a_gpu(pick); i++)
-		if (sg_gpus_find(&replay->exam->offered, replay->gpus.at[pick->at[i]].id))
+		if (sg_gpus_find(&replay->doctor->offered, replay->gpus.at[pick->at[i]].id))
 			sg_gpus_append(&survivors, &replay->gpus.at[pick->at[i]]);
 	if (is_exported)
 		detail = "set by slotgpu";
 	else if (!applies)
 		detail = step->variable == SG_ORDINAL ? "only OpenCL reads it"
 		                                      : "HIP_VISIBLE_DEVICES overrides it";
-	sg_diagnosis_add_layer(replay->exam->out, sg_phrase("%s=%s", step->name, value),
+	sg_diagnosis_add_layer(replay->doctor->out, sg_phrase("%s=%s", step->name, value),
 	                       applies || is_exported ? &survivors : NULL, detail);
 	sg_gpus_free(&survivors);
 }
@@ -113,7 +117,7 @@ static int number_in(const char *entry)
 {
 	int number;
 
-	entry = sg_after(entry, "GPU") ?: sg_after(entry, "CUDA") ?: sg_after(entry, "OCL") ?: entry;
+	entry = sg_skip_prefix(entry, "GPU") ?: sg_skip_prefix(entry, "CUDA") ?: sg_skip_prefix(entry, "OCL") ?: entry;
 	return sg_parse_int(entry, &number) ? number : SG_UNKNOWN;
 }
 
@@ -123,7 +127,7 @@ static const char *renumbered(const struct replay *replay, const struct step *st
 	char *rest = (char *)sg_phrase("%s", step->value);
 	const char *list = "";
 
-	for (char *entry; (entry = sg_cut(&rest, ","));) {
+	for (char *entry; (entry = sg_strsep(&rest, ","));) {
 		int number = number_in(sg_trim(entry)), place = 0;
 
 		while (place < step->among.count &&
@@ -154,7 +158,7 @@ static const char *without_gaps(const char *value)
 	char *rest = (char *)sg_phrase("%s", value);
 	const char *list = "";
 
-	for (const char *entry; (entry = sg_cut(&rest, ","));)
+	for (const char *entry; (entry = sg_strsep(&rest, ","));)
 		list = sg_phrase_join(list, ",", entry);
 	return *list ? sg_phrase_quoted(list) : NULL;
 }
@@ -164,15 +168,15 @@ static int count_uuid_matches(const struct replay *replay, const char *entry)
 	int count = 0;
 
 	SG_EACH_GPU(gpu, &replay->gpus)
-		count += sg_after(entry, "GPU-") && sg_uuid_starts_with(gpu->uuid, entry);
+		count += sg_skip_prefix(entry, "GPU-") && sg_uuid_starts_with(gpu->uuid, entry);
 	return count;
 }
 
 static json_t *diagnose_stray(const struct replay *replay, const struct step *step,
                               const char **better)
 {
-	struct sg_diagnosis *out = replay->exam->out;
-	const char *entry = step->stray->entry;
+	struct sg_diagnosis *out = replay->doctor->out;
+	const char *entry = step->out_of_range->entry;
 	bool is_number = sg_is_digit(*entry) && number_in(entry) != SG_UNKNOWN;
 
 	/* A list that runs past the last GPU, as an image's may, has lost nothing. */
@@ -187,7 +191,7 @@ static json_t *diagnose_stray(const struct replay *replay, const struct step *st
 		return sg_diagnose(out, weight, "variable-stacked",
 		                   "%s counts within what ROCR_VISIBLE_DEVICES has left",
 		                   step->name);
-	if (is_number && *better && step->among.count < replay->exam->node.count)
+	if (is_number && *better && step->among.count < replay->doctor->node.count)
 		return sg_diagnose(
 			out, weight, "variable-host-numbers",
 			"%s holds the node's numbers, but the GPUs here are numbered afresh from 0",
@@ -204,7 +208,7 @@ static json_t *diagnose_stray(const struct replay *replay, const struct step *st
 /* Returns whether it found something. */
 static bool judge(const struct replay *replay, const struct step *step)
 {
-	struct sg_diagnosis *out = replay->exam->out;
+	struct sg_diagnosis *out = replay->doctor->out;
 	const char *better = NULL;
 	json_t *finding;
 
@@ -217,7 +221,7 @@ static bool judge(const struct replay *replay, const struct step *step)
 		finding = sg_diagnose(out, SG_FAULT, "variable-malformed",
 		                      "%s has an empty entry, at which a runtime stops or aborts",
 		                      step->name);
-	else if (step->stray->found)
+	else if (step->out_of_range->found)
 		finding = diagnose_stray(replay, step, &better);
 	else if (!step->pick->count)
 		finding = sg_diagnose(
@@ -232,7 +236,7 @@ static bool judge(const struct replay *replay, const struct step *step)
 	sg_evidence(finding,
 	            "%s=%s chooses among %s, numbered from 0; a list ends at its first bad entry",
 	            step->name, step->value, sg_phrase_count(step->among.count, "GPU"));
-	if (!step->stray->found && strstr(step->value, ",,"))
+	if (!step->out_of_range->found && strstr(step->value, ",,"))
 		better = without_gaps(step->value);
 	fix_value(finding, step, better);
 	return true;
@@ -241,10 +245,10 @@ static bool judge(const struct replay *replay, const struct step *step)
 /* The runtimes have the last word: their releases differ in what they accept. */
 static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 {
-	struct sg_exam *exam = replay->exam;
-	struct sg_gpus before = sg_exam_shown(exam, &exam->plain, api);
-	struct sg_gpus after = sg_exam_shown(exam, exam->own, api);
-	bool is_lost = sg_exam_wants_any(exam, &before, replay->vendor) &&
+	struct sg_doctor_state *doctor = replay->doctor;
+	struct sg_gpus before = sg_doctor_shown(doctor, &doctor->plain, api);
+	struct sg_gpus after = sg_doctor_shown(doctor, doctor->own, api);
+	bool is_lost = sg_doctor_wants_any(doctor, &before, replay->vendor) &&
 	               !sg_gpus_have_vendor(&after, replay->vendor);
 	const char *names = "";
 
@@ -254,19 +258,19 @@ static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 		return;
 
 	json_t *finding =
-		sg_diagnose(exam->out, SG_FAULT, "variable-refused",
+		sg_diagnose(doctor->out, SG_FAULT, "variable-refused",
 	                    "%s finds GPUs without the visibility variables, and none with them",
 	                    sg_api_titles[api]);
 
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		const char *value = sg_env_get(environment(exam), sg_variable_names[i]);
+		const char *value = sg_env_get(environment(doctor), sg_variable_names[i]);
 
 		if (value) {
 			sg_evidence(finding, "%s=%s", sg_variable_names[i], value);
 			names = sg_phrase_join(names, " ", sg_variable_names[i]);
 		}
 	}
-	sg_evidence_of_probe(finding, &exam->own->probes[api]);
+	sg_evidence_of_query(finding, &doctor->own->statuses[api]);
 	sg_fix(finding, "# Plain numbers from 0 work in every release.");
 	sg_fix(finding, "unset %s", names);
 }
@@ -276,7 +280,7 @@ static bool suits(const struct replay *replay)
 {
 	const char *value = replay->own.value[SG_CUDA_VISIBLE];
 
-	return value && sg_exam_wants_any(replay->exam, &replay->gpus, replay->vendor) &&
+	return value && sg_doctor_wants_any(replay->doctor, &replay->gpus, replay->vendor) &&
 	       sg_visibility_fits(&replay->gpus, SG_CUDA_VISIBLE, value);
 }
 
@@ -284,17 +288,18 @@ static bool suits(const struct replay *replay)
 static bool is_others(const struct replay *replay, const struct replay *other)
 {
 	return suits(other) || (replay->vendor == SG_AMD && !suits(replay) &&
-	                        sg_exam_wants_any(other->exam, &other->gpus, other->vendor));
+	                        sg_doctor_wants_any(other->doctor, &other->gpus, other->vendor));
 }
 
 static void check_vendor(const struct replay *replay, const struct replay *other)
 {
 	static const int order[] = {SG_ROCR_VISIBLE, SG_HIP_VISIBLE, SG_CUDA_VISIBLE, SG_ORDINAL};
-	struct sg_exam *exam = replay->exam;
+	struct sg_doctor_state *doctor = replay->doctor;
 
 	/* A scheduler hides the GPUs from a job that has none, and that has been said. */
-	bool is_judged = sg_exam_wants_any(exam, &replay->gpus, replay->vendor) &&
-	                 (!exam->is_job || exam->entry.marker.slot.gpus.count || exam->is_refused);
+	bool is_judged =
+		sg_doctor_wants_any(doctor, &replay->gpus, replay->vendor) &&
+		(!doctor->is_job || doctor->setup.marker.slot.gpus.count || doctor->is_refused);
 	bool is_settled = !is_judged;
 
 	for (size_t i = 0; i < SG_COUNT(order) && replay->gpus.count; i++) {
@@ -307,20 +312,20 @@ static void check_vendor(const struct replay *replay, const struct replay *other
 			              judge(replay, &step);
 	}
 	if (!is_settled) {
-		size_t known = json_array_size(exam->out->findings);
+		size_t known = json_array_size(doctor->out->findings);
 
 		compare_with_runtime(replay, sg_vendor_apis[replay->vendor]);
-		if (known == json_array_size(exam->out->findings))
+		if (known == json_array_size(doctor->out->findings))
 			compare_with_runtime(replay, SG_API_OPENCL);
 	}
 }
 
-void sg_check_variables(struct sg_exam *exam)
+void sg_check_variables(struct sg_doctor_state *doctor)
 {
 	struct replay replays[SG_AMD + 1];
 
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
-		begin_replay(&replays[vendor], exam, vendor);
+		begin_replay(&replays[vendor], doctor, vendor);
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
 		check_vendor(&replays[vendor], &replays[vendor == SG_AMD ? SG_NVIDIA : SG_AMD]);
 	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)

@@ -32,7 +32,7 @@ static size_t word_at(const char *bytes)
 /* Where the table ends, or 0 if there is no whole table of that format. */
 static size_t table_end(const struct format *format, const char *cache, size_t size)
 {
-	if (size < format->entries_at || !sg_after(cache, format->magic))
+	if (size < format->entries_at || !sg_skip_prefix(cache, format->magic))
 		return 0;
 
 	size_t end = format->entries_at + word_at(cache + format->count_at) * format->entry_size;
@@ -99,13 +99,13 @@ static void read_configuration(struct configuration *configuration, const char *
 
 	SG_AUTO_FREE char *text = sg_root_read(configuration->root, path, NULL);
 
-	for (char *rest = text, *line; (line = sg_cut(&rest, "\n"));) {
+	for (char *rest = text, *line; (line = sg_strsep(&rest, "\n"));) {
 		line[strcspn(line, "#")] = '\0';
 		line = sg_trim(line);
 		if (line[0] == '/')
 			sg_strings_add(configuration->directories, "%s", line);
-		else if (strcmp(sg_cut(&line, " \t"), "include") == 0)
-			for (const char *pattern; (pattern = sg_cut(&line, " \t"));)
+		else if (strcmp(sg_strsep(&line, " \t"), "include") == 0)
+			for (const char *pattern; (pattern = sg_strsep(&line, " \t"));)
 				include(configuration, path, pattern);
 	}
 }

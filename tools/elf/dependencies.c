@@ -10,7 +10,7 @@
 #include "search.h"
 #include "util/cli.h"
 
-static void free_object(struct sg_object *object)
+static void free_object(struct sg_elf_object *object)
 {
 	sg_linkage_free(&object->linkage);
 	sg_strings_free(&object->names);
@@ -22,14 +22,14 @@ static void free_object(struct sg_object *object)
 
 static char *directory_of(const char *path)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(path));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(path));
 
-	return sg_need(strdup(dirname(copy)));
+	return sg_or_die(strdup(dirname(copy)));
 }
 
 /* The file's object, which it may have already under another name. NULL if it is damaged. */
-static struct sg_object *add_object(struct sg_closure *closure, const struct sg_candidate *file,
-                                    const struct sg_object *caller, struct sg_error *error)
+static struct sg_elf_object *add_object(struct sg_closure *closure, const struct sg_candidate *file,
+                                        const struct sg_elf_object *caller, struct sg_error *error)
 {
 	SG_AUTO_ELF struct sg_elf elf;
 
@@ -40,15 +40,15 @@ static struct sg_object *add_object(struct sg_closure *closure, const struct sg_
 		    closure->objects.at[i]->inode == elf.status.st_ino)
 			return closure->objects.at[i];
 
-	struct sg_object *object = sg_need(malloc(sizeof *object));
+	struct sg_elf_object *object = sg_or_die(malloc(sizeof *object));
 
-	*object = (struct sg_object){.path = sg_need(strdup(file->path)),
-	                             .host_path = sg_need(strdup(file->host_path)),
-	                             .origin = directory_of(file->path),
-	                             .reason = file->reason,
-	                             .needed_by = caller,
-	                             .device = elf.status.st_dev,
-	                             .inode = elf.status.st_ino};
+	*object = (struct sg_elf_object){.path = sg_or_die(strdup(file->path)),
+	                                 .host_path = sg_or_die(strdup(file->host_path)),
+	                                 .origin = directory_of(file->path),
+	                                 .reason = file->reason,
+	                                 .needed_by = caller,
+	                                 .device = elf.status.st_dev,
+	                                 .inode = elf.status.st_ino};
 	if (!sg_linkage_read(&object->linkage, &elf, error)) {
 		free_object(object);
 		return NULL;
@@ -61,16 +61,16 @@ static struct sg_object *add_object(struct sg_closure *closure, const struct sg_
 }
 
 static struct sg_problem *add_problem(struct sg_closure *closure, enum sg_problem_kind kind,
-                                      const struct sg_object *needed_by, const char *name)
+                                      const struct sg_elf_object *needed_by, const char *name)
 {
-	struct sg_problem problem = {kind, needed_by, sg_need(strdup(name)), NULL, NULL, {""}};
+	struct sg_problem problem = {kind, needed_by, sg_or_die(strdup(name)), NULL, NULL, {""}};
 
 	SG_APPEND(&closure->problems, problem);
 	return &closure->problems.at[closure->problems.count - 1];
 }
 
 static void report_library(struct sg_closure *closure, const char *name,
-                           const struct sg_object *caller, const struct sg_candidates *found)
+                           const struct sg_elf_object *caller, const struct sg_candidates *found)
 {
 	const struct sg_candidate *broken = sg_candidates_pick(found);
 	struct sg_error *message =
@@ -91,10 +91,10 @@ static void report_library(struct sg_closure *closure, const char *name,
 		sg_error_prefix(message, "%s ", name);
 }
 
-const struct sg_object *sg_closure_find(const struct sg_closure *closure, const char *name)
+const struct sg_elf_object *sg_closure_find(const struct sg_closure *closure, const char *name)
 {
 	for (size_t i = 0; i < closure->objects.count; i++) {
-		const struct sg_object *object = closure->objects.at[i];
+		const struct sg_elf_object *object = closure->objects.at[i];
 		const char *soname = object->linkage.soname;
 
 		if ((soname && strcmp(soname, name) == 0) || sg_strings_have(&object->names, name))
@@ -103,17 +103,17 @@ const struct sg_object *sg_closure_find(const struct sg_closure *closure, const 
 	return NULL;
 }
 
-static const struct sg_object *load(struct sg_closure *closure, const char *name,
-                                    const struct sg_object *caller)
+static const struct sg_elf_object *load(struct sg_closure *closure, const char *name,
+                                        const struct sg_elf_object *caller)
 {
-	const struct sg_object *loaded = sg_closure_find(closure, name);
+	const struct sg_elf_object *loaded = sg_closure_find(closure, name);
 
 	if (loaded)
 		return loaded;
 
 	struct sg_candidates found = sg_search_run(closure, name, caller, false);
 	struct sg_candidate *pick = (struct sg_candidate *)sg_candidates_pick(&found);
-	struct sg_object *object = NULL;
+	struct sg_elf_object *object = NULL;
 
 	if (pick && pick->fitness == SG_FIT)
 		object = add_object(closure, pick, caller, &pick->flaw);
@@ -126,10 +126,10 @@ static const struct sg_object *load(struct sg_closure *closure, const char *name
 }
 
 /* The loader only warns about a weak version, and about a library that has no versions at all. */
-static void check_version(struct sg_closure *closure, const struct sg_object *object,
+static void check_version(struct sg_closure *closure, const struct sg_elf_object *object,
                           const struct sg_version_need *need)
 {
-	const struct sg_object *library = sg_closure_find(closure, need->library);
+	const struct sg_elf_object *library = sg_closure_find(closure, need->library);
 
 	if (!library || need->is_weak || !library->linkage.versions.count ||
 	    sg_strings_have(&library->linkage.versions, need->version))
@@ -149,13 +149,13 @@ static void check_version(struct sg_closure *closure, const struct sg_object *ob
 static void complete(struct sg_closure *closure, size_t first)
 {
 	for (size_t i = first; i < closure->objects.count; i++) {
-		const struct sg_object *object = closure->objects.at[i];
+		const struct sg_elf_object *object = closure->objects.at[i];
 
 		for (size_t k = 0; k < object->linkage.needed.count; k++)
 			load(closure, object->linkage.needed.at[k], object);
 	}
 	for (size_t i = first; i < closure->objects.count; i++) {
-		const struct sg_object *object = closure->objects.at[i];
+		const struct sg_elf_object *object = closure->objects.at[i];
 
 		for (size_t k = 0; k < object->linkage.version_needs.count; k++)
 			check_version(closure, object, &object->linkage.version_needs.at[k]);
@@ -170,7 +170,7 @@ bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_er
 		return SG_FAIL(error, "%s: %s", path, strerror(errno));
 
 	struct sg_candidate file = {.path = (char *)path, .host_path = place.host};
-	struct sg_object *program = add_object(closure, &file, NULL, error);
+	struct sg_elf_object *program = add_object(closure, &file, NULL, error);
 
 	if (!program)
 		return SG_FAIL_IN(error, "%s: ", path);
@@ -194,21 +194,21 @@ static void assume_program(struct sg_closure *closure)
 		closure->search = sg_search_make(&closure->root, ELFCLASS64, EM_X86_64, NULL);
 }
 
-const struct sg_object *sg_closure_dlopen(struct sg_closure *closure, const char *name,
-                                          const struct sg_object *caller)
+const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const char *name,
+                                              const struct sg_elf_object *caller)
 {
 	size_t first = closure->objects.count;
 
 	assume_program(closure);
 
-	const struct sg_object *object = load(closure, name, caller ?: closure->program);
+	const struct sg_elf_object *object = load(closure, name, caller ?: closure->program);
 
 	complete(closure, first);
 	return object;
 }
 
 struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name,
-                                           const struct sg_object *caller)
+                                           const struct sg_elf_object *caller)
 {
 	assume_program(closure);
 	return sg_search_run(closure, name, caller ?: closure->program, true);

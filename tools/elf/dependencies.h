@@ -30,12 +30,12 @@ enum sg_reason {
 /* By enum sg_reason: "RPATH", "LD_LIBRARY_PATH", "ld.so.cache" and so on. */
 extern const char *const sg_reason_words[];
 
-struct sg_object {
+struct sg_elf_object {
 	char *path, *host_path; /* the second has its links resolved */
 	char *origin;           /* what $ORIGIN is */
 	enum sg_reason reason;
-	const struct sg_object *needed_by; /* the first that asked for it, or NULL */
-	struct sg_strings names;           /* those that it was asked for by */
+	const struct sg_elf_object *needed_by; /* the first that asked for it, or NULL */
+	struct sg_strings names;               /* those that it was asked for by */
 	struct sg_linkage linkage;
 	dev_t device;
 	ino_t inode;
@@ -51,7 +51,7 @@ enum sg_fitness {
 struct sg_candidate {
 	char *path, *host_path;
 	enum sg_reason reason;
-	const struct sg_object *owner; /* of the RPATH or RUNPATH, else NULL */
+	const struct sg_elf_object *owner; /* of the RPATH or RUNPATH, else NULL */
 	enum sg_fitness fitness;
 	struct sg_error flaw; /* unless it is fit */
 };
@@ -65,11 +65,11 @@ enum sg_problem_kind { SG_MISSING_LIBRARY, SG_BROKEN_LIBRARY, SG_MISSING_VERSION
 
 struct sg_problem {
 	enum sg_problem_kind kind;
-	const struct sg_object *needed_by; /* NULL for a dlopen with no program */
-	char *name;                        /* of the library or the version */
-	const struct sg_object *lacking;   /* the file without that version, else NULL */
-	const char *newest;                /* of that family in `lacking`, or NULL */
-	struct sg_error message;           /* all of that as a sentence */
+	const struct sg_elf_object *needed_by; /* NULL for a dlopen with no program */
+	char *name;                            /* of the library or the version */
+	const struct sg_elf_object *lacking;   /* the file without that version, else NULL */
+	const char *newest;                    /* of that family in `lacking`, or NULL */
+	struct sg_error message;               /* all of that as a sentence */
 };
 
 /* Set `root` and `library_path`, which must outlive it; the rest starts as zeros. */
@@ -77,14 +77,14 @@ struct sg_closure {
 	struct sg_root root;
 	const char *library_path; /* LD_LIBRARY_PATH, or NULL */
 	struct {
-		struct sg_object **at; /* in the order of loading */
+		struct sg_elf_object **at; /* in the order of loading */
 		size_t count;
 	} objects;
 	struct {
 		struct sg_problem *at;
 		size_t count;
 	} problems;
-	const struct sg_object *program; /* from sg_closure_start */
+	const struct sg_elf_object *program; /* from sg_closure_start */
 	struct sg_search *search;
 };
 
@@ -96,17 +96,17 @@ bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_er
 
 /* Adds a soname or a path as dlopen in `caller` would (NULL: the program). NULL and a problem if
  * the file itself cannot be loaded. */
-const struct sg_object *sg_closure_dlopen(struct sg_closure *closure, const char *name,
-                                          const struct sg_object *caller);
+const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const char *name,
+                                              const struct sg_elf_object *caller);
 
 /* The loaded object that answers to a name, or NULL. */
-const struct sg_object *sg_closure_find(const struct sg_closure *closure, const char *name);
+const struct sg_elf_object *sg_closure_find(const struct sg_closure *closure, const char *name);
 
 void sg_closure_free(struct sg_closure *closure);
 
 /* Every distinct file that a search by `caller` (NULL: the program) could reach, in order. */
 struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name,
-                                           const struct sg_object *caller);
+                                           const struct sg_elf_object *caller);
 
 /* The one at which the loader stops, fit or broken, or NULL. It shadows those after it. */
 const struct sg_candidate *sg_candidates_pick(const struct sg_candidates *candidates);

@@ -122,12 +122,12 @@ char *sg_elf_string(const struct sg_elf *elf, uint64_t offset, uint64_t room,
 {
 	room = sg_min(room, LONGEST_STRING);
 	for (uint64_t size = sg_min(room, 128); size; size = sg_min(room, 8 * size)) {
-		SG_AUTO_FREE char *text = sg_need(malloc(size));
+		SG_AUTO_FREE char *text = sg_or_die(malloc(size));
 
 		if (!sg_elf_read(elf, offset, text, size, error))
 			return NULL;
 		if (memchr(text, '\0', size))
-			return sg_need(strdup(text));
+			return sg_or_die(strdup(text));
 		if (size == room)
 			break;
 	}

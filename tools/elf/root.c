@@ -19,7 +19,7 @@ static bool fail(int cause)
 /* What follows `directory` in `path`, or NULL if the path is elsewhere. */
 static const char *below(const char *path, const char *directory)
 {
-	const char *rest = sg_after(path, directory);
+	const char *rest = sg_skip_prefix(path, directory);
 
 	return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
@@ -87,7 +87,7 @@ bool sg_root_resolve(const struct sg_root *root, const char *path, struct sg_pla
 		return false;
 	if (strcmp(place->inside, "/") == 0)
 		place->inside[0] = '\0';
-	for (const char *name; (name = sg_cut(&rest, "/"));) {
+	for (const char *name; (name = sg_strsep(&rest, "/"));) {
 		if (strcmp(name, "..") == 0)
 			go_up(place->inside);
 		if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)

@@ -73,14 +73,14 @@ static void learn_subdirectories(struct sg_search *search, const struct loader_f
 struct sg_search *sg_search_make(const struct sg_root *root, unsigned char class, unsigned machine,
                                  const char *interpreter)
 {
-	struct sg_search *search = sg_need(calloc(1, sizeof *search));
+	struct sg_search *search = sg_or_die(calloc(1, sizeof *search));
 	struct loader_file loader = {0};
 
 	if (!interpreter)
 		interpreter = machine == EM_X86_64 ? "/lib64/ld-linux-x86-64.so.2" : "";
 	search->class = class;
 	search->machine = machine;
-	search->interpreter = sg_need(strdup(interpreter));
+	search->interpreter = sg_or_die(strdup(interpreter));
 	loader.bytes = sg_root_read(root, interpreter, &loader.size);
 	learn_defaults(search, root, &loader);
 	learn_subdirectories(search, &loader);
@@ -134,7 +134,7 @@ static enum sg_fitness judge(const struct sg_search *search, const char *host_pa
 }
 
 static void try_file(struct quest *quest, const char *path, enum sg_reason reason,
-                     const struct sg_object *owner)
+                     const struct sg_elf_object *owner)
 {
 	struct sg_candidate candidate = {.reason = reason, .owner = owner};
 	struct sg_place place;
@@ -145,14 +145,14 @@ static void try_file(struct quest *quest, const char *path, enum sg_reason reaso
 	for (size_t i = 0; i < quest->found.count; i++)
 		if (strcmp(quest->found.at[i].host_path, place.host) == 0)
 			return;
-	candidate.path = sg_need(strdup(path));
-	candidate.host_path = sg_need(strdup(place.host));
+	candidate.path = sg_or_die(strdup(path));
+	candidate.host_path = sg_or_die(strdup(place.host));
 	candidate.fitness = judge(quest->closure->search, place.host, &candidate.flaw);
 	SG_APPEND(&quest->found, candidate);
 }
 
 static void try_directory(struct quest *quest, const char *directory, enum sg_reason reason,
-                          const struct sg_object *owner)
+                          const struct sg_elf_object *owner)
 {
 	const struct sg_strings *subdirectories = &quest->closure->search->subdirectories;
 	int length = (int)strlen(directory);
@@ -173,17 +173,18 @@ static const char *after_token(const char *text, const char *word)
 		return NULL;
 
 	bool has_braces = text[1] == '{';
-	const char *rest = sg_after(text + 1 + has_braces, word);
+	const char *rest = sg_skip_prefix(text + 1 + has_braces, word);
 
 	if (!rest || has_braces)
-		return rest ? sg_after(rest, "}") : NULL;
+		return rest ? sg_skip_prefix(rest, "}") : NULL;
 
 	char next = sg_lower(*rest);
 
 	return next == '_' || sg_is_digit(next) || (next >= 'a' && next <= 'z') ? NULL : rest;
 }
 
-static char *expand(const struct sg_search *search, const char *text, const struct sg_object *owner)
+static char *expand(const struct sg_search *search, const char *text,
+                    const struct sg_elf_object *owner)
 {
 	const char *const tokens[][2] = {{"ORIGIN", owner ? owner->origin : NULL},
 	                                 {"LIB", search->lib},
@@ -201,16 +202,16 @@ static char *expand(const struct sg_search *search, const char *text, const stru
 			sg_buffer_add(&buffer, "%c", *text);
 		text = rest ?: text + 1;
 	}
-	return sg_need(sg_buffer_take(&buffer));
+	return sg_or_die(sg_buffer_take(&buffer));
 }
 
 static void try_list(struct quest *quest, const char *list, enum sg_reason reason,
-                     const struct sg_object *owner)
+                     const struct sg_elf_object *owner)
 {
-	SG_AUTO_FREE char *copy = list && *list ? sg_need(strdup(list)) : NULL;
+	SG_AUTO_FREE char *copy = list && *list ? sg_or_die(strdup(list)) : NULL;
 	bool is_variable = reason == SG_BY_LIBRARY_PATH;
 
-	for (char *rest = copy, *entry; (entry = sg_cut(&rest, is_variable ? ":;" : ":"));) {
+	for (char *rest = copy, *entry; (entry = sg_strsep(&rest, is_variable ? ":;" : ":"));) {
 		SG_AUTO_FREE char *directory = expand(quest->closure->search, entry, owner);
 
 		try_directory(quest, directory, reason, is_variable ? NULL : owner);
@@ -218,11 +219,11 @@ static void try_list(struct quest *quest, const char *list, enum sg_reason reaso
 }
 
 /* A file's RUNPATH turns off its own RPATH for everyone, and all RPATHs for its own needs. */
-static void try_rpaths(struct quest *quest, const struct sg_object *caller)
+static void try_rpaths(struct quest *quest, const struct sg_elf_object *caller)
 {
 	if (caller && caller->linkage.runpath)
 		return;
-	for (const struct sg_object *owner = caller; owner; owner = owner->needed_by)
+	for (const struct sg_elf_object *owner = caller; owner; owner = owner->needed_by)
 		if (!owner->linkage.runpath)
 			try_list(quest, owner->linkage.rpath, SG_BY_RPATH, owner);
 }
@@ -230,7 +231,7 @@ static void try_rpaths(struct quest *quest, const struct sg_object *caller)
 static bool is_in_default(const struct sg_search *search, const char *path)
 {
 	for (size_t i = 0; i < search->defaults.count; i++)
-		if (sg_after(sg_after(path, search->defaults.at[i]) ?: "", "/"))
+		if (sg_skip_prefix(sg_skip_prefix(path, search->defaults.at[i]) ?: "", "/"))
 			return true;
 	return false;
 }
@@ -245,7 +246,7 @@ static void try_cache(struct quest *quest, bool allows_defaults)
 	for (size_t i = 0; i < search->subdirectories.count; i++) {
 		const char *subdirectory = search->subdirectories.at[i];
 
-		if (*subdirectory && !sg_after(subdirectory, "glibc-hwcaps/"))
+		if (*subdirectory && !sg_skip_prefix(subdirectory, "glibc-hwcaps/"))
 			continue;
 		for (size_t k = 0; k < paths.count; k++) {
 			const char *path = paths.at[k];
@@ -260,7 +261,7 @@ static void try_cache(struct quest *quest, bool allows_defaults)
 }
 
 struct sg_candidates sg_search_run(const struct sg_closure *closure, const char *name,
-                                   const struct sg_object *caller, bool wants_all)
+                                   const struct sg_elf_object *caller, bool wants_all)
 {
 	const struct sg_search *search = closure->search;
 	struct quest quest = {closure, name, wants_all, {0}};

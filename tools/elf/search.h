@@ -21,6 +21,6 @@ void sg_search_free(struct sg_search *search);
 
 /* As sg_closure_candidates. Unless `wants_all`, it stops where the loader does. */
 struct sg_candidates sg_search_run(const struct sg_closure *closure, const char *name,
-                                   const struct sg_object *caller, bool wants_all);
+                                   const struct sg_elf_object *caller, bool wants_all);
 
 #endif

@@ -24,11 +24,11 @@ const struct sg_api_names sg_gpu_apis[SG_GPU_API_COUNT] = {
 /* What follows ".so" if the soname is that library's. Python wheels put a hash before it. */
 static const char *after_library(const char *soname, const char *library)
 {
-	const char *rest = sg_after(basename(soname), library) ?: "";
+	const char *rest = sg_skip_prefix(basename(soname), library) ?: "";
 
 	if (*rest == '-')
 		rest += 1 + strspn(rest + 1, "0123456789abcdef");
-	return sg_after(rest, ".so");
+	return sg_skip_prefix(rest, ".so");
 }
 
 static void note_link(struct sg_api_uses *uses, const char *soname)

@@ -33,7 +33,7 @@ bool sg_bundle_starts(const unsigned char magic[SG_MAGIC_SIZE])
 /* An id is KIND-TRIPLE-TARGET, such as hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+. */
 static bool add_target(struct sg_module *module, const unsigned char *bytes, size_t length)
 {
-	SG_AUTO_FREE char *id = sg_need(strndup((const char *)bytes, length));
+	SG_AUTO_FREE char *id = sg_or_die(strndup((const char *)bytes, length));
 	const char *name = strstr(id, "-gfx") ?: strstr(id, "-amdgcnspirv");
 	struct sg_target target = {.kind = SG_AMD_CODE};
 
@@ -83,7 +83,7 @@ static size_t unpack_zlib(unsigned char *packed, size_t size, unsigned char *tab
 	                   .avail_out = (uInt)wanted};
 
 	if (inflateInit(&stream) != Z_OK)
-		sg_need(NULL);
+		sg_or_die(NULL);
 
 	int status = inflate(&stream, Z_SYNC_FLUSH);
 
@@ -93,7 +93,7 @@ static size_t unpack_zlib(unsigned char *packed, size_t size, unsigned char *tab
 
 static size_t unpack_zstd(unsigned char *packed, size_t size, unsigned char *table, size_t wanted)
 {
-	ZSTD_DCtx *context = sg_need(ZSTD_createDCtx());
+	ZSTD_DCtx *context = sg_or_die(ZSTD_createDCtx());
 	ZSTD_inBuffer in = {packed, size, 0};
 	ZSTD_outBuffer out = {table, wanted, 0};
 
@@ -144,7 +144,7 @@ bool sg_bundle_read(struct sg_module *module)
 {
 	uint64_t room = module->end - module->start, end = 0;
 	size_t size = sg_min(room, PACKED_SIZE);
-	SG_AUTO_FREE unsigned char *bytes = sg_need(malloc(size));
+	SG_AUTO_FREE unsigned char *bytes = sg_or_die(malloc(size));
 
 	if (!sg_elf_read(&module->image->elf, module->start, bytes, size, module->image->error))
 		return false;

@@ -144,7 +144,7 @@ static bool carries(enum mark mark, const struct sg_region *from,
 /* Gives `mark` to all that the regions with any of `sources` lead to. */
 static void flood(const struct sg_code *code, unsigned sources, enum mark mark)
 {
-	SG_AUTO_FREE uint32_t *todo = sg_need(calloc(code->regions.count + 1, sizeof *todo));
+	SG_AUTO_FREE uint32_t *todo = sg_or_die(calloc(code->regions.count + 1, sizeof *todo));
 	size_t count = 0;
 
 	EACH_REGION(region, code) {

@@ -83,7 +83,7 @@ static struct sg_instruction needs_of(const char *set)
 	struct sg_instruction needs = {.feature = SG_FEATURE_COUNT};
 
 	for (size_t i = SG_COUNT(sets); i--;)
-		if (sg_after(set, sets[i].start))
+		if (sg_skip_prefix(set, sets[i].start))
 			needs.feature = sets[i].feature & 0x7f;
 	needs.needs_vl = strcmp(width, "_128") == 0 || strcmp(width, "_256") == 0;
 	return needs;
@@ -95,7 +95,7 @@ struct sg_decoder *sg_decoder_get(void)
 
 	if (decoder.nodes)
 		return &decoder;
-	decoder = (struct sg_decoder){sg_need(calloc(MOST_NODES, sizeof *decoder.nodes)), 1};
+	decoder = (struct sg_decoder){sg_or_die(calloc(MOST_NODES, sizeof *decoder.nodes)), 1};
 	ZydisDecoderInit(&zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	/* Compilers emit tzcnt for every CPU, because older ones run it as bsf. */
 	ZydisDecoderEnableMode(&zydis, ZYDIS_DECODER_MODE_TZCNT, ZYAN_FALSE);
@@ -167,7 +167,7 @@ static void remember(struct sg_decoder *decoder, const unsigned char *bytes,
 		decoder->node_count = 1;
 	}
 
-	union sg_slot *slot = &decoder->nodes[0][bytes[0]];
+	union sg_decoder_slot *slot = &decoder->nodes[0][bytes[0]];
 
 	for (unsigned i = 1; i < instruction.operand_at; i++) {
 		if (!slot->node)

@@ -33,7 +33,7 @@ struct sg_instruction {
 };
 
 /* A slot with no length leads to another node, or with node 0 to nothing yet. */
-union sg_slot {
+union sg_decoder_slot {
 	struct sg_instruction instruction;
 	struct {
 		unsigned length : 4, node : 28;
@@ -41,7 +41,7 @@ union sg_slot {
 };
 
 struct sg_decoder {
-	union sg_slot (*nodes)[256];
+	union sg_decoder_slot (*nodes)[256];
 	unsigned node_count;
 };
 
@@ -55,7 +55,7 @@ static inline struct sg_instruction sg_decode(struct sg_decoder *decoder,
                                               const unsigned char *bytes)
 {
 	const unsigned char *next = bytes;
-	union sg_slot slot = decoder->nodes[0][*next++];
+	union sg_decoder_slot slot = decoder->nodes[0][*next++];
 
 	while (!slot.length && slot.node)
 		slot = decoder->nodes[slot.node][*next++];

@@ -57,11 +57,11 @@ static uint64_t unpacked_size(const struct entry *entry)
 static char *unpack(const struct sg_module *module, const struct entry *entry, uint64_t offset)
 {
 	size_t size = unpacked_size(entry), packed_size = sg_min(entry->packed_size, entry->size);
-	char *cubin = sg_need(calloc(1, size + 1));
+	char *cubin = sg_or_die(calloc(1, size + 1));
 	bool is_read;
 
 	if (entry->flags & (LZ4 | ZSTD)) {
-		SG_AUTO_FREE char *packed = sg_need(malloc(packed_size + 1));
+		SG_AUTO_FREE char *packed = sg_or_die(malloc(packed_size + 1));
 
 		is_read = sg_image_read(module->image, offset, packed, packed_size) &&
 		          (entry->flags & ZSTD

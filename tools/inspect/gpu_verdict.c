@@ -176,16 +176,17 @@ static void apply_override(struct sg_properties *properties)
 
 	for (size_t i = 0; i < SG_COUNT(parts) && text; i++)
 		if ((text = sg_scan_number(text, &parts[i])) && i < 2)
-			text = sg_after(text, ".");
+			text = sg_skip_prefix(text, ".");
 	if (text && !*text)
 		SG_FORMAT(properties->architecture, "gfx%u%x%x", (unsigned)parts[0],
 		          (unsigned)parts[1], (unsigned)parts[2]);
 }
 
 void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
-                       const struct sg_survey *survey)
+                       const struct sg_runtime_query *query)
 {
-	struct card card = {verdict->gpu->vendor, sg_sightings_properties(survey, verdict->gpu)};
+	struct card card = {verdict->gpu->vendor,
+	                    sg_runtime_devices_properties(query, verdict->gpu)};
 	int cuda = sg_subject_cuda_version(subject);
 
 	if (card.vendor == SG_AMD)

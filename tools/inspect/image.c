@@ -49,7 +49,7 @@ static bool read_sections(struct sg_image *image)
 bool sg_image_open(struct sg_image *image, const char *path, struct sg_error *error)
 {
 	*image = (struct sg_image){.error = error,
-	                           .window = sg_need(calloc(1, SG_WINDOW_SIZE + 16))};
+	                           .window = sg_or_die(calloc(1, SG_WINDOW_SIZE + 16))};
 	return sg_elf_open(&image->elf, path, error) == SG_ELF_OPEN && read_sections(image);
 }
 

@@ -48,8 +48,8 @@ static bool report(struct inspection *inspection, const struct sg_subject *subje
 
 static int inspect_files(enum form form, char **paths)
 {
-	struct inspection inspection = {.form = form, .reports = sg_need(json_array())};
-	json_t *result = sg_need(json_pack("{si so}", "version", 1, "files", inspection.reports));
+	struct inspection inspection = {.form = form, .reports = sg_or_die(json_array())};
+	json_t *result = sg_or_die(json_pack("{si so}", "version", 1, "files", inspection.reports));
 	int status = SG_EXIT_OK;
 
 	for (; *paths; paths++) {

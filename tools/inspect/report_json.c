@@ -5,7 +5,7 @@
 
 static json_t *describe_strings(const struct sg_strings *strings)
 {
-	json_t *list = sg_need(json_array());
+	json_t *list = sg_or_die(json_array());
 
 	for (size_t i = 0; i < strings->count; i++)
 		json_array_append_new(list, sg_json_text(strings->at[i]));
@@ -14,7 +14,7 @@ static json_t *describe_strings(const struct sg_strings *strings)
 
 static json_t *describe_features(uint64_t features)
 {
-	json_t *list = sg_need(json_array());
+	json_t *list = sg_or_die(json_array());
 
 	for (enum sg_feature feature = 0; feature < SG_FEATURE_COUNT; feature++)
 		if (features & SG_FEATURE(feature))
@@ -43,7 +43,7 @@ static json_t *describe_part(const struct sg_subject *subject, const struct sg_p
 	static const char *const uses[] = {
 		[SG_NAMED] = "named", [SG_BUILT_IN] = "built_in", [SG_LINKED] = "linked"};
 	static const char *const kinds[] = {"cuda", "ptx", "lto", "amd"};
-	json_t *apis = sg_need(json_object()), *targets = sg_need(json_object());
+	json_t *apis = sg_or_die(json_object()), *targets = sg_or_die(json_object());
 
 	for (enum sg_gpu_api api = 0; api < SG_GPU_API_COUNT; api++)
 		if (part->apis.of[api])
@@ -64,7 +64,7 @@ static json_t *describe_part(const struct sg_subject *subject, const struct sg_p
 
 static json_t *describe_verdicts(const struct sg_verdicts *verdicts)
 {
-	json_t *list = sg_need(json_array());
+	json_t *list = sg_or_die(json_array());
 
 	for (size_t i = 0; i < verdicts->count; i++) {
 		const struct sg_verdict *verdict = &verdicts->at[i];
@@ -81,27 +81,27 @@ static json_t *describe_verdicts(const struct sg_verdicts *verdicts)
 
 json_t *sg_report_json(const struct sg_subject *subject, const struct sg_verdicts *verdicts)
 {
-	json_t *report = sg_need(json_pack("{so ss so}", "path", sg_json_text(subject->path),
-	                                   "kind", sg_file_kind_words[subject->kind], "note",
-	                                   sg_json_text(subject->note.text)));
+	json_t *report = sg_or_die(json_pack("{so ss so}", "path", sg_json_text(subject->path),
+	                                     "kind", sg_file_kind_words[subject->kind], "note",
+	                                     sg_json_text(subject->note.text)));
 
 	if (!subject->parts.count)
 		return report;
 
 	const struct sg_part *newest = sg_subject_newest_glibc(subject);
-	json_t *parts = sg_need(json_array());
+	json_t *parts = sg_or_die(json_array());
 
 	SG_EACH_PART(part, subject)
 		json_array_append_new(parts, describe_part(subject, part));
 	json_object_update_new(
 		report,
-		sg_need(json_pack("{so so so so so so ss so}", "machine",
-	                          sg_json_text(sg_elf_machine_name(subject->machine)), "glibc",
-	                          sg_json_text(newest ? newest->glibc : NULL), "cuda_version",
-	                          number_or_null(sg_subject_cuda_version(subject)), "cpu",
-	                          describe_cpu(subject, &subject->cpu), "parts", parts, "problems",
-	                          describe_strings(&subject->problems), "runs",
-	                          sg_answer_words[verdicts->overall], "verdicts",
-	                          describe_verdicts(verdicts))));
+		sg_or_die(json_pack("{so so so so so so ss so}", "machine",
+	                            sg_json_text(sg_elf_machine_name(subject->machine)), "glibc",
+	                            sg_json_text(newest ? newest->glibc : NULL), "cuda_version",
+	                            number_or_null(sg_subject_cuda_version(subject)), "cpu",
+	                            describe_cpu(subject, &subject->cpu), "parts", parts,
+	                            "problems", describe_strings(&subject->problems), "runs",
+	                            sg_answer_words[verdicts->overall], "verdicts",
+	                            describe_verdicts(verdicts))));
 	return report;
 }

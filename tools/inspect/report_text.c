@@ -16,7 +16,7 @@ void sg_report_line(const char *format, ...)
 
 	va_start(args, format);
 	if (vasprintf(&text, format, args) < 0)
-		text = sg_need(NULL);
+		text = sg_or_die(NULL);
 	va_end(args);
 	sg_make_printable(text);
 	puts(text);
@@ -35,7 +35,7 @@ static char *join(struct sg_strings *strings, const char *separator, size_t most
 	if (strings->count > most)
 		sg_buffer_add(&text, " and %zu more", strings->count - most);
 	sg_strings_free(strings);
-	return sg_need(sg_buffer_take(&text));
+	return sg_or_die(sg_buffer_take(&text));
 }
 
 static void print_apis(const struct sg_subject *subject)

@@ -22,7 +22,7 @@ static void add_to(const char *command, struct sg_buffer *terms)
 	if (!terms->length)
 		return;
 
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(terms));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(terms));
 
 	sg_report_line("%s = ($(%s:true))%s", command, command, text);
 }
@@ -186,7 +186,7 @@ static void require_gpus(const struct sg_subject *subject)
 	if (!ways.length)
 		add_api_way(&ways, subject);
 	if (ways.length) {
-		SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&ways));
+		SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&ways));
 
 		sg_buffer_add(&terms, " && (%s)", text);
 		keep_users_bounds(&terms, text);

@@ -12,7 +12,7 @@ const char *const sg_file_kind_words[] = {"program", "library", "object file",
                                           "script",  "other",   "error"};
 
 /* Every node has its own, built for its CPU. */
-static bool is_glibc(const struct sg_object *object)
+static bool is_glibc(const struct sg_elf_object *object)
 {
 	const struct sg_strings *versions = &object->linkage.versions;
 
@@ -22,15 +22,17 @@ static bool is_glibc(const struct sg_object *object)
 	 * The first version is the soname. libgcc_s and others define a GLIBC version among theirs.
 	 */
 	for (size_t i = 1; i < versions->count; i++)
-		if (!sg_after(versions->at[i], "GLIBC_") && !sg_after(versions->at[i], "GCC_"))
+		if (!sg_skip_prefix(versions->at[i], "GLIBC_") &&
+		    !sg_skip_prefix(versions->at[i], "GCC_"))
 			return false;
-	return versions->count > 1 && sg_after(versions->at[1], "GLIBC_");
+	return versions->count > 1 && sg_skip_prefix(versions->at[1], "GLIBC_");
 }
 
 /* Such a library suits every CPU that its distribution does, so its options are only noise. */
-static bool is_from_distribution(const struct sg_object *object)
+static bool is_from_distribution(const struct sg_elf_object *object)
 {
-	return sg_after(object->host_path, "/usr/lib") || sg_after(object->host_path, "/lib");
+	return sg_skip_prefix(object->host_path, "/usr/lib") ||
+	       sg_skip_prefix(object->host_path, "/lib");
 }
 
 static void find_glibc(struct sg_part *part)
@@ -39,7 +41,7 @@ static void find_glibc(struct sg_part *part)
 
 	for (size_t i = 0; i < linkage->version_needs.count; i++) {
 		const struct sg_version_need *need = &linkage->version_needs.at[i];
-		const char *version = sg_after(need->version, "GLIBC_") ?: "";
+		const char *version = sg_skip_prefix(need->version, "GLIBC_") ?: "";
 
 		if (strcmp(version, "ABI_DT_RELR") == 0)
 			version = "2.36";
@@ -72,7 +74,8 @@ static bool read_part(struct sg_subject *subject, struct sg_part *part, size_t n
 	return is_read;
 }
 
-static bool has_caller_that_asks(const struct sg_subject *subject, const struct sg_object *object)
+static bool has_caller_that_asks(const struct sg_subject *subject,
+                                 const struct sg_elf_object *object)
 {
 	SG_EACH_PART(part, subject)
 		for (size_t i = 0; i < object->names.count && part->cpu.asks_cpu; i++)
@@ -102,7 +105,7 @@ static void add_library_cpu(struct sg_subject *subject, struct sg_part *part)
 static bool read_parts(struct sg_subject *subject)
 {
 	for (size_t i = 0; i < subject->closure.objects.count; i++) {
-		const struct sg_object *object = subject->closure.objects.at[i];
+		const struct sg_elf_object *object = subject->closure.objects.at[i];
 		struct sg_part part = {.object = object, .name = basename(object->path)};
 		struct sg_error error;
 
@@ -134,13 +137,13 @@ static enum sg_file_kind describe_text(const struct sg_elf *elf, struct sg_error
 
 	if (pread(elf->fd, start, sizeof start - 1, 0) < 0)
 		start[0] = '\0';
-	if (sg_after(line, "\xef\xbb\xbf")) /* some editors start a file so */
+	if (sg_skip_prefix(line, "\xef\xbb\xbf")) /* some editors start a file so */
 		line += 3;
-	if (!sg_after(line, "#!")) {
+	if (!sg_skip_prefix(line, "#!")) {
 		sg_error_set(note, "%s, so nothing is known of its needs",
-		             sg_after(line, "!<arch>\n") ? "an archive of object files"
-		             : elf->status.st_size       ? "not an ELF file"
-		                                         : "an empty file");
+		             sg_skip_prefix(line, "!<arch>\n") ? "an archive of object files"
+		             : elf->status.st_size             ? "not an ELF file"
+		                                               : "an empty file");
 		return SG_OTHER_FILE;
 	}
 	line[strcspn(line, "\r\n")] = '\0';

@@ -20,7 +20,7 @@ extern const char *const sg_file_kind_words[];
 
 /* The file itself, or one of its libraries. */
 struct sg_part {
-	const struct sg_object *object;
+	const struct sg_elf_object *object;
 	const char *name; /* without the directory */
 	char glibc[24];   /* the version that it needs, or "" */
 	struct sg_api_uses apis;

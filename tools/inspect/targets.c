@@ -40,14 +40,14 @@ bool sg_target_processors(const struct sg_target *target, struct sg_strings *pro
 		if (strcmp(name, generic_targets[i].name) != 0)
 			continue;
 		SG_COPY(members, generic_targets[i].members);
-		for (char *rest = members, *member; (member = sg_cut(&rest, " "));)
+		for (char *rest = members, *member; (member = sg_strsep(&rest, " "));)
 			sg_strings_add(processors, "gfx%s", member);
 		return true;
 	}
 	/*
 	 * SPIR-V is compiled for the GPU at hand, and a newer generic target has members unknown.
 	 */
-	if (!sg_after(name, "gfx") || strstr(name, "generic"))
+	if (!sg_skip_prefix(name, "gfx") || strstr(name, "generic"))
 		return false;
 	sg_strings_add(processors, "%s", name);
 	return true;

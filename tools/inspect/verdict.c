@@ -17,7 +17,7 @@ char *sg_features_text(uint64_t features)
 		if (features & SG_FEATURE(feature))
 			sg_buffer_add(&text, "%s%s", text.length ? " " : "",
 			              sg_feature_flag(feature));
-	return sg_need(sg_buffer_take(&text));
+	return sg_or_die(sg_buffer_take(&text));
 }
 
 static struct sg_verdict judge_cpu(const struct sg_subject *subject)
@@ -87,7 +87,7 @@ static enum sg_answer judge_gpus(struct sg_verdicts *verdicts, const struct sg_s
 	SG_EACH_GPU(gpu, node->scope.gpus) {
 		struct sg_verdict verdict = {.about = "gpu", .gpu = gpu};
 
-		sg_verdict_on_gpu(&verdict, subject, &node->survey);
+		sg_verdict_on_gpu(&verdict, subject, &node->query);
 		best = verdict.answer < best ? verdict.answer : best;
 		worst = worse(worst, verdict.answer);
 		SG_APPEND(verdicts, verdict);

@@ -35,6 +35,6 @@ char *sg_features_text(uint64_t features);
 
 /* Fills in the answer and the reason for `verdict->gpu`. */
 void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
-                       const struct sg_survey *survey);
+                       const struct sg_runtime_query *query);
 
 #endif

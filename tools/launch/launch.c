@@ -13,68 +13,70 @@
 
 static bool ask_nvml(struct sg_gpus *node)
 {
-	struct sg_survey survey = {0};
+	struct sg_runtime_query query = {0};
 
-	sg_survey_take(&survey, 1u << SG_API_NVML, node);
-	sg_sightings_complete(&survey, node);
+	sg_runtime_query_run(&query, 1u << SG_API_NVML, node);
+	sg_runtime_devices_complete(&query, node);
 
-	bool is_complete = survey.count > 0;
+	bool is_complete = query.count > 0;
 
-	sg_survey_free(&survey);
+	sg_runtime_query_free(&query);
 	return is_complete;
 }
 
 /* Asking a runtime takes time, so it is done only where sysfs and the map were not enough. */
-static bool needs_nvml(const struct sg_entry *entry, enum sg_entry_outcome outcome)
+static bool needs_nvml(const struct sg_job_setup *setup, enum sg_job_setup_outcome outcome)
 {
-	if (entry->is_inside)
+	if (setup->is_inside)
 		return false;
 	if (outcome == SG_REFUSED)
 		return access("/dev/nvidiactl", F_OK) == 0;
-	SG_EACH_GPU(gpu, sg_slot_gpus_of(&entry->marker.slot, SG_NVIDIA))
+	SG_EACH_GPU(gpu, sg_slot_gpus_of(&setup->marker.slot, SG_NVIDIA))
 		if (sg_gpu_is_mig(gpu) || !gpu->uuid[0])
 			return true;
 	return false;
 }
 
-static bool check_opencl(struct sg_entry *entry, struct sg_error *error)
+static bool check_opencl(struct sg_job_setup *setup, struct sg_error *error)
 {
-	struct sg_survey survey = {0};
+	struct sg_runtime_query query = {0};
 	bool ok = true;
 
-	if (entry->is_inside || entry->marker.policy.mode != SG_MODE_ENFORCE ||
-	    !sg_gpus_have_vendor(&entry->marker.slot.gpus, SG_OPENCL))
+	if (setup->is_inside || setup->marker.policy.mode != SG_MODE_ENFORCE ||
+	    !sg_gpus_have_vendor(&setup->marker.slot.gpus, SG_OPENCL))
 		return true;
-	sg_survey_take(&survey, 1u << SG_API_OPENCL, &entry->site.gpus);
-	SG_EACH_GPU(gpu, &entry->marker.slot.gpus)
-		ok = ok && sg_node_check_opencl(&survey, gpu, error);
-	sg_survey_free(&survey);
+	sg_runtime_query_run(&query, 1u << SG_API_OPENCL, &setup->site.gpus);
+	SG_EACH_GPU(gpu, &setup->marker.slot.gpus)
+		ok = ok && sg_node_check_opencl(&query, gpu, error);
+	sg_runtime_query_free(&query);
 	return ok;
 }
 
-static enum sg_entry_outcome plan_with(const struct sg_settings *settings, struct sg_entry *entry,
-                                       sg_complete_node_fn *complete_node)
+static enum sg_job_setup_outcome plan_with(const struct sg_settings *settings,
+                                           struct sg_job_setup *setup,
+                                           sg_complete_node_fn *complete_node)
 {
-	sg_entry_free(entry);
-	*entry = (struct sg_entry){.env = environ,
-	                           .options = *settings,
-	                           .wants_record = true,
-	                           .complete_node = complete_node};
-	return sg_entry_plan(entry);
+	sg_job_setup_free(setup);
+	*setup = (struct sg_job_setup){.env = environ,
+	                               .options = *settings,
+	                               .wants_record = true,
+	                               .complete_node = complete_node};
+	return sg_job_setup_plan(setup);
 }
 
-enum sg_entry_outcome sg_launch_plan(const struct sg_settings *settings, struct sg_entry *entry)
+enum sg_job_setup_outcome sg_launch_plan(const struct sg_settings *settings,
+                                         struct sg_job_setup *setup)
 {
-	enum sg_entry_outcome outcome = plan_with(settings, entry, NULL);
+	enum sg_job_setup_outcome outcome = plan_with(settings, setup, NULL);
 	struct sg_error error;
 
-	if (needs_nvml(entry, outcome))
-		outcome = plan_with(settings, entry, ask_nvml);
-	if (outcome == SG_READY && !check_opencl(entry, &error)) {
-		SG_COPY(entry->marker.note, error.text);
+	if (needs_nvml(setup, outcome))
+		outcome = plan_with(settings, setup, ask_nvml);
+	if (outcome == SG_READY && !check_opencl(setup, &error)) {
+		SG_COPY(setup->marker.note, error.text);
 		return SG_REFUSED;
 	}
-	if (outcome == SG_READY && !entry->is_inside && !entry->has_policy_file &&
+	if (outcome == SG_READY && !setup->is_inside && !setup->has_policy_file &&
 	    sg_env_setting(environ, "SLOTGPU_CONFIG"))
 		sg_complain(
 			"SLOTGPU_CONFIG names %s, which does not exist; using the default policy",
@@ -82,17 +84,17 @@ enum sg_entry_outcome sg_launch_plan(const struct sg_settings *settings, struct 
 	return outcome;
 }
 
-const char *sg_launch_commit(struct sg_entry *entry, enum sg_entry_outcome outcome,
+const char *sg_launch_commit(struct sg_job_setup *setup, enum sg_job_setup_outcome outcome,
                              const char *library)
 {
-	const struct sg_marker *marker = &entry->marker;
+	const struct sg_marker *marker = &setup->marker;
 
 	if (outcome == SG_READY)
-		environ = sg_need(sg_entry_commit(entry));
+		environ = sg_or_die(sg_job_setup_commit(setup));
 
 	if (marker->policy.mode != SG_MODE_OFF)
 		sg_preload_add(library);
-	return entry->has_ledger ? marker->ledgers[marker->ledger_count - 1] : NULL;
+	return setup->has_ledger ? marker->ledgers[marker->ledger_count - 1] : NULL;
 }
 
 json_t *sg_launch_record(const char *ledger_path, struct sg_error *error)
@@ -111,7 +113,7 @@ json_t *sg_launch_record(const char *ledger_path, struct sg_error *error)
 	return record;
 }
 
-json_t *sg_launch_finish(const struct sg_entry *entry, const char *ledger_path,
+json_t *sg_launch_finish(const struct sg_job_setup *setup, const char *ledger_path,
                          struct sg_error *error)
 {
 	struct sg_ledger *live = sg_ledger_map(ledger_path, error);
@@ -123,14 +125,14 @@ json_t *sg_launch_finish(const struct sg_entry *entry, const char *ledger_path,
 
 	json_t *record = sg_launch_record(ledger_path, error);
 	SG_AUTO_FREE char *summary =
-		record && sg_launch_wants_summary(entry) ? sg_record_summary(record) : NULL;
+		record && sg_launch_wants_summary(setup) ? sg_record_summary(record) : NULL;
 
 	if (summary)
 		sg_complain("%s", summary);
 	return record;
 }
 
-bool sg_launch_wants_summary(const struct sg_entry *entry)
+bool sg_launch_wants_summary(const struct sg_job_setup *setup)
 {
-	return entry->marker.policy.summary && entry->marker.slot.gpus.count;
+	return setup->marker.policy.summary && setup->marker.slot.gpus.count;
 }

@@ -16,9 +16,9 @@
 
 /*
  * A signal to the process group reaches the command by itself, and one to our pid does not, but
- * both look alike to us. The witness is an idle member of the group that tells them apart.
+ * both look alike to us. The signal probe is an idle member of the group that tells them apart.
  */
-struct witness {
+struct signal_probe {
 	pid_t pid;
 	int socket;
 };
@@ -62,13 +62,13 @@ static _Noreturn void testify(int socket)
 	_exit(0);
 }
 
-static struct witness start_witness(void)
+static struct signal_probe start_signal_probe(void)
 {
 	const struct timeval patience = {.tv_sec = 1}; /* someone may have stopped it */
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-		return (struct witness){-1, -1};
+		return (struct signal_probe){-1, -1};
 
 	pid_t pid = fork();
 
@@ -78,21 +78,21 @@ static struct witness start_witness(void)
 	}
 	close(ends[1]);
 	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-	return (struct witness){pid, ends[0]};
+	return (struct signal_probe){pid, ends[0]};
 }
 
-static bool went_to_group(const struct witness *witness, int signal_number)
+static bool went_to_group(const struct signal_probe *signal_probe, int signal_number)
 {
 	unsigned char question = (unsigned char)signal_number;
 	bool saw_it = false;
 
-	return send(witness->socket, &question, 1, MSG_NOSIGNAL) == 1 &&
-	       read(witness->socket, &saw_it, 1) == 1 && saw_it;
+	return send(signal_probe->socket, &question, 1, MSG_NOSIGNAL) == 1 &&
+	       read(signal_probe->socket, &saw_it, 1) == 1 && saw_it;
 }
 
-static void pass_on(const struct witness *witness, pid_t child, const siginfo_t *info)
+static void pass_on(const struct signal_probe *signal_probe, pid_t child, const siginfo_t *info)
 {
-	bool has_it = went_to_group(witness, info->si_signo) && getpgid(child) == getpgrp();
+	bool has_it = went_to_group(signal_probe, info->si_signo) && getpgid(child) == getpgrp();
 
 	if (has_it || info->si_pid == child)
 		return;
@@ -115,7 +115,7 @@ static void suffer(int signal_number)
 	sigprocmask(SIG_BLOCK, &just_this, NULL);
 }
 
-static int follow(const struct witness *witness, pid_t child, const sigset_t *all,
+static int follow(const struct signal_probe *signal_probe, pid_t child, const sigset_t *all,
                   const struct sg_supervision *how)
 {
 	const struct timespec period = {.tv_sec = how->period_s};
@@ -130,7 +130,7 @@ static int follow(const struct witness *witness, pid_t child, const sigset_t *al
 			continue;
 		}
 		if (info.si_signo != SIGCHLD || info.si_code <= 0)
-			pass_on(witness, child, &info);
+			pass_on(signal_probe, child, &info);
 		if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
 			continue;
 		if (!WIFSTOPPED(status))
@@ -177,14 +177,14 @@ int sg_supervise(char **command, const struct sg_supervision *how)
 		sg_execute(command);
 	}
 
-	struct witness witness = start_witness();
+	struct signal_probe signal_probe = start_signal_probe();
 
-	close_all_but(witness.socket, how->kept_fd);
+	close_all_but(signal_probe.socket, how->kept_fd);
 
-	int status = follow(&witness, child, &all, how);
+	int status = follow(&signal_probe, child, &all, how);
 
-	if (witness.pid > 0 && kill(witness.pid, SIGKILL) == 0)
-		waitpid(witness.pid, NULL, 0);
+	if (signal_probe.pid > 0 && kill(signal_probe.pid, SIGKILL) == 0)
+		waitpid(signal_probe.pid, NULL, 0);
 	return status;
 }
 

@@ -66,11 +66,11 @@ static void follow(struct watch *watch, struct sg_ledger *ledger)
 		if (watch->observer)
 			observe(watch);
 		if (!is_alive) {
-			sg_notice_post(watch->path, ledger, SG_UNKNOWN, false);
+			sg_status_file_post(watch->path, ledger, SG_UNKNOWN, false);
 			return;
 		}
-		if (sg_notice_take_heartbeat(ledger))
-			sg_notice_post(watch->path, ledger, SG_UNKNOWN, true);
+		if (sg_status_file_take_heartbeat(ledger))
+			sg_status_file_post(watch->path, ledger, SG_UNKNOWN, true);
 	}
 }
 

@@ -1,6 +1,6 @@
 /*
  * Notes in a ledger when this process ends, even if it is killed or has become another program, and
- * until then keeps the job's notice fresh.
+ * until then keeps the job's status file fresh.
  */
 #ifndef SG_TOOLS_LAUNCH_WATCHER_H
 #define SG_TOOLS_LAUNCH_WATCHER_H

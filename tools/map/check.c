@@ -27,7 +27,7 @@ struct check {
 };
 
 /* Returns whether the slot works. `gpus` starts empty. */
-static bool resolve_slot(const struct sg_site *site, const struct sg_survey *survey,
+static bool resolve_slot(const struct sg_site *site, const struct sg_runtime_query *query,
                          const struct sg_map_slot *slot, struct sg_gpus *gpus,
                          struct sg_error *error)
 {
@@ -36,13 +36,13 @@ static bool resolve_slot(const struct sg_site *site, const struct sg_survey *sur
 	if (!sg_site_slot_gpus(site, slot, gpus, error))
 		return false;
 	SG_EACH_GPU(gpu, gpus)
-		if (!sg_node_check_opencl(survey, gpu, error))
+		if (!sg_node_check_opencl(query, gpu, error))
 			return SG_FAIL_IN(error, "%s:%d: ", site->map.path, slot->line);
 	return true;
 }
 
-void sg_map_verify(const struct sg_site *site, const struct sg_survey *survey, sg_problem_fn *tell,
-                   void *context)
+void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *query,
+                   sg_problem_fn *tell, void *context)
 {
 	struct sg_error error;
 	bool slots_work = true;
@@ -50,7 +50,7 @@ void sg_map_verify(const struct sg_site *site, const struct sg_survey *survey, s
 	for (const struct sg_map_slot *slot = site->map.slots; slot; slot = slot->hh.next) {
 		struct sg_gpus gpus = {0};
 
-		if (!resolve_slot(site, survey, slot, &gpus, &error)) {
+		if (!resolve_slot(site, query, slot, &gpus, &error)) {
 			tell(context, &error);
 			slots_work = false;
 		}
@@ -108,7 +108,7 @@ static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 	struct sg_gpus gpus = {0};
 	struct sg_error error;
 
-	if (!resolve_slot(&check->site, &check->node.survey, slot, &gpus, &error)) {
+	if (!resolve_slot(&check->site, &check->node.query, slot, &gpus, &error)) {
 		sg_gpus_free(&gpus);
 		return;
 	}
@@ -121,7 +121,7 @@ static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
 	}
 
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&list));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
 	add_row(check, slot, *text ? text : slot->gpus ? "none" : "as HTCondor assigns");
 	sg_gpus_free(&gpus);
@@ -186,13 +186,13 @@ static void check_loaded(struct check *check)
 	if (!sg_gpus_copy(&check->site.gpus, &check->node.all) ||
 	    (!check->site.is_complete &&
 	     !sg_map_complete_node(&check->site.map, &check->site.gpus)))
-		sg_need(NULL);
+		sg_or_die(NULL);
 
 	check->demands =
-		sg_need(calloc((size_t)check->site.gpus.count + 1, sizeof *check->demands));
+		sg_or_die(calloc((size_t)check->site.gpus.count + 1, sizeof *check->demands));
 	for (const struct sg_map_slot *slot = check->site.map.slots; slot; slot = slot->hh.next)
 		tabulate_slot(check, slot);
-	sg_map_verify(&check->site, &check->node.survey, report, check);
+	sg_map_verify(&check->site, &check->node.query, report, check);
 	note_replaced_cards(&check->site);
 	if (check->table.count)
 		sg_table_print(&check->table);

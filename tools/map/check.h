@@ -8,8 +8,8 @@
 typedef void sg_problem_fn(void *context, const struct sg_error *problem);
 
 /* Tells of each slot that cannot work and each card that is gone, and prints nothing. */
-void sg_map_verify(const struct sg_site *site, const struct sg_survey *survey, sg_problem_fn *tell,
-                   void *context);
+void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *query,
+                   sg_problem_fn *tell, void *context);
 
 /* Prints what each slot resolves to, and every problem. Returns the exit status. */
 int sg_map_check(const char *path);

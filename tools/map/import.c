@@ -12,7 +12,7 @@
 
 char *sg_import_line(char **text, int *number)
 {
-	for (char *line; ++*number, (line = sg_cut(text, "\n"));) {
+	for (char *line; ++*number, (line = sg_strsep(text, "\n"));) {
 		line = sg_trim(line);
 		if (*line && *line != '#')
 			return line;
@@ -59,7 +59,8 @@ bool sg_import_share(struct sg_import *import, const char *name, struct sg_error
 		return SG_NO_MEMORY(error);
 	gpu = gpu ?: &import->gpus.at[import->gpus.count - 1];
 	gpu->shares++;
-	import->order = sg_need(reallocarray(import->order, import->share_count + 1, sizeof(int)));
+	import->order =
+		sg_or_die(reallocarray(import->order, import->share_count + 1, sizeof(int)));
 	import->order[import->share_count++] = (int)(gpu - import->gpus.at);
 	return true;
 }
@@ -68,7 +69,7 @@ static const struct sg_import_format *recognise(const char *text)
 {
 	static const struct sg_import_format *const formats[] = {
 		&sg_discovery_format, &sg_nvidia_smi_format, &sg_gres_format};
-	SG_AUTO_FREE char *copy = sg_need(strdup(text));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
 	char *rest = copy;
 	int number = 0;
 

@@ -13,7 +13,7 @@
 /* What follows `name =` at the start of the text, or NULL. */
 static const char *value_of(const char *text, const char *name)
 {
-	const char *rest = sg_after_word(text, name);
+	const char *rest = sg_skip_prefix_any_case(text, name);
 
 	rest = rest ? rest + strspn(rest, " \t") : NULL;
 	return rest && *rest == '=' ? rest + strspn(rest, "= \t") : NULL;
@@ -90,7 +90,7 @@ static void find_property(const struct lines *lines, const char *id, const char 
 	for (char *c = label; (c = strchr(c, '-'));)
 		*c = '_';
 	for (size_t i = first_not_before(lines, label); i < lines->count && !found; i++) {
-		const char *rest = sg_after_word(lines->at[i].text, label);
+		const char *rest = sg_skip_prefix_any_case(lines->at[i].text, label);
 
 		if (!rest)
 			break;
@@ -107,12 +107,13 @@ static void find_name(const struct lines *lines, const char *id, char name[SG_ID
 
 	find_property(lines, id, "DeviceUuid", uuid);
 	find_property(lines, id, "DevicePciBusId", address);
-	if (sg_after_word(uuid, "MIG-") || sg_after_word(id, "MIG-"))
-		sg_copy(name, SG_ID_SIZE, sg_after_word(uuid, "MIG-") ? uuid : id);
+	if (sg_skip_prefix_any_case(uuid, "MIG-") || sg_skip_prefix_any_case(id, "MIG-"))
+		sg_copy(name, SG_ID_SIZE, sg_skip_prefix_any_case(uuid, "MIG-") ? uuid : id);
 	else if (sg_pci_parse(address, name))
 		return;
 	else if (uuid[0])
-		sg_format(name, SG_ID_SIZE, "GPU-%s", sg_after_word(uuid, "GPU-") ?: uuid);
+		sg_format(name, SG_ID_SIZE, "GPU-%s",
+		          sg_skip_prefix_any_case(uuid, "GPU-") ?: uuid);
 	else
 		sg_copy(name, SG_ID_SIZE, id);
 }
@@ -124,7 +125,7 @@ static bool share_each(struct sg_import *import, char *ids, const char *text,
 	char name[SG_ID_SIZE];
 	bool ok = true;
 
-	for (const char *id; ok && (id = sg_cut(&ids, ", \t\"'"));) {
+	for (const char *id; ok && (id = sg_strsep(&ids, ", \t\"'"));) {
 		if (!*id)
 			continue;
 		find_name(&lines, id, name);
@@ -136,7 +137,7 @@ static bool share_each(struct sg_import *import, char *ids, const char *text,
 
 static bool parse(struct sg_import *import, char *text, struct sg_error *error)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(text));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
 	char *rest = copy, *ids = NULL;
 	int number = 0;
 

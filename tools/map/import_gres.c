@@ -10,7 +10,7 @@ static bool knows_line(const char *line)
 	static const char *const keys[] = {"Name", "NodeName", "AutoDetect"};
 
 	for (size_t i = 0; i < SG_COUNT(keys); i++) {
-		const char *rest = sg_after_word(line, keys[i]);
+		const char *rest = sg_skip_prefix_any_case(line, keys[i]);
 
 		if (rest && rest[strspn(rest, " \t")] == '=')
 			return true;

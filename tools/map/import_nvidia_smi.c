@@ -8,7 +8,7 @@
 
 static bool is_card(const char *line)
 {
-	const char *rest = sg_after_word(line, "GPU");
+	const char *rest = sg_skip_prefix_any_case(line, "GPU");
 
 	return rest && sg_is_space(*rest) && sg_is_digit(rest[strspn(rest, " \t")]) &&
 	       strchr(rest, ':');
@@ -16,7 +16,8 @@ static bool is_card(const char *line)
 
 static bool knows_line(const char *line)
 {
-	return (is_card(line) && sg_contains_word(line, UUID)) || sg_after_word(line, "No devices");
+	return (is_card(line) && sg_contains_word(line, UUID)) ||
+	       sg_skip_prefix_any_case(line, "No devices");
 }
 
 static bool cut_uuid(char *line, char **uuid, struct sg_error *error)
@@ -26,7 +27,7 @@ static bool cut_uuid(char *line, char **uuid, struct sg_error *error)
 	if (!rest || !strchr(rest, ')'))
 		return SG_FAIL(error, "this line has no (UUID: ...); was it cut short?");
 	rest += strlen(UUID);
-	*uuid = sg_trim(sg_cut(&rest, ")"));
+	*uuid = sg_trim(sg_strsep(&rest, ")"));
 	return true;
 }
 
@@ -36,7 +37,7 @@ static bool parse(struct sg_import *import, char *text, struct sg_error *error)
 	int number = 0;
 
 	for (char *line; (line = sg_import_line(&text, &number));) {
-		bool is_instance = sg_after_word(line, "MIG") != NULL;
+		bool is_instance = sg_skip_prefix_any_case(line, "MIG") != NULL;
 
 		if (!is_instance && !is_card(line))
 			continue;

@@ -105,12 +105,12 @@ static bool parse(struct request *request, int argc, char **argv)
 static bool add_named(const struct sg_node *node, char *definition, struct sg_map *map,
                       struct sg_error *error)
 {
-	const char *name = sg_trim(sg_cut(&definition, "="));
+	const char *name = sg_trim(sg_strsep(&definition, "="));
 	struct sg_gpus gpus = {0};
 	bool ok = sg_names_resolve(&node->scope, definition, 0, &gpus, NULL, error);
 
 	SG_EACH_GPU(gpu, &gpus)
-		ok = ok && sg_node_check_opencl(&node->survey, gpu, error);
+		ok = ok && sg_node_check_opencl(&node->query, gpu, error);
 	ok = ok && sg_layout_add(map, name, &gpus, error);
 	sg_gpus_free(&gpus);
 	return ok || SG_FAIL_IN(error, "--slot %.64s: ", name);
@@ -154,7 +154,7 @@ static bool build(const struct request *request, const struct sg_node *node, str
 /* The usual directory does not exist on a new node. */
 static void make_usual_directory(const char *output)
 {
-	SG_AUTO_FREE char *usual = sg_need(strdup(sg_map_path(NULL)));
+	SG_AUTO_FREE char *usual = sg_or_die(strdup(sg_map_path(NULL)));
 
 	if (strcmp(output, usual) == 0 && mkdir(dirname(usual), 0755) == 0)
 		chmod(usual, 0755);
@@ -169,7 +169,7 @@ static bool write_map(const struct request *request, struct sg_error *error)
 	sg_node_load(&node);
 
 	SG_AUTO_FREE char *text =
-		build(request, &node, &map, error) ? sg_need(sg_map_format(&map)) : NULL;
+		build(request, &node, &map, error) ? sg_or_die(sg_map_format(&map)) : NULL;
 
 	sg_map_free(&map);
 	sg_node_free(&node);
@@ -186,7 +186,7 @@ static bool write_map(const struct request *request, struct sg_error *error)
 
 static int map(int argc, char **argv)
 {
-	SG_AUTO_FREE char **named = sg_need(calloc((size_t)argc, sizeof *named));
+	SG_AUTO_FREE char **named = sg_or_die(calloc((size_t)argc, sizeof *named));
 	struct request request = {.named = named};
 	struct sg_error error;
 

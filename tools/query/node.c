@@ -14,18 +14,18 @@
 /* Returns whether a scheduler or an outer `run` confines this process. */
 static bool find_job_gpus(struct sg_gpus *gpus)
 {
-	SG_AUTO_FREE struct sg_entry *entry = sg_need(calloc(1, sizeof *entry));
+	SG_AUTO_FREE struct sg_job_setup *setup = sg_or_die(calloc(1, sizeof *setup));
 
-	entry->env = environ;
+	setup->env = environ;
 
-	enum sg_entry_outcome outcome = sg_entry_plan(entry);
-	bool is_confined = outcome != SG_NO_JOB && entry->marker.policy.mode == SG_MODE_ENFORCE;
+	enum sg_job_setup_outcome outcome = sg_job_setup_plan(setup);
+	bool is_confined = outcome != SG_NO_JOB && setup->marker.policy.mode == SG_MODE_ENFORCE;
 
-	if (is_confined && entry->marker.note[0] && !entry->marker.slot.gpus.count)
-		sg_complain("%s", entry->marker.note);
-	if (is_confined && !sg_gpus_copy(gpus, &entry->marker.slot.gpus))
-		sg_need(NULL);
-	sg_entry_free(entry);
+	if (is_confined && setup->marker.note[0] && !setup->marker.slot.gpus.count)
+		sg_complain("%s", setup->marker.note);
+	if (is_confined && !sg_gpus_copy(gpus, &setup->marker.slot.gpus))
+		sg_or_die(NULL);
+	sg_job_setup_free(setup);
 	return is_confined;
 }
 
@@ -34,9 +34,9 @@ void sg_node_load(struct sg_node *node)
 	bool is_job = find_job_gpus(&node->job);
 
 	if (!sg_discover("", &node->all))
-		sg_need(NULL);
-	sg_survey_take(&node->survey, SG_ALL_APIS, &node->all);
-	sg_sightings_complete(&node->survey, &node->all);
+		sg_or_die(NULL);
+	sg_runtime_query_run(&node->query, SG_ALL_APIS, &node->all);
+	sg_runtime_devices_complete(&node->query, &node->all);
 	SG_EACH_GPU(gpu, &node->job) {
 		const struct sg_gpu *known = sg_gpus_find(&node->all, gpu->id);
 
@@ -47,36 +47,36 @@ void sg_node_load(struct sg_node *node)
 	node->scope = (struct sg_scope){
 		.gpus = is_job ? &node->job : &node->all,
 		.is_job = is_job,
-		.is_complete = node->survey.has_answered[SG_API_NVML],
+		.is_complete = node->query.has_answered[SG_API_NVML],
 	};
 }
 
 void sg_node_free(struct sg_node *node)
 {
-	sg_survey_free(&node->survey);
+	sg_runtime_query_free(&node->query);
 	sg_gpus_free(&node->all);
 	sg_gpus_free(&node->job);
 }
 
-bool sg_node_check_opencl(const struct sg_survey *survey, struct sg_gpu *gpu,
+bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,
                           struct sg_error *error)
 {
-	if (gpu->vendor != SG_OPENCL || !survey->has_answered[SG_API_OPENCL])
+	if (gpu->vendor != SG_OPENCL || !query->has_answered[SG_API_OPENCL])
 		return true;
 
-	const struct sg_sighting *sighting = sg_sightings_find(survey, SG_API_OPENCL, gpu);
+	const struct sg_runtime_device *found = sg_runtime_devices_find(query, SG_API_OPENCL, gpu);
 	char names[SG_MESSAGE_SIZE / 2] = "", id[SG_ID_SIZE];
 
-	if (sighting) {
-		SG_COPY(gpu->model, sighting->device.model);
-		gpu->memory_bytes = sighting->device.memory_bytes;
+	if (found) {
+		SG_COPY(gpu->model, found->device.model);
+		gpu->memory_bytes = found->device.memory_bytes;
 		return true;
 	}
-	for (size_t i = 0; i < survey->count; i++) {
+	for (size_t i = 0; i < query->count; i++) {
 		size_t used = strlen(names);
 
-		sg_sighting_opencl_id(&survey->at[i], id);
-		if (survey->at[i].api == SG_API_OPENCL)
+		sg_runtime_device_opencl_id(&query->at[i], id);
+		if (query->at[i].api == SG_API_OPENCL)
 			sg_format(names + used, sizeof names - used, "%s%s", used ? ", " : "", id);
 	}
 	return SG_FAIL(error, "no device %s on this node; OpenCL shows %s", gpu->id,

@@ -7,7 +7,7 @@
 
 /* Starts as {0}. */
 struct sg_node {
-	struct sg_survey survey;
+	struct sg_runtime_query query;
 	struct sg_gpus all, job;
 	struct sg_scope scope; /* over one of the two */
 };
@@ -15,8 +15,8 @@ struct sg_node {
 void sg_node_load(struct sg_node *node);
 void sg_node_free(struct sg_node *node);
 
-/* Whether the survey shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
-bool sg_node_check_opencl(const struct sg_survey *survey, struct sg_gpu *gpu,
+/* Whether the query shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
+bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,
                           struct sg_error *error);
 
 #endif

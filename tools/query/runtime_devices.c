@@ -8,43 +8,45 @@
 
 #define ANY_AMD_MODEL "AMD Radeon Graphics" /* libdrm's name for a card that it does not know */
 
-static bool is_instance(const struct sg_sighting *sighting)
+static bool is_instance(const struct sg_runtime_device *found)
 {
-	return sg_after(sighting->device.uuid, "MIG-") != NULL;
+	return sg_skip_prefix(found->device.uuid, "MIG-") != NULL;
 }
 
-static bool shows(const struct sg_sighting *sighting, const struct sg_gpu *gpu)
+static bool shows(const struct sg_runtime_device *found, const struct sg_gpu *gpu)
 {
-	const struct sg_opencl_device *device = &sighting->device;
+	const struct sg_opencl_device *device = &found->device;
 	struct sg_gpus just_this = {(struct sg_gpu *)gpu, 1};
 
-	if (sighting->api == SG_API_OPENCL)
+	if (found->api == SG_API_OPENCL)
 		return sg_opencl_identify(&just_this, device) != NULL;
-	if (sighting->api == SG_API_HIP || !device->uuid[0] || !gpu->uuid[0])
-		return !is_instance(sighting) && strcmp(device->pci, gpu->id) == 0;
+	if (found->api == SG_API_HIP || !device->uuid[0] || !gpu->uuid[0])
+		return !is_instance(found) && strcmp(device->pci, gpu->id) == 0;
 	return sg_uuid_starts_with(device->uuid, gpu->uuid);
 }
 
-const struct sg_sighting *sg_sightings_find(const struct sg_survey *survey, enum sg_api api,
-                                            const struct sg_gpu *gpu)
+const struct sg_runtime_device *sg_runtime_devices_find(const struct sg_runtime_query *query,
+                                                        enum sg_api api, const struct sg_gpu *gpu)
 {
-	for (size_t i = 0; i < survey->count; i++)
-		if (survey->at[i].api == api && shows(&survey->at[i], gpu))
-			return &survey->at[i];
+	for (size_t i = 0; i < query->count; i++)
+		if (query->at[i].api == api && shows(&query->at[i], gpu))
+			return &query->at[i];
 	return NULL;
 }
 
-int sg_sightings_index(const struct sg_survey *survey, enum sg_api api, const struct sg_gpu *gpu)
+int sg_runtime_devices_index(const struct sg_runtime_query *query, enum sg_api api,
+                             const struct sg_gpu *gpu)
 {
-	const struct sg_sighting *sighting = sg_sightings_find(survey, api, gpu);
+	const struct sg_runtime_device *found = sg_runtime_devices_find(query, api, gpu);
 
-	return sighting ? sighting->index : SG_UNKNOWN;
+	return found ? found->index : SG_UNKNOWN;
 }
 
 /* The kernel knows an AMD card even where ROCm is only in the jobs' containers. */
-static struct sg_properties amd_properties(const struct sg_survey *survey, const struct sg_gpu *gpu)
+static struct sg_properties amd_properties(const struct sg_runtime_query *query,
+                                           const struct sg_gpu *gpu)
 {
-	const struct sg_sighting *hip = sg_sightings_find(survey, SG_API_HIP, gpu);
+	const struct sg_runtime_device *hip = sg_runtime_devices_find(query, SG_API_HIP, gpu);
 	struct sg_properties properties = hip ? hip->properties : (struct sg_properties){0};
 
 	sg_gpu_amd_architecture(gpu, properties.architecture);
@@ -56,34 +58,34 @@ static struct sg_properties amd_properties(const struct sg_survey *survey, const
 	return properties;
 }
 
-struct sg_properties sg_sightings_properties(const struct sg_survey *survey,
-                                             const struct sg_gpu *gpu)
+struct sg_properties sg_runtime_devices_properties(const struct sg_runtime_query *query,
+                                                   const struct sg_gpu *gpu)
 {
 	if (gpu->vendor == SG_AMD)
-		return amd_properties(survey, gpu);
+		return amd_properties(query, gpu);
 
 	/* CUDA shows only one of a node's MIG instances, and NVML shows all. */
-	const struct sg_sighting *cuda = sg_sightings_find(survey, SG_API_CUDA, gpu);
-	const struct sg_sighting *nvml = sg_sightings_find(survey, SG_API_NVML, gpu);
+	const struct sg_runtime_device *cuda = sg_runtime_devices_find(query, SG_API_CUDA, gpu);
+	const struct sg_runtime_device *nvml = sg_runtime_devices_find(query, SG_API_NVML, gpu);
 	struct sg_properties properties = cuda   ? cuda->properties
 	                                  : nvml ? nvml->properties
 	                                         : (struct sg_properties){0};
 
 	if (nvml)
 		SG_COPY(properties.driver_version, nvml->properties.driver_version);
-	for (size_t i = 0; i < survey->count && !properties.api_version && gpu->vendor == SG_NVIDIA;
+	for (size_t i = 0; i < query->count && !properties.api_version && gpu->vendor == SG_NVIDIA;
 	     i++)
-		if (survey->at[i].api == SG_API_CUDA)
-			properties.api_version = survey->at[i].properties.api_version;
+		if (query->at[i].api == SG_API_CUDA)
+			properties.api_version = query->at[i].properties.api_version;
 	if (properties.capability_major)
 		SG_FORMAT(properties.architecture, "sm_%d%d", properties.capability_major,
 		          properties.capability_minor);
 	return properties;
 }
 
-void sg_sighting_opencl_id(const struct sg_sighting *sighting, char id[SG_ID_SIZE])
+void sg_runtime_device_opencl_id(const struct sg_runtime_device *found, char id[SG_ID_SIZE])
 {
-	const struct sg_opencl_device *device = &sighting->device;
+	const struct sg_opencl_device *device = &found->device;
 	char word[40];
 
 	SG_COPY(word, device->platform_suffix[0] ? device->platform_suffix : device->platform);
@@ -93,25 +95,25 @@ void sg_sighting_opencl_id(const struct sg_sighting *sighting, char id[SG_ID_SIZ
 	sg_format(id, SG_ID_SIZE, "opencl:%s:%d", word, device->index);
 }
 
-static void add_cards_without_proc_files(const struct sg_survey *survey, struct sg_gpus *node)
+static void add_cards_without_proc_files(const struct sg_runtime_query *query, struct sg_gpus *node)
 {
 	if (sg_gpus_have_vendor(node, SG_NVIDIA))
 		return;
-	for (size_t i = 0; i < survey->count; i++) {
-		const struct sg_sighting *sighting = &survey->at[i];
-		struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, sighting->device.pci);
+	for (size_t i = 0; i < query->count; i++) {
+		const struct sg_runtime_device *found = &query->at[i];
+		struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, found->device.pci);
 
-		gpu.minor = sighting->minor;
-		if (sighting->api == SG_API_NVML && !is_instance(sighting) && gpu.pci[0])
+		gpu.minor = found->minor;
+		if (found->api == SG_API_NVML && !is_instance(found) && gpu.pci[0])
 			sg_gpus_append(node, &gpu);
 	}
 	sg_discover_number(node);
 }
 
-static void add_instance(const struct sg_sighting *sighting, struct sg_gpus *node)
+static void add_instance(const struct sg_runtime_device *found, struct sg_gpus *node)
 {
-	const struct sg_gpu *card = sg_gpus_find(node, sighting->device.pci);
-	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, sighting->device.uuid);
+	const struct sg_gpu *card = sg_gpus_find(node, found->device.pci);
+	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, found->device.uuid);
 
 	if (!card || sg_gpus_find(node, gpu.id))
 		return;
@@ -121,30 +123,30 @@ static void add_instance(const struct sg_sighting *sighting, struct sg_gpus *nod
 	sg_gpus_append(node, &gpu);
 }
 
-static void add_opencl_gpu(const struct sg_sighting *sighting, struct sg_gpus *node)
+static void add_opencl_gpu(const struct sg_runtime_device *found, struct sg_gpus *node)
 {
 	char id[SG_ID_SIZE];
 
-	sg_sighting_opencl_id(sighting, id);
+	sg_runtime_device_opencl_id(found, id);
 
 	struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, id);
 
-	if (sighting->device.is_gpu && !sg_opencl_identify(node, &sighting->device))
+	if (found->device.is_gpu && !sg_opencl_identify(node, &found->device))
 		sg_gpus_append(node, &gpu);
 }
 
-static void fill_in(const struct sg_survey *survey, struct sg_gpu *gpu)
+static void fill_in(const struct sg_runtime_query *query, struct sg_gpu *gpu)
 {
 	bool has_name = false;
 
 	for (enum sg_api api = SG_API_CUDA; api < SG_API_COUNT; api++) {
-		const struct sg_sighting *sighting = sg_sightings_find(survey, api, gpu);
-		const struct sg_opencl_device *device = sighting ? &sighting->device : NULL;
+		const struct sg_runtime_device *found = sg_runtime_devices_find(query, api, gpu);
+		const struct sg_opencl_device *device = found ? &found->device : NULL;
 
 		if (!device)
 			continue;
 		if (api == SG_API_OPENCL)
-			gpu->opencl_index = sighting->index;
+			gpu->opencl_index = found->index;
 		if (api == SG_API_OPENCL && gpu->vendor != SG_OPENCL)
 			continue;
 		if (!has_name && device->model[0] && strcmp(device->model, ANY_AMD_MODEL) != 0) {
@@ -158,15 +160,15 @@ static void fill_in(const struct sg_survey *survey, struct sg_gpu *gpu)
 	}
 }
 
-void sg_sightings_complete(const struct sg_survey *survey, struct sg_gpus *node)
+void sg_runtime_devices_complete(const struct sg_runtime_query *query, struct sg_gpus *node)
 {
-	add_cards_without_proc_files(survey, node);
-	for (size_t i = 0; i < survey->count; i++)
-		if (survey->at[i].api == SG_API_NVML && is_instance(&survey->at[i]))
-			add_instance(&survey->at[i], node);
-	for (size_t i = 0; i < survey->count; i++)
-		if (survey->at[i].api == SG_API_OPENCL)
-			add_opencl_gpu(&survey->at[i], node);
+	add_cards_without_proc_files(query, node);
+	for (size_t i = 0; i < query->count; i++)
+		if (query->at[i].api == SG_API_NVML && is_instance(&query->at[i]))
+			add_instance(&query->at[i], node);
+	for (size_t i = 0; i < query->count; i++)
+		if (query->at[i].api == SG_API_OPENCL)
+			add_opencl_gpu(&query->at[i], node);
 	SG_EACH_GPU(gpu, node)
-		fill_in(survey, gpu);
+		fill_in(query, gpu);
 }

@@ -19,16 +19,16 @@
 #include "util/preload.h"
 
 #define DEFAULT_TIMEOUT_S 20 /* eight cards without persistence mode take about half of it */
-#define MOST_SIGHTINGS 4096
+#define MOST_DEVICES 4096
 
 const char *const sg_api_words[SG_API_COUNT] = {"cuda", "nvml", "hip", "opencl"};
 const char *const sg_api_titles[SG_API_COUNT] = {"CUDA", "NVML", "HIP", "OpenCL"};
 
 struct message {
-	bool is_probe;
+	bool is_status;
 	union {
-		struct sg_sighting sighting;
-		struct sg_probe probe;
+		struct sg_runtime_device found;
+		struct sg_query_status probe;
 	};
 };
 _Static_assert(sizeof(struct message) <= PIPE_BUF, "a message must arrive whole");
@@ -48,23 +48,23 @@ static void send_message(const struct message *message)
 		_exit(1);
 }
 
-static void send_sighting(const struct sg_sighting *sighting)
+static void send_device(const struct sg_runtime_device *found)
 {
-	send_message(&(struct message){.sighting = *sighting});
+	send_message(&(struct message){.found = *found});
 }
 
-static void send_probe(const struct sg_probe *probe)
+static void send_status(const struct sg_query_status *probe)
 {
-	send_message(&(struct message){.is_probe = true, .probe = *probe});
+	send_message(&(struct message){.is_status = true, .probe = *probe});
 }
 
 static _Noreturn void enumerate(enum sg_api api)
 {
-	sg_runtime_enumerate(api, send_sighting, send_probe);
+	sg_runtime_enumerate(api, send_device, send_status);
 	_exit(0);
 }
 
-void sg_survey_obey(const char *order)
+void sg_runtime_query_serve(const char *order)
 {
 	int number;
 
@@ -94,8 +94,8 @@ static void run_again(char *order)
 	free(line);
 }
 
-static _Noreturn void be_child(enum sg_api api, const struct sg_survey_setting *setting, int output,
-                               int printed)
+static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_setting *setting,
+                               int output, int printed)
 {
 	char order[32];
 
@@ -120,7 +120,7 @@ static _Noreturn void be_child(enum sg_api api, const struct sg_survey_setting *
 }
 
 /* What a child prints beyond a pipe's room is dropped, so nobody need read it meanwhile. */
-static struct child start_child(enum sg_api api, const struct sg_survey_setting *setting,
+static struct child start_child(enum sg_api api, const struct sg_runtime_query_setting *setting,
                                 int *input)
 {
 	int ends[2] = {-1, -1}, printed[2] = {-1, -1};
@@ -142,25 +142,25 @@ static struct child start_child(enum sg_api api, const struct sg_survey_setting 
 }
 
 /* Returns whether more may come. */
-static bool receive(struct sg_survey *survey, enum sg_api api, int input)
+static bool receive(struct sg_runtime_query *query, enum sg_api api, int input)
 {
 	struct message message;
 
 	if (read(input, &message, sizeof message) != sizeof message)
 		return false;
-	if (message.is_probe) {
-		survey->probes[api] = message.probe;
-		survey->has_answered[api] = message.probe.end == SG_ANSWERED;
-		return !survey->has_answered[api];
+	if (message.is_status) {
+		query->statuses[api] = message.probe;
+		query->has_answered[api] = message.probe.end == SG_ANSWERED;
+		return !query->has_answered[api];
 	}
-	if (survey->count == MOST_SIGHTINGS)
+	if (query->count == MOST_DEVICES)
 		return false;
-	survey->at = sg_need(reallocarray(survey->at, survey->count + 1, sizeof *survey->at));
-	survey->at[survey->count++] = message.sighting;
+	query->at = sg_or_die(reallocarray(query->at, query->count + 1, sizeof *query->at));
+	query->at[query->count++] = message.found;
 	return true;
 }
 
-static void gather(struct sg_survey *survey, struct pollfd *inputs, int timeout_s)
+static void gather(struct sg_runtime_query *query, struct pollfd *inputs, int timeout_s)
 {
 	uint64_t deadline_ns = sg_monotonic_ns() + (uint64_t)timeout_s * SG_SECOND;
 
@@ -175,7 +175,7 @@ static void gather(struct sg_survey *survey, struct pollfd *inputs, int timeout_
 		if (poll(inputs, SG_API_COUNT, wait_ms > 1000 ? 1000 : (int)wait_ms) <= 0)
 			continue;
 		for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
-			if (inputs[api].revents && !receive(survey, api, inputs[api].fd)) {
+			if (inputs[api].revents && !receive(query, api, inputs[api].fd)) {
 				close(inputs[api].fd);
 				inputs[api].fd = -1;
 			}
@@ -194,7 +194,7 @@ static int reap(pid_t child)
 	return status;
 }
 
-static void finish_child(struct sg_probe *probe, struct child child, int input)
+static void finish_child(struct sg_query_status *probe, struct child child, int input)
 {
 	int status = reap(child.pid);
 	ssize_t length = read(child.printed, probe->output, sizeof probe->output - 1);
@@ -208,7 +208,7 @@ static void finish_child(struct sg_probe *probe, struct child child, int input)
 	probe->signal = probe->end == SG_CRASHED ? WTERMSIG(status) : 0;
 }
 
-/* ---- Surveys ---- */
+/* ---- Queries ---- */
 
 static int timeout_seconds(void)
 {
@@ -224,7 +224,8 @@ static int timeout_seconds(void)
 	return seconds;
 }
 
-void sg_survey_take_in(struct sg_survey *survey, const struct sg_survey_setting *setting)
+void sg_runtime_query_run_in(struct sg_runtime_query *query,
+                             const struct sg_runtime_query_setting *setting)
 {
 	struct pollfd inputs[SG_API_COUNT];
 	struct child children[SG_API_COUNT] = {0};
@@ -235,13 +236,13 @@ void sg_survey_take_in(struct sg_survey *survey, const struct sg_survey_setting 
 		if (setting->apis & 1u << api)
 			children[api] = start_child(api, setting, &inputs[api].fd);
 	}
-	gather(survey, inputs, timeout_seconds());
+	gather(query, inputs, timeout_seconds());
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
 		if (children[api].pid > 0)
-			finish_child(&survey->probes[api], children[api], inputs[api].fd);
+			finish_child(&query->statuses[api], children[api], inputs[api].fd);
 }
 
-bool sg_probe_has_died(const struct sg_probe *probe, enum sg_api api, struct sg_error *how)
+bool sg_query_has_died(const struct sg_query_status *probe, enum sg_api api, struct sg_error *how)
 {
 	const char *title = sg_api_titles[api];
 
@@ -267,22 +268,22 @@ static bool is_worth_asking(enum sg_api api, const struct sg_gpus *node)
 	return sg_gpus_have_vendor(node, SG_NVIDIA) || access("/dev/nvidiactl", F_OK) == 0;
 }
 
-void sg_survey_take(struct sg_survey *survey, unsigned apis, const struct sg_gpus *node)
+void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node)
 {
-	struct sg_survey_setting setting = {0};
+	struct sg_runtime_query_setting setting = {0};
 	struct sg_error how;
 
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
 		if (is_worth_asking(api, node))
 			setting.apis |= apis & 1u << api;
-	sg_survey_take_in(survey, &setting);
+	sg_runtime_query_run_in(query, &setting);
 	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
-		if (setting.apis & 1u << api && sg_probe_has_died(&survey->probes[api], api, &how))
+		if (setting.apis & 1u << api && sg_query_has_died(&query->statuses[api], api, &how))
 			sg_complain("%s", how.text);
 }
 
-void sg_survey_free(struct sg_survey *survey)
+void sg_runtime_query_free(struct sg_runtime_query *query)
 {
-	free(survey->at);
-	*survey = (struct sg_survey){0};
+	free(query->at);
+	*query = (struct sg_runtime_query){0};
 }

@@ -26,7 +26,7 @@ struct sg_properties {
 };
 
 /* A device as one runtime describes it. Each API fills in what it knows. */
-struct sg_sighting {
+struct sg_runtime_device {
 	enum sg_api api;
 	int index; /* in OpenCL, among the GPUs of all platforms; a MIG instance has none in NVML */
 	int minor; /* only NVML tells */
@@ -35,44 +35,45 @@ struct sg_sighting {
 	bool is_split, forbids_compute; /* only NVML tells: MIG mode, and the compute mode */
 };
 
-#define SG_PROBE_TEXT_SIZE 512
+#define SG_QUERY_TEXT_SIZE 512
 
-enum sg_probe_end { SG_NOT_ASKED, SG_ANSWERED, SG_CRASHED, SG_HUNG, SG_QUIT };
+enum sg_query_end { SG_NOT_ASKED, SG_ANSWERED, SG_CRASHED, SG_HUNG, SG_QUIT };
 
 /* How asking one runtime went. Text that does not apply is empty. */
-struct sg_probe {
-	enum sg_probe_end end;
+struct sg_query_status {
+	enum sg_query_end end;
 	int signal; /* of a crash */
 
 	/* The files that were loaded, as the loader found them. HIP brings the last two. */
-	char library[SG_PROBE_TEXT_SIZE], rocr[SG_PROBE_TEXT_SIZE], comgr[SG_PROBE_TEXT_SIZE];
+	char library[SG_QUERY_TEXT_SIZE], rocr[SG_QUERY_TEXT_SIZE], comgr[SG_QUERY_TEXT_SIZE];
 
 	/* The loader's words about a library that is there, but cannot be loaded. */
-	char load_error[SG_PROBE_TEXT_SIZE];
+	char load_error[SG_QUERY_TEXT_SIZE];
 
 	/* The first call that failed, its result, and the runtime's words for that. */
 	char failed_call[48], code_name[96];
 	int code;
 
-	char output[SG_PROBE_TEXT_SIZE]; /* the start of what it printed */
+	char output[SG_QUERY_TEXT_SIZE]; /* the start of what it printed */
 };
 
-struct sg_survey {
-	struct sg_sighting *at;
+struct sg_runtime_query {
+	struct sg_runtime_device *at;
 	size_t count;
 	bool has_answered[SG_API_COUNT];
-	struct sg_probe probes[SG_API_COUNT];
+	struct sg_query_status statuses[SG_API_COUNT];
 };
 
 /*
  * Asks those APIs (a bit for each) that could show one of `node`'s GPUs. Warns about any that
  * crashes or does not answer in time. SLOTGPU_PROBE_TIMEOUT gives the seconds.
  */
-void sg_survey_take(struct sg_survey *survey, unsigned apis, const struct sg_gpus *node);
-void sg_survey_free(struct sg_survey *survey);
+void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis,
+                          const struct sg_gpus *node);
+void sg_runtime_query_free(struct sg_runtime_query *query);
 
 /* The conditions under which the runtimes are asked. */
-struct sg_survey_setting {
+struct sg_runtime_query_setting {
 	unsigned apis;
 	bool keeps_variables; /* the visibility variables, which are otherwise unset */
 
@@ -82,12 +83,13 @@ struct sg_survey_setting {
 };
 
 /* Asks all of the setting's APIs, and prints nothing: the probes tell what went wrong. */
-void sg_survey_take_in(struct sg_survey *survey, const struct sg_survey_setting *setting);
+void sg_runtime_query_run_in(struct sg_runtime_query *query,
+                             const struct sg_runtime_query_setting *setting);
 
 /* Whether the runtime crashed, hung or quit, and if so a sentence that says it. */
-bool sg_probe_has_died(const struct sg_probe *probe, enum sg_api api, struct sg_error *how);
+bool sg_query_has_died(const struct sg_query_status *probe, enum sg_api api, struct sg_error *how);
 
 /* A child that starts afresh is run as `slotgpu doctor --probe=ORDER`, which must call this. */
-_Noreturn void sg_survey_obey(const char *order);
+_Noreturn void sg_runtime_query_serve(const char *order);
 
 #endif

@@ -21,7 +21,7 @@ const char *const *const sg_runtime_names[SG_API_COUNT] = {
 };
 
 static void *library;
-static struct sg_probe probe;
+static struct sg_query_status probe;
 
 /* glibc and musl both put the name of the file that they miss right before these words. */
 static bool says_absent(const char *error, const char *name)
@@ -29,8 +29,8 @@ static bool says_absent(const char *error, const char *name)
 	const char *rest = strstr(error, name);
 
 	rest = rest ? rest + strlen(name) : "";
-	return sg_after(rest, ": cannot open shared object file: No such") ||
-	       sg_after(rest, ": No such");
+	return sg_skip_prefix(rest, ": cannot open shared object file: No such") ||
+	       sg_skip_prefix(rest, ": No such");
 }
 
 static bool load(const char *const *names)
@@ -92,9 +92,9 @@ static void name_code(enum sg_api api)
 	SG_COPY(probe.code_name, name);
 }
 
-static struct sg_sighting begin(enum sg_api api, int index)
+static struct sg_runtime_device begin(enum sg_api api, int index)
 {
-	return (struct sg_sighting){.api = api, .index = index, .minor = SG_UNKNOWN};
+	return (struct sg_runtime_device){.api = api, .index = index, .minor = SG_UNKNOWN};
 }
 
 static void ask_cuda_properties(int handle, struct sg_properties *properties)
@@ -119,8 +119,8 @@ static void enumerate_cuda(sg_report_fn *report)
 	if (!NEED(cuInit, 0) || !NEED(cuDeviceGetCount, &count))
 		return;
 	for (int i = 0; i < count && NEED(cuDeviceGet, &handle, i); i++) {
-		struct sg_sighting sighting = begin(SG_API_CUDA, i);
-		struct sg_opencl_device *device = &sighting.device;
+		struct sg_runtime_device found = begin(SG_API_CUDA, i);
+		struct sg_opencl_device *device = &found.device;
 		unsigned char uuid[16];
 		char pci[32] = "";
 
@@ -130,8 +130,8 @@ static void enumerate_cuda(sg_report_fn *report)
 			sg_uuid_format(uuid, device->uuid);
 		CALL(cuDeviceGetName, device->model, (int)sizeof device->model - 1, handle);
 		CALL(cuDeviceTotalMem_v2, &device->memory_bytes, handle);
-		ask_cuda_properties(handle, &sighting.properties);
-		report(&sighting);
+		ask_cuda_properties(handle, &found.properties);
+		report(&found);
 	}
 }
 
@@ -160,14 +160,13 @@ static void ask_nvml_properties(nvmlDevice_t card, struct sg_properties *propert
 	     &properties->capability_minor);
 }
 
-static void ask_nvml_modes(nvmlDevice_t card, struct sg_sighting *sighting)
+static void ask_nvml_modes(nvmlDevice_t card, struct sg_runtime_device *found)
 {
 	enum { MIG_ENABLED = 1, COMPUTE_PROHIBITED = 2 };
 	unsigned mode = 0, pending = 0;
 
-	sighting->is_split =
-		CALL(nvmlDeviceGetMigMode, card, &mode, &pending) && mode == MIG_ENABLED;
-	sighting->forbids_compute =
+	found->is_split = CALL(nvmlDeviceGetMigMode, card, &mode, &pending) && mode == MIG_ENABLED;
+	found->forbids_compute =
 		CALL(nvmlDeviceGetComputeMode, card, &mode) && mode == COMPUTE_PROHIBITED;
 }
 
@@ -178,7 +177,7 @@ static void enumerate_nvml(sg_report_fn *report)
 	if (!NEED(nvmlInit_v2) || !NEED(nvmlDeviceGetCount_v2, &count))
 		return;
 	for (unsigned i = 0; i < count; i++) {
-		struct sg_sighting sighting = begin(SG_API_NVML, (int)i);
+		struct sg_runtime_device found = begin(SG_API_NVML, (int)i);
 		struct sg_nvml_pci pci = {0};
 		nvmlDevice_t card = NULL, instance = NULL;
 		unsigned instances = 0;
@@ -186,19 +185,19 @@ static void enumerate_nvml(sg_report_fn *report)
 		if (!NEED(nvmlDeviceGetHandleByIndex_v2, i, &card))
 			continue;
 		if (CALL(nvmlDeviceGetPciInfo_v3, card, &pci))
-			sg_pci_parse(pci.text, sighting.device.pci);
-		CALL(nvmlDeviceGetMinorNumber, card, &sighting.minor);
-		describe_in_nvml(card, &sighting.device);
-		ask_nvml_properties(card, &sighting.properties);
-		ask_nvml_modes(card, &sighting);
-		report(&sighting);
+			sg_pci_parse(pci.text, found.device.pci);
+		CALL(nvmlDeviceGetMinorNumber, card, &found.minor);
+		describe_in_nvml(card, &found.device);
+		ask_nvml_properties(card, &found.properties);
+		ask_nvml_modes(card, &found);
+		report(&found);
 
 		CALL(nvmlDeviceGetMaxMigDeviceCount, card, &instances);
-		sighting.index = SG_UNKNOWN;
+		found.index = SG_UNKNOWN;
 		for (unsigned j = 0; j < instances; j++) {
 			if (CALL(nvmlDeviceGetMigDeviceHandleByIndex, card, j, &instance)) {
-				describe_in_nvml(instance, &sighting.device);
-				report(&sighting);
+				describe_in_nvml(instance, &found.device);
+				report(&found);
 			}
 		}
 	}
@@ -227,8 +226,8 @@ static void enumerate_hip(sg_report_fn *report)
 	char previous[SG_PCI_SIZE] = "", pci[32] = "";
 
 	for (int i = 0, partition = 0; i < count; i++) {
-		struct sg_sighting sighting = begin(SG_API_HIP, i);
-		struct sg_opencl_device *device = &sighting.device;
+		struct sg_runtime_device found = begin(SG_API_HIP, i);
+		struct sg_opencl_device *device = &found.device;
 
 		if (!CALL(hipDeviceGetPCIBusId, pci, (int)sizeof pci - 1, i) ||
 		    !sg_pci_parse(pci, device->pci))
@@ -241,8 +240,8 @@ static void enumerate_hip(sg_report_fn *report)
 			device->pci[strlen(device->pci) - 1] = (char)('0' + partition);
 		CALL(hipDeviceGetName, device->model, (int)sizeof device->model - 1, i);
 		CALL(hipDeviceTotalMem, &device->memory_bytes, i);
-		ask_hip_properties(i, &sighting.properties);
-		report(&sighting);
+		ask_hip_properties(i, &found.properties);
+		report(&found);
 	}
 }
 
@@ -266,13 +265,13 @@ static void enumerate_opencl(sg_report_fn *report)
 		          MOST_HANDLES, devices, &count))
 			continue;
 		for (cl_uint i = 0; i < count && i < MOST_HANDLES; i++) {
-			struct sg_sighting sighting = begin(SG_API_OPENCL, SG_UNKNOWN);
+			struct sg_runtime_device found = begin(SG_API_OPENCL, SG_UNKNOWN);
 
 			sg_opencl_describe(&queries, platforms[p], devices[i], (int)i,
-			                   &sighting.device);
-			if (sighting.device.is_gpu)
-				sighting.index = gpu_count++;
-			report(&sighting);
+			                   &found.device);
+			if (found.device.is_gpu)
+				found.index = gpu_count++;
+			report(&found);
 		}
 	}
 }

@@ -1,11 +1,11 @@
-/* Enumerates through a vendor's library. It may crash or hang, so only a survey's child does. */
+/* Enumerates through a vendor's library. It may crash or hang, so only a query's child does. */
 #ifndef SG_TOOLS_QUERY_RUNTIMES_H
 #define SG_TOOLS_QUERY_RUNTIMES_H
 
 #include "runtime_query.h"
 
-typedef void sg_report_fn(const struct sg_sighting *sighting);
-typedef void sg_progress_fn(const struct sg_probe *probe);
+typedef void sg_report_fn(const struct sg_runtime_device *found);
+typedef void sg_progress_fn(const struct sg_query_status *probe);
 
 /* By enum sg_api: the names under which its library is looked for, in order; NULL-terminated. */
 extern const char *const *const sg_runtime_names[SG_API_COUNT];

@@ -47,13 +47,13 @@ bool sg_history_companion(const char *history, const char *suffix, char path[PAT
 /* ---- Reading ---- */
 
 struct source {
-	struct sg_reader *reader;
+	struct sg_history_reader *reader;
 	const char *path;
 	size_t line_number, skipped, taken;
 	struct sg_row row;
 };
 
-static void fail(struct sg_reader *reader, const char *path, const char *reason)
+static void fail(struct sg_history_reader *reader, const char *path, const char *reason)
 {
 	reader->has_failed = true;
 	if (!reader->is_quiet)
@@ -65,7 +65,7 @@ static void take_line(struct source *source, char *line, char *end)
 	struct sg_error error;
 
 	source->line_number++;
-	line = (char *)sg_after(line, "\xef\xbb\xbf") ?: line;
+	line = (char *)sg_skip_prefix(line, "\xef\xbb\xbf") ?: line;
 
 	/* A file system that crashed may have left zeros. */
 	while (line < end && (!*line || sg_is_space(*line)))
@@ -86,7 +86,7 @@ static void take_line(struct source *source, char *line, char *end)
 
 static void take_lines(struct source *source, gzFile file)
 {
-	SG_AUTO_FREE char *buffer = sg_need(malloc(LONGEST_LINE + READ_SIZE + 1));
+	SG_AUTO_FREE char *buffer = sg_or_die(malloc(LONGEST_LINE + READ_SIZE + 1));
 	size_t kept = 0;
 
 	for (int got; (got = gzread(file, buffer + kept, READ_SIZE)) > 0;) {
@@ -105,7 +105,7 @@ static void take_lines(struct source *source, gzFile file)
 	take_line(source, buffer, buffer + kept);
 }
 
-static void read_file(struct sg_reader *reader, const char *path)
+static void read_file(struct sg_history_reader *reader, const char *path)
 {
 	struct source source = {.reader = reader, .path = path};
 	SG_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO)
@@ -152,15 +152,15 @@ static int by_age(const FTSENT **a, const FTSENT **b)
 
 static bool is_rotated(const char *name, const char *history)
 {
-	const char *rest = sg_after(name, sg_last_name(history));
+	const char *rest = sg_skip_prefix(name, sg_last_name(history));
 
 	return rest && (*rest == '.' || *rest == '-') && sg_is_digit(rest[1]);
 }
 
 /* With `history`, only its rotated files, and nothing deeper. */
-static void read_directory(struct sg_reader *reader, const char *path, const char *history)
+static void read_directory(struct sg_history_reader *reader, const char *path, const char *history)
 {
-	FTS *tree = sg_need(fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_age));
+	FTS *tree = sg_or_die(fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_age));
 
 	for (FTSENT *entry; (entry = fts_read(tree));) {
 		const char *name = entry->fts_name;
@@ -176,7 +176,7 @@ static void read_directory(struct sg_reader *reader, const char *path, const cha
 	fts_close(tree);
 }
 
-void sg_history_read(struct sg_reader *reader, const char *path)
+void sg_history_read(struct sg_history_reader *reader, const char *path)
 {
 	struct stat status;
 
@@ -191,7 +191,7 @@ static void directory_of(const char *path, char directory[PATH_MAX])
 	sg_format(directory, PATH_MAX, "%.*s.", (int)(sg_last_name(path) - path), path);
 }
 
-void sg_history_read_rotated(struct sg_reader *reader, const char *history)
+void sg_history_read_rotated(struct sg_history_reader *reader, const char *history)
 {
 	char directory[PATH_MAX];
 

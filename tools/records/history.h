@@ -17,7 +17,7 @@ bool sg_history_path(char path[PATH_MAX], struct sg_error *error);
 bool sg_history_companion(const char *history, const char *suffix, char path[PATH_MAX]);
 
 /* Set the first three; the rest starts as zeros. */
-struct sg_reader {
+struct sg_history_reader {
 	void (*visit)(struct sg_row *row, void *context);
 	void *context;
 	bool is_quiet;
@@ -26,10 +26,10 @@ struct sg_reader {
 };
 
 /* A file, which gzip may have compressed; "-"; or a directory, for every *.jsonl* below it. */
-void sg_history_read(struct sg_reader *reader, const char *path);
+void sg_history_read(struct sg_history_reader *reader, const char *path);
 
 /* The history and what logrotate has made of it, oldest first. It need not exist. */
-void sg_history_read_rotated(struct sg_reader *reader, const char *history);
+void sg_history_read_rotated(struct sg_history_reader *reader, const char *history);
 
 /* Held open by one `collect` at a time. */
 struct sg_history {

@@ -11,9 +11,9 @@ static struct sg_line *add(struct sg_lines *lines, const char *text, struct sg_l
 {
 	if (lines->count == lines->capacity) {
 		lines->capacity = 2 * lines->capacity + 64;
-		lines->at = sg_need(reallocarray(lines->at, lines->capacity, sizeof *lines->at));
+		lines->at = sg_or_die(reallocarray(lines->at, lines->capacity, sizeof *lines->at));
 	}
-	line.text = sg_need(strndup(text, strcspn(text, "\n")));
+	line.text = sg_or_die(strndup(text, strcspn(text, "\n")));
 	lines->at[lines->count] = line;
 	return &lines->at[lines->count++];
 }
@@ -55,7 +55,7 @@ void sg_lines_free(struct sg_lines *lines)
 	for (size_t i = 0; i < lines->count; i++) {
 		free(lines->at[i].text);
 		free(lines->at[i].ledger_path);
-		free(lines->at[i].notice_path);
+		free(lines->at[i].status_path);
 	}
 	free(lines->at);
 	*lines = (struct sg_lines){0};

@@ -10,7 +10,7 @@ struct sg_line {
 	uint64_t key;
 
 	/* For `collect`: the job's files, or NULL; and whether the history may have it already. */
-	char *ledger_path, *notice_path;
+	char *ledger_path, *status_path;
 	bool may_be_known;
 };
 

@@ -55,23 +55,24 @@ static void take_past(struct sg_row *row, void *context)
 		sg_lines_add_row(&tour->later, row);
 }
 
-static void take_live(void *context, const char *path, struct sg_ledger_copy *copy, bool is_notice)
+static void take_live(void *context, const char *path, struct sg_ledger_copy *copy,
+                      bool is_status_file)
 {
 	struct tour *tour = context;
 	const struct sg_ledger_identity *identity = &copy->ledger->identity;
 
-	(void)path, (void)is_notice;
+	(void)path, (void)is_status_file;
 	if (is_wanted(tour->jobs, identity->job))
 		sg_lines_add(&tour->later, sg_record_from_ledger(copy),
 		             (double)identity->start_ns / SG_SECOND, sg_scan_key(copy));
 }
 
-static void read_node(struct tour *tour, struct sg_reader *reader)
+static void read_node(struct tour *tour, struct sg_history_reader *reader)
 {
 	struct sg_jobs *jobs = tour->jobs;
 	struct sg_scan scan = {.visit = take_live,
 	                       .context = tour,
-	                       .with_notices = jobs->with_notices,
+	                       .with_status_files = jobs->with_status_files,
 	                       .is_quiet = jobs->is_quiet};
 	struct sg_error unused;
 	char history[PATH_MAX];
@@ -96,7 +97,7 @@ static void read_node(struct tour *tour, struct sg_reader *reader)
 void sg_jobs_visit_rows(struct sg_jobs *jobs, sg_jobs_row_fn *visit, void *context)
 {
 	struct tour tour = {.jobs = jobs, .visit = visit, .context = context};
-	struct sg_reader reader = {
+	struct sg_history_reader reader = {
 		.visit = take_past, .context = &tour, .is_quiet = jobs->is_quiet};
 	struct sg_row row = {0};
 	struct sg_error unused;

@@ -10,11 +10,11 @@
 
 /* All zeros asks for every job that this user can read. */
 struct sg_jobs {
-	const char *job;    /* only the runs of this job */
-	bool skips_past;    /* only jobs that still have state on this node, ended or not */
-	bool with_notices;  /* other users' jobs too, by what they show to all: a moment old */
-	bool is_quiet;      /* no warning about what is skipped */
-	char *const *files; /* these histories, up to a NULL, in place of this node's jobs */
+	const char *job;        /* only the runs of this job */
+	bool skips_past;        /* only jobs that still have state on this node, ended or not */
+	bool with_status_files; /* other users' jobs too, by what they show to all: a moment old */
+	bool is_quiet;          /* no warning about what is skipped */
+	char *const *files;     /* these histories, up to a NULL, in place of this node's jobs */
 	struct sg_period
 		period; /* a job that reaches beyond it comes with its part of the seconds */
 

@@ -48,13 +48,13 @@ static const char *method_word(uint32_t methods)
 static void put(json_t *object, const char *key, json_t *value)
 {
 	if (json_object_set_new(object, key, value) != 0)
-		sg_need(NULL);
+		sg_or_die(NULL);
 }
 
 /* A cap in bytes becomes a share only once a runtime has told the card's size. */
 static double share_of(const struct sg_ledger_gpu *gpu)
 {
-	const struct sg_tally *memory = &gpu->memory;
+	const struct sg_memory_counters *memory = &gpu->memory;
 	uint32_t ppm = memory->cap_bytes && memory->card_bytes
 	                       ? sg_part_ppm(memory->cap_bytes, memory->card_bytes)
 	                       : gpu->share_ppm;
@@ -65,7 +65,7 @@ static double share_of(const struct sg_ledger_gpu *gpu)
 static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_ledger_copy *copy)
 {
 	const char *method = method_word(gpu->methods);
-	json_t *entry = sg_need(json_object());
+	json_t *entry = sg_or_die(json_object());
 
 	put(entry, "id", sg_json_text(gpu->id));
 	put(entry, "pci", sg_json_text(gpu->pci));
@@ -80,8 +80,9 @@ static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_led
 	put(entry, "memory_limit_bytes",
 	    gpu->memory.cap_bytes ? integer(gpu->memory.cap_bytes) : json_null());
 	put(entry, "memory_bytes",
-	    copy->has_ended ? json_null()
-	                    : bytes_of(sg_tally_sum(&gpu->memory, copy->ledger->record_count)));
+	    copy->has_ended
+	            ? json_null()
+	            : bytes_of(sg_memory_counters_sum(&gpu->memory, copy->ledger->record_count)));
 	return entry;
 }
 
@@ -107,7 +108,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	const struct sg_ledger_identity *identity = &ledger->identity;
 	uint64_t end_ns = ledger->last_seen_ns > identity->start_ns ? ledger->last_seen_ns
 	                                                            : identity->start_ns;
-	json_t *record = sg_need(json_object()), *gpus = sg_need(json_array());
+	json_t *record = sg_or_die(json_object()), *gpus = sg_or_die(json_array());
 	const struct sg_unix_account *owner = sg_unix_user(copy->owner);
 	bool is_believed = *identity->user &&
 	                   (owner->runs_others_jobs || strcmp(identity->user, owner->name) == 0);

@@ -75,7 +75,7 @@ char *sg_record_summary(const json_t *record)
 	if (json_is_true(json_object_get(record, "degraded")))
 		sg_buffer_add(&out, "; these figures may lack something");
 
-	char *line = sg_need(sg_buffer_take(&out));
+	char *line = sg_or_die(sg_buffer_take(&out));
 
 	sg_make_printable(line);
 	return line;

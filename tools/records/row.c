@@ -47,7 +47,8 @@ static struct sg_row_gpu *add_gpu(struct sg_row *row)
 {
 	if (row->gpu_count == row->gpu_capacity) {
 		row->gpu_capacity = 2 * row->gpu_capacity + 8;
-		row->gpus = sg_need(reallocarray(row->gpus, row->gpu_capacity, sizeof *row->gpus));
+		row->gpus =
+			sg_or_die(reallocarray(row->gpus, row->gpu_capacity, sizeof *row->gpus));
 	}
 	return &row->gpus[row->gpu_count++];
 }
@@ -99,13 +100,13 @@ static char *scan_number(char *at, double *number)
 static char *scan_value(char *at, void *object, const struct field *field)
 {
 	if (*at == 'n')
-		return (char *)sg_after(at, "null");
+		return (char *)sg_skip_prefix(at, "null");
 	if (field->kind == TEXT)
 		return scan_text(at, member(object, field));
 	if (field->kind == NUMBER)
 		return scan_number(at, member(object, field));
 	*(double *)member(object, field) = *at == 't';
-	return (char *)sg_after(at, *at == 't' ? "true" : "false");
+	return (char *)sg_skip_prefix(at, *at == 't' ? "true" : "false");
 }
 
 static bool is_key(const char *at, const char *name, size_t length)
@@ -139,7 +140,7 @@ static bool scan(struct sg_row *row, const char *line, size_t length)
 
 	if (row->scratch_size < length + padding) {
 		row->scratch_size = 2 * (length + padding);
-		row->scratch = sg_need(realloc(row->scratch, row->scratch_size));
+		row->scratch = sg_or_die(realloc(row->scratch, row->scratch_size));
 	}
 	memcpy(row->scratch, line, length);
 	memset(row->scratch + length, 0, padding);
@@ -236,7 +237,7 @@ void sg_row_free(struct sg_row *row)
 
 json_t *sg_row_json(const struct sg_row *row)
 {
-	return sg_need(json_loads(row->line, 0, NULL));
+	return sg_or_die(json_loads(row->line, 0, NULL));
 }
 
 static void scale(json_t *object, const char *key, double part)

@@ -27,7 +27,7 @@ static void grow(struct sg_runs *runs)
 {
 	struct sg_runs larger = {NULL, runs->count, runs->capacity ? 2 * runs->capacity : 256};
 
-	larger.keys = sg_need(calloc(larger.capacity, sizeof *larger.keys));
+	larger.keys = sg_or_die(calloc(larger.capacity, sizeof *larger.keys));
 	for (size_t i = 0; i < runs->capacity; i++)
 		if (runs->keys[i])
 			*place_of(&larger, runs->keys[i]) = runs->keys[i];

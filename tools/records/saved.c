@@ -58,7 +58,7 @@ static void sort_out(struct sg_row *row, void *context)
 		return;
 
 	json_t *record = sg_row_json(row);
-	char *path = sg_need(strdup(sg_json_member_text(record, "ledger")));
+	char *path = sg_or_die(strdup(sg_json_member_text(record, "ledger")));
 
 	json_object_del(record, "ledger");
 	if (sg_scan_is_lost(path, key)) {
@@ -73,9 +73,9 @@ static void sort_out(struct sg_row *row, void *context)
 void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
                    struct sg_lines *running)
 {
-	struct sg_reader reader = {.visit = sort_out,
-	                           .context = &(struct sorting){seen, lost, running},
-	                           .is_quiet = true};
+	struct sg_history_reader reader = {.visit = sort_out,
+	                                   .context = &(struct sorting){seen, lost, running},
+	                                   .is_quiet = true};
 	char path[PATH_MAX];
 
 	if (path_of(history, path))
@@ -96,15 +96,15 @@ bool sg_saved_write(const char *history, const struct sg_lines *running, struct 
 		       SG_FAIL(error, "cannot remove %s: %s", path, strerror(errno));
 	for (const struct sg_line *line = running->at; line < running->at + running->count;
 	     line++) {
-		json_t *name = sg_json_text(line->ledger_path ?: line->notice_path);
+		json_t *name = sg_json_text(line->ledger_path ?: line->status_path);
 		SG_AUTO_FREE char *quoted =
-			sg_need(json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
+			sg_or_die(json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
 
 		json_decref(name);
 		sg_buffer_add(&out, "{\"ledger\": %s, %s\n", quoted, line->text + 1);
 	}
 
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&out));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&out));
 
 	return sg_output_file_open(&file, path, error) &&
 	       sg_output_file_write(&file, text, 0600, error);

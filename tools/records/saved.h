@@ -15,7 +15,7 @@
 void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
                    struct sg_lines *running);
 
-/* Replaces them in one step. Each line has a `ledger_path` or a `notice_path`. */
+/* Replaces them in one step. Each line has a `ledger_path` or a `status_path`. */
 bool sg_saved_write(const char *history, const struct sg_lines *running, struct sg_error *error);
 
 #endif

@@ -57,14 +57,14 @@ static void read_ledger(struct sg_scan *scan, const char *path)
 	}
 }
 
-/* The notice stands in for a ledger that is another user's, or that is lost. */
-static void weigh_notice(struct sg_scan *scan, const char *path, struct sg_ledger_copy *copy)
+/* The status file stands in for a ledger that is another user's, or that is lost. */
+static void weigh_status_file(struct sg_scan *scan, const char *path, struct sg_ledger_copy *copy)
 {
 	bool is_ours = geteuid() == 0 || copy->owner == geteuid();
 	uint64_t key = sg_scan_key(copy);
 	char ledger_path[PATH_MAX];
 
-	if (sg_runs_have(&scan->seen, key) || (!is_ours && !scan->with_notices))
+	if (sg_runs_have(&scan->seen, key) || (!is_ours && !scan->with_status_files))
 		return;
 	SG_FORMAT(ledger_path, "%.*s%s", (int)(sg_last_name(path) - path), path,
 	          copy->ledger->identity.name);
@@ -87,8 +87,8 @@ static void read_other(struct sg_scan *scan, const char *path)
 {
 	struct sg_ledger_copy copy;
 
-	if (has_suffix(path, SG_NOTICE_SUFFIX) && sg_notice_read(path, &copy)) {
-		weigh_notice(scan, path, &copy);
+	if (has_suffix(path, SG_STATUS_FILE_SUFFIX) && sg_status_file_read(path, &copy)) {
+		weigh_status_file(scan, path, &copy);
 		free(copy.ledger);
 	} else {
 		pass_over(scan, path, false);
@@ -123,18 +123,19 @@ static void read_directory(struct sg_scan *scan, const char *directory, bool mus
 
 void sg_scan_state(struct sg_scan *scan)
 {
-	struct sg_census census = {.is_lenient = scan->with_notices && geteuid() != 0};
+	struct sg_process_list process_list = {.is_lenient =
+	                                               scan->with_status_files && geteuid() != 0};
 	struct sg_runs directories = {0};
 	char directory[PATH_MAX];
 	struct stat status;
 
-	sg_process_keep_census(&census);
+	sg_process_keep_process_list(&process_list);
 	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
 		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
 		     sg_runs_add(&directories, sg_run_key(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);
-	sg_process_keep_census(NULL);
+	sg_process_keep_process_list(NULL);
 	sg_runs_free(&directories);
 }

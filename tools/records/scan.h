@@ -7,14 +7,16 @@
 
 /* Set the first six; the rest starts as zeros. */
 struct sg_scan {
-	/* `path` is the ledger's, or the notice's where that is all there is to read. */
-	void (*visit)(void *context, const char *path, struct sg_ledger_copy *copy, bool is_notice);
+	/* `path` is the ledger's, or the status file's where that is all there is to read. */
+	void (*visit)(void *context, const char *path, struct sg_ledger_copy *copy,
+	              bool is_status_file);
 
-	/* For each entry that tells of no job, such as a board or a damaged file. May be NULL. */
+	/* For each entry that tells of no job, such as a peer directory or a damaged file. May be
+	 * NULL. */
 	void (*visit_other)(void *context, const char *path, bool is_damaged_ledger);
 	void *context;
-	bool with_notices, is_quiet; /* as in jobs.h */
-	bool skips_node;             /* only this user's own directories */
+	bool with_status_files, is_quiet; /* as in jobs.h */
+	bool skips_node;                  /* only this user's own directories */
 
 	struct sg_runs seen; /* for the caller to free */
 	size_t unreadable;

@@ -11,7 +11,7 @@
 
 #define ABANDONED_SECONDS 60
 
-/* The draft of a ledger whose maker was killed, or a notice that cannot be read. */
+/* The draft of a ledger whose maker was killed, or a status file that cannot be read. */
 static bool is_abandoned(const char *path)
 {
 	struct stat status;
@@ -26,6 +26,6 @@ void sg_sweep(void *unused, const char *path, bool is_damaged_ledger)
 	(void)unused;
 	if (is_damaged_ledger || is_abandoned(path))
 		unlink(path);
-	else if (sg_after(sg_last_name(path), SG_BOARD_PREFIX))
-		sg_board_sweep(path);
+	else if (sg_skip_prefix(sg_last_name(path), SG_PEER_DIR_PREFIX))
+		sg_peer_dir_sweep(path);
 }

@@ -40,14 +40,14 @@ static void split_line(char *text, struct line *line)
 	static const char *const keys[KEY_COUNT] = {
 		"NodeName", "Name", "File", "MultipleFiles", "Count", "AutoDetect", "Gres"};
 
-	for (char *key; (key = sg_cut(&text, "=")) && text;) {
+	for (char *key; (key = sg_strsep(&text, "=")) && text;) {
 		text += strspn(text, " \t");
 
 		bool is_quoted = *text == '"';
 
 		text += is_quoted;
 
-		char *value = sg_cut(&text, is_quoted ? "\"" : " \t");
+		char *value = sg_strsep(&text, is_quoted ? "\"" : " \t");
 
 		key = sg_trim(key);
 		for (enum key i = 0; i < KEY_COUNT; i++)
@@ -120,8 +120,9 @@ static void take_node_line(struct line *line)
 	char *rest = line->value[GRES];
 	int count, total = 0;
 
-	for (const char *gres; (gres = sg_cut(&rest, ","));)
-		if (sg_after_word(gres, "shard:") && sg_parse_int(strrchr(gres, ':') + 1, &count))
+	for (const char *gres; (gres = sg_strsep(&rest, ","));)
+		if (sg_skip_prefix_any_case(gres, "shard:") &&
+		    sg_parse_int(strrchr(gres, ':') + 1, &count))
 			total = (int)sg_min((uint64_t)total + count, INT_MAX);
 	line->conf->spread_shards = total;
 }
@@ -186,12 +187,12 @@ static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, 
 	for (int number = 1, joints; text; number += 1 + joints) {
 		joints = join_lines(text);
 
-		char *line = sg_cut(&text, "\n");
+		char *line = sg_strsep(&text, "\n");
 
 		line[strcspn(line, "#")] = '\0';
 		line = sg_trim(line);
 
-		char *included = (char *)sg_after_word(line, "Include");
+		char *included = (char *)sg_skip_prefix_any_case(line, "Include");
 		bool ok = included && sg_is_space(*included)
 		                  ? takes_shards ||
 		                            include(conf, sg_trim(included), path, depth, error)
@@ -206,7 +207,7 @@ static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, 
 static bool parse_at_depth(struct sg_gres_conf *conf, char *text, const char *path, int depth,
                            struct sg_error *error)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(text));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
 
 	return parse_pass(conf, text, path, depth, false, error) &&
 	       parse_pass(conf, copy, path, depth, true, error);

@@ -82,7 +82,7 @@ static bool expand(struct walk *walk, size_t used, const char *pattern)
 	if (!sg_format(walk->name + used, NAME_SIZE - used, "%.*s", (int)plain, pattern))
 		return false;
 	used += plain;
-	if (walk->wanted && !sg_after(walk->wanted, walk->name))
+	if (walk->wanted && !sg_skip_prefix(walk->wanted, walk->name))
 		return true;
 	if (*rest != '[') {
 		walk->is_over = !walk->visit(walk->name, walk->context);

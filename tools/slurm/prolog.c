@@ -37,7 +37,7 @@ static void export_gres(void)
 	for (int i = 0; i < conf.count; i++)
 		sg_gres_add(&list, conf.gpus[i].file, conf.gpus[i].shards);
 
-	SG_AUTO_FREE char *text = sg_need(sg_buffer_take(&list));
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
 	printf("export " SG_GRES_VARIABLE "=%s\n", text);
 	sg_gpus_free(&node);

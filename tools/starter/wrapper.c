@@ -72,7 +72,7 @@ static bool is_container_runtime(const char *program)
  * condor_ssh_to_job finds a container by counting generations. There the watcher reports, in the
  * time that the container takes to go down.
  */
-static int run_and_report(char **command, bool is_container, const struct sg_entry *entry,
+static int run_and_report(char **command, bool is_container, const struct sg_job_setup *setup,
                           struct running_job *job)
 {
 	const struct sg_observer observer = {report, job};
@@ -86,13 +86,13 @@ static int run_and_report(char **command, bool is_container, const struct sg_ent
 
 	if (status == -1)
 		return fail_on_this_node(strerror(errno));
-	send_record(job, sg_launch_finish(entry, job->ledger, &unused));
+	send_record(job, sg_launch_finish(setup, job->ledger, &unused));
 	sg_end_like(status);
 }
 
 int main(int argc, char **argv)
 {
-	static struct sg_entry entry;
+	static struct sg_job_setup setup;
 	struct running_job job;
 	struct sg_error error;
 	char library[PATH_MAX];
@@ -102,21 +102,21 @@ int main(int argc, char **argv)
 		               "HTCondor runs this program; see `slotgpu condor config --help`");
 
 	char **command = find_command(argv);
-	enum sg_entry_outcome outcome = sg_launch_plan(&(struct sg_settings){0}, &entry);
-	bool has_gpus = entry.marker.slot.gpus.count > 0;
+	enum sg_job_setup_outcome outcome = sg_launch_plan(&(struct sg_settings){0}, &setup);
+	bool has_gpus = setup.marker.slot.gpus.count > 0;
 
 	/* A mistake in the job's own variables would come back on every node. */
 	if (outcome == SG_REFUSED)
-		return entry.has_wrong_setting
-		               ? SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", entry.marker.note)
-		               : fail_on_this_node(entry.marker.note);
+		return setup.has_wrong_setting
+		               ? SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", setup.marker.note)
+		               : fail_on_this_node(setup.marker.note);
 	if (!sg_preload_find(library, &error)) {
-		if (has_gpus && entry.marker.policy.mode == SG_MODE_ENFORCE)
+		if (has_gpus && setup.marker.policy.mode == SG_MODE_ENFORCE)
 			return fail_on_this_node(error.text);
 		sg_execute(command);
 	}
-	job.ledger = sg_launch_commit(&entry, outcome, library);
+	job.ledger = sg_launch_commit(&setup, outcome, library);
 	if (!job.ledger || !has_gpus || !sg_reporter_open(&job.reporter))
 		sg_execute(command);
-	return run_and_report(command, is_container_runtime(argv[1]), &entry, &job);
+	return run_and_report(command, is_container_runtime(argv[1]), &setup, &job);
 }

@@ -13,7 +13,7 @@
 void sg_top_open(struct sg_top *top)
 {
 	if (!sg_discover("", &top->cards))
-		sg_need(NULL);
+		sg_or_die(NULL);
 	top->node_card_count = top->cards.count;
 }
 
@@ -32,38 +32,38 @@ static int card_of(struct sg_top *top, const struct sg_row_gpu *gpu)
 	return top->cards.count - 1;
 }
 
-static struct sg_tenant *tenant_of(struct sg_top *top, const struct sg_row *row,
-                                   const struct sg_row_gpu *gpu)
+static struct sg_job_row *job_row_of(struct sg_top *top, const struct sg_row *row,
+                                     const struct sg_row_gpu *gpu)
 {
 	uint64_t key = sg_mix(sg_row_key(row) + sg_hash(gpu->id));
-	struct sg_tenant *tenant;
+	struct sg_job_row *job_row;
 
-	HASH_FIND(hh, top->tenants, &key, sizeof key, tenant);
-	if (!tenant) {
-		tenant = sg_need(calloc(1, sizeof *tenant));
-		tenant->key = key;
-		HASH_ADD(hh, top->tenants, key, sizeof key, tenant);
-		sg_need(tenant->hh.tbl);
+	HASH_FIND(hh, top->job_rows, &key, sizeof key, job_row);
+	if (!job_row) {
+		job_row = sg_or_die(calloc(1, sizeof *job_row));
+		job_row->key = key;
+		HASH_ADD(hh, top->job_rows, key, sizeof key, job_row);
+		sg_or_die(job_row->hh.tbl);
 	}
-	return tenant;
+	return job_row;
 }
 
 /* Another user's figures may be those of the last look, and then the use stays what it was. */
-static void note_use(struct sg_tenant *tenant, double wall_seconds, double gpu_seconds)
+static void note_use(struct sg_job_row *job_row, double wall_seconds, double gpu_seconds)
 {
-	double span = wall_seconds - tenant->wall_seconds;
+	double span = wall_seconds - job_row->wall_seconds;
 
 	if (span >= SHORTEST_SPAN_SECONDS) {
-		double use = (gpu_seconds - sg_or_zero(tenant->gpu_seconds)) / span;
+		double use = (gpu_seconds - sg_or_zero(job_row->gpu_seconds)) / span;
 
-		tenant->use = use < 0 ? 0 : use > 1 ? 1 : use;
-		tenant->wall_seconds = wall_seconds;
-		tenant->gpu_seconds = gpu_seconds;
+		job_row->use = use < 0 ? 0 : use > 1 ? 1 : use;
+		job_row->wall_seconds = wall_seconds;
+		job_row->gpu_seconds = gpu_seconds;
 	}
-	memmove(tenant->history + 1, tenant->history,
-	        (SG_TOP_HISTORY - 1) * sizeof *tenant->history);
-	tenant->history[0] = tenant->use;
-	tenant->history_count += tenant->history_count < SG_TOP_HISTORY;
+	memmove(job_row->history + 1, job_row->history,
+	        (SG_TOP_HISTORY - 1) * sizeof *job_row->history);
+	job_row->history[0] = job_row->use;
+	job_row->history_count += job_row->history_count < SG_TOP_HISTORY;
 }
 
 static void take_job(const struct sg_row *row, void *context)
@@ -76,43 +76,43 @@ static void take_job(const struct sg_row *row, void *context)
 		if (card == SG_UNKNOWN)
 			continue;
 
-		struct sg_tenant *tenant = tenant_of(top, row, gpu);
+		struct sg_job_row *job_row = job_row_of(top, row, gpu);
 
-		SG_COPY(tenant->job, row->job);
-		SG_COPY(tenant->user, row->user);
-		SG_COPY(tenant->slot, row->slot);
-		tenant->is_nested = *row->parent;
-		tenant->is_degraded = row->degraded == 1;
-		tenant->is_present = true;
-		tenant->card = card;
-		tenant->held_back_seconds = gpu->held_back_seconds;
-		tenant->share = gpu->share;
-		tenant->memory_bytes = gpu->memory_bytes;
-		tenant->limit_bytes = gpu->memory_limit_bytes;
-		note_use(tenant, row->wall_seconds, gpu->gpu_seconds);
+		SG_COPY(job_row->job, row->job);
+		SG_COPY(job_row->user, row->user);
+		SG_COPY(job_row->slot, row->slot);
+		job_row->is_nested = *row->parent;
+		job_row->is_degraded = row->degraded == 1;
+		job_row->is_present = true;
+		job_row->card = card;
+		job_row->held_back_seconds = gpu->held_back_seconds;
+		job_row->share = gpu->share;
+		job_row->memory_bytes = gpu->memory_bytes;
+		job_row->limit_bytes = gpu->memory_limit_bytes;
+		note_use(job_row, row->wall_seconds, gpu->gpu_seconds);
 	}
 }
 
 /* Keeps those that were present, and marks them absent for the next look. */
 static void drop_absent(struct sg_top *top)
 {
-	struct sg_tenant *tenant = top->tenants, *next;
+	struct sg_job_row *job_row = top->job_rows, *next;
 
-	HASH_CLEAR(hh, top->tenants);
-	for (; tenant; tenant = next) {
-		next = tenant->hh.next;
-		if (tenant->is_present) {
-			tenant->is_present = false;
-			HASH_ADD(hh, top->tenants, key, sizeof tenant->key, tenant);
+	HASH_CLEAR(hh, top->job_rows);
+	for (; job_row; job_row = next) {
+		next = job_row->hh.next;
+		if (job_row->is_present) {
+			job_row->is_present = false;
+			HASH_ADD(hh, top->job_rows, key, sizeof job_row->key, job_row);
 		} else {
-			free(tenant);
+			free(job_row);
 		}
 	}
 }
 
 void sg_top_look(struct sg_top *top)
 {
-	struct sg_jobs jobs = {.skips_past = true, .with_notices = true, .is_quiet = true};
+	struct sg_jobs jobs = {.skips_past = true, .with_status_files = true, .is_quiet = true};
 
 	top->cards.count = top->node_card_count;
 	sg_jobs_visit_rows(&jobs, take_job, top);

@@ -9,7 +9,7 @@
 #define SG_TOP_HISTORY 60
 
 /* One job on one card. A figure that is not known is NaN. */
-struct sg_tenant {
+struct sg_job_row {
 	uint64_t key;
 	char job[SG_JOB_ID_SIZE], user[SG_USER_SIZE], slot[SG_SLOT_NAME_SIZE];
 	bool is_nested, is_degraded, is_present;
@@ -25,7 +25,7 @@ struct sg_tenant {
 struct sg_top {
 	struct sg_gpus cards; /* the node's, and then any other that a running job has */
 	int node_card_count;
-	struct sg_tenant *tenants;
+	struct sg_job_row *job_rows;
 	bool has_failed;
 };
 

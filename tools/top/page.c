@@ -20,7 +20,7 @@ static int larger_first(double a, double b)
 	return (sg_or_zero(a) < sg_or_zero(b)) - (sg_or_zero(a) > sg_or_zero(b));
 }
 
-static int compare(const struct sg_tenant *a, const struct sg_tenant *b,
+static int compare(const struct sg_job_row *a, const struct sg_job_row *b,
                    const struct sg_page_style *style)
 {
 	const int by[] = {
@@ -38,7 +38,7 @@ static int compare(const struct sg_tenant *a, const struct sg_tenant *b,
 }
 
 /* The newest is on the right. Any use at all shows above none. */
-static void add_graph(struct sg_table *table, const struct sg_tenant *tenant,
+static void add_graph(struct sg_table *table, const struct sg_job_row *job_row,
                       const struct sg_page_style *style)
 {
 	static const char *const levels[2][9] = {{"_", ".", ".", ":", "-", "=", "+", "*", "#"},
@@ -46,7 +46,7 @@ static void add_graph(struct sg_table *table, const struct sg_tenant *tenant,
 	char graph[4 * SG_TOP_HISTORY] = "", *end = graph;
 
 	for (int age = style->graph_width - 1; age >= 0; age--) {
-		double use = age < tenant->history_count ? tenant->history[age] : NAN;
+		double use = age < job_row->history_count ? job_row->history[age] : NAN;
 
 		end = stpcpy(end,
 		             isnan(use) ? " " : levels[style->has_blocks][(int)(8 * use + 0.95)]);
@@ -71,21 +71,21 @@ static void add_duration(struct sg_table *table, double seconds)
 	sg_table_add_text(table, text);
 }
 
-static void add_row(struct sg_table *table, const struct sg_tenant *tenant,
+static void add_row(struct sg_table *table, const struct sg_job_row *job_row,
                     const struct sg_page_style *style)
 {
-	add_name(table, "  ", tenant->user);
-	add_name(table, "", tenant->slot);
-	sg_table_add_number(table, 100 * tenant->use, 0, "%");
+	add_name(table, "  ", job_row->user);
+	add_name(table, "", job_row->slot);
+	sg_table_add_number(table, 100 * job_row->use, 0, "%");
 	if (style->graph_width)
-		add_graph(table, tenant, style);
-	sg_table_add(table, isnan(tenant->limit_bytes) ? "%.0f/-" : "%.0f/%.0f",
-	             tenant->memory_bytes / SG_MIB, tenant->limit_bytes / SG_MIB);
-	sg_table_add_number(table, 100 * tenant->share, 0, "%");
-	add_duration(table, tenant->held_back_seconds);
-	add_duration(table, tenant->wall_seconds);
-	sg_table_add(table, "%s%s%s", tenant->job, tenant->is_nested ? " (inner)" : "",
-	             tenant->is_degraded ? " (degraded)" : "");
+		add_graph(table, job_row, style);
+	sg_table_add(table, isnan(job_row->limit_bytes) ? "%.0f/-" : "%.0f/%.0f",
+	             job_row->memory_bytes / SG_MIB, job_row->limit_bytes / SG_MIB);
+	sg_table_add_number(table, 100 * job_row->share, 0, "%");
+	add_duration(table, job_row->held_back_seconds);
+	add_duration(table, job_row->wall_seconds);
+	sg_table_add(table, "%s%s%s", job_row->job, job_row->is_nested ? " (inner)" : "",
+	             job_row->is_degraded ? " (degraded)" : "");
 }
 
 static char *job_lines(const struct sg_top *top, const struct sg_page_style *style)
@@ -98,24 +98,24 @@ static char *job_lines(const struct sg_top *top, const struct sg_page_style *sty
 	for (size_t i = 0; i < SG_COUNT(with_graph); i++)
 		if (style->graph_width || strcmp(with_graph[i], "HISTORY") != 0)
 			headings[table.columns++] = with_graph[i];
-	for (const struct sg_tenant *tenant = top->tenants; tenant; tenant = tenant->hh.next)
-		add_row(&table, tenant, style);
+	for (const struct sg_job_row *job_row = top->job_rows; job_row; job_row = job_row->hh.next)
+		add_row(&table, job_row, style);
 	return sg_table_text(&table);
 }
 
 /* `tenant` is the card's first, if it has any. */
-static char *card_line(const struct sg_top *top, int position, const struct sg_tenant *tenant)
+static char *card_line(const struct sg_top *top, int position, const struct sg_job_row *job_row)
 {
 	const struct sg_gpu *card = &top->cards.at[position];
 	struct sg_buffer line = {0};
 	double use = 0, bytes = 0;
 	int count = 0;
 
-	for (; tenant && tenant->card == position; tenant = tenant->hh.next) {
-		if (!tenant->is_nested) {
+	for (; job_row && job_row->card == position; job_row = job_row->hh.next) {
+		if (!job_row->is_nested) {
 			count++;
-			use += sg_or_zero(tenant->use);
-			bytes += sg_or_zero(tenant->memory_bytes);
+			use += sg_or_zero(job_row->use);
+			bytes += sg_or_zero(job_row->memory_bytes);
 		}
 	}
 	if (position < top->node_card_count)
@@ -130,7 +130,7 @@ static char *card_line(const struct sg_top *top, int position, const struct sg_t
 		sg_buffer_add(&line, "no job");
 	}
 
-	char *text = sg_need(sg_buffer_take(&line));
+	char *text = sg_or_die(sg_buffer_take(&line));
 
 	sg_make_printable(text);
 	return text;
@@ -139,21 +139,23 @@ static char *card_line(const struct sg_top *top, int position, const struct sg_t
 struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *style)
 {
 #define IN_STYLE(a, b) compare(a, b, style)
-	HASH_SORT(top->tenants, IN_STYLE);
+	HASH_SORT(top->job_rows, IN_STYLE);
 
 	SG_AUTO_FREE char *text = job_lines(top, style);
 	char *rest = text;
-	const struct sg_tenant *tenant = top->tenants;
-	struct sg_page page = {.count = 1 + top->cards.count + (int)HASH_COUNT(top->tenants)};
-	struct sg_page_line *line = page.lines = sg_need(calloc((size_t)page.count, sizeof *line));
+	const struct sg_job_row *job_row = top->job_rows;
+	struct sg_page page = {.count = 1 + top->cards.count + (int)HASH_COUNT(top->job_rows)};
+	struct sg_page_line *line = page.lines =
+		sg_or_die(calloc((size_t)page.count, sizeof *line));
 
-	*line++ = (struct sg_page_line){sg_need(strdup(sg_cut(&rest, "\n"))), SG_PAGE_HEADINGS};
+	*line++ =
+		(struct sg_page_line){sg_or_die(strdup(sg_strsep(&rest, "\n"))), SG_PAGE_HEADINGS};
 	for (int card = 0; card < top->cards.count; card++) {
-		*line++ = (struct sg_page_line){card_line(top, card, tenant), SG_PAGE_CARD};
-		for (; tenant && tenant->card == card; tenant = tenant->hh.next)
+		*line++ = (struct sg_page_line){card_line(top, card, job_row), SG_PAGE_CARD};
+		for (; job_row && job_row->card == card; job_row = job_row->hh.next)
 			*line++ = (struct sg_page_line){
-				sg_need(strdup(sg_cut(&rest, "\n"))),
-				tenant->memory_bytes >= NEAR_CAP * tenant->limit_bytes
+				sg_or_die(strdup(sg_strsep(&rest, "\n"))),
+				job_row->memory_bytes >= NEAR_CAP * job_row->limit_bytes
 					? SG_PAGE_JOB_NEAR_CAP
 					: SG_PAGE_JOB};
 	}

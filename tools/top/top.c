@@ -39,7 +39,7 @@ static bool parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, 
 		    (option == 'i' && !parse_interval(optarg, interval_ns)))
 			return false;
 		if (option == 's' &&
-		    (style->order = sg_words_choose("--sort", optarg, sg_top_orders, &error)) < 0)
+		    (style->order = sg_choose("--sort", optarg, sg_top_orders, &error)) < 0)
 			return SG_EXIT(false, "%s", error.text);
 	}
 	return optind == argc || SG_EXIT(false, "top takes no argument; see `slotgpu top --help`");
@@ -49,7 +49,7 @@ static bool parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, 
 static void print_snapshot(struct sg_top *top, const struct sg_page_style *style,
                            uint64_t interval_ns)
 {
-	if (top->tenants) {
+	if (top->job_rows) {
 		nanosleep(&(struct timespec){(time_t)(interval_ns / SG_SECOND),
 		                             (long)(interval_ns % SG_SECOND)},
 		          NULL);

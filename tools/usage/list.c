@@ -126,7 +126,7 @@ static void print_json(const struct sg_row *row, void *unused)
 /* From only the fields that it needs: a whole record takes ten times as long to make. */
 static struct sg_job_ad job_ad_of(const struct sg_row *row)
 {
-	json_t *gpus = sg_need(json_array());
+	json_t *gpus = sg_or_die(json_array());
 
 	SG_EACH_ROW_GPU(gpu, row)
 		json_array_append_new(
@@ -137,7 +137,7 @@ static struct sg_job_ad job_ad_of(const struct sg_row *row)
 		                                     INT64_MAX)));
 
 	json_t *record =
-		sg_need(json_pack("{sf so}", "wall_seconds", row->wall_seconds, "gpus", gpus));
+		sg_or_die(json_pack("{sf so}", "wall_seconds", row->wall_seconds, "gpus", gpus));
 	struct sg_job_ad ad = sg_job_ad_from_record(record);
 
 	json_decref(record);

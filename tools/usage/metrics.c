@@ -64,7 +64,7 @@ static char *labels_of(const struct sg_row *row, const struct sg_row_gpu *gpu)
 
 	for (size_t i = 0; i < SG_COUNT(pairs); i++)
 		sg_prometheus_label(&labels, pairs[i][0], pairs[i][1]);
-	return sg_need(sg_buffer_take(&labels));
+	return sg_or_die(sg_buffer_take(&labels));
 }
 
 static void add_series(struct gathering *all, const struct sg_row *row,
@@ -83,7 +83,7 @@ static void add_series(struct gathering *all, const struct sg_row *row,
 			series.values[i] = *(const double *)(figures + metrics[i].offset);
 	if (all->count == all->capacity) {
 		all->capacity = 2 * all->capacity + 64;
-		all->at = sg_need(reallocarray(all->at, all->capacity, sizeof *all->at));
+		all->at = sg_or_die(reallocarray(all->at, all->capacity, sizeof *all->at));
 	}
 	all->at[all->count++] = series;
 }

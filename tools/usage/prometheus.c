@@ -10,7 +10,7 @@
 
 void sg_prometheus_label(struct sg_buffer *labels, const char *name, const char *value)
 {
-	SG_AUTO_FREE char *text = sg_need(strdup(value));
+	SG_AUTO_FREE char *text = sg_or_die(strdup(value));
 
 	if (!*text)
 		return;

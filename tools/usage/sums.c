@@ -76,7 +76,7 @@ struct sums {
 static struct sum *make_sum(const char *name)
 {
 	size_t size = strlen(name) + 1;
-	struct sum *sum = sg_need(calloc(1, sizeof *sum + size));
+	struct sum *sum = sg_or_die(calloc(1, sizeof *sum + size));
 
 	memcpy(sum->name, name, size);
 	return sum;
@@ -102,7 +102,7 @@ static struct sum *sum_for(struct sums *sums, const struct sg_row *row,
 	if (!sum) {
 		sum = make_sum(name);
 		HASH_ADD_STR(sums->by_name, name, sum);
-		sg_need(sum->hh.tbl);
+		sg_or_die(sum->hh.tbl);
 	}
 	return sum;
 }
@@ -190,8 +190,8 @@ static void print_table(const struct sums *sums, bool as_csv)
 
 static void print_json(const char *key, const struct sum *sum)
 {
-	json_t *object = sg_need(json_pack("{si ss so}", "version", SG_RECORD_VERSION, "by", key,
-	                                   key, sg_json_text(sum->name)));
+	json_t *object = sg_or_die(json_pack("{si ss so}", "version", SG_RECORD_VERSION, "by", key,
+	                                     key, sg_json_text(sum->name)));
 
 	for (enum figure i = 0; i < FIGURE_COUNT; i++)
 		json_object_set_new(object, columns[i].field,
@@ -228,7 +228,7 @@ static void print_metrics(const struct sums *sums)
 			sg_prometheus_label(&buffer, sg_usage_keys[sums->key],
 			                    json_string_value(text) ?: "");
 			json_decref(text);
-			labels = sg_need(sg_buffer_take(&buffer));
+			labels = sg_or_die(sg_buffer_take(&buffer));
 			sg_prometheus_sample(columns[i].metric, labels, sum->figures[i]);
 		}
 	}

@@ -37,7 +37,7 @@ static bool take_option(struct request *request, int option)
 		return sg_time_parse(optarg, &period->until, &error) ||
 		       SG_EXIT(false, "--until: %s", error.text);
 	case 'b':
-		request->key = sg_words_choose("--by", optarg, sg_usage_keys, &error);
+		request->key = sg_choose("--by", optarg, sg_usage_keys, &error);
 		return request->key >= 0 || SG_EXIT(false, "%s", error.text);
 	default:
 		if (request->format && request->format != (enum sg_format)option)

@@ -11,7 +11,7 @@ void *sg_list_grow(void *at, size_t count, size_t item_size)
 {
 	if (count & (count - 1)) /* the capacity is the next power of 2 */
 		return at;
-	return sg_need(reallocarray(at, count ? 2 * count : 1, item_size));
+	return sg_or_die(reallocarray(at, count ? 2 * count : 1, item_size));
 }
 
 void sg_strings_add(struct sg_strings *strings, const char *format, ...)
@@ -21,7 +21,7 @@ void sg_strings_add(struct sg_strings *strings, const char *format, ...)
 
 	va_start(args, format);
 	if (vasprintf(&text, format, args) < 0)
-		text = sg_need(NULL);
+		text = sg_or_die(NULL);
 	va_end(args);
 	if (sg_strings_have(strings, text))
 		free(text);

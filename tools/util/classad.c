@@ -10,7 +10,7 @@
 /* The two forms of an ad disagree on what a backslash means, so it becomes a slash. */
 void sg_classad_add_string(struct sg_buffer *out, const char *text)
 {
-	SG_AUTO_FREE char *plain = sg_need(strdup(text));
+	SG_AUTO_FREE char *plain = sg_or_die(strdup(text));
 
 	sg_make_printable(plain);
 	sg_buffer_add(out, "\"");
@@ -25,7 +25,7 @@ void sg_classad_print_string(const char *name, const char *text)
 
 	sg_classad_add_string(&value, text);
 
-	SG_AUTO_FREE char *quoted = sg_need(sg_buffer_take(&value));
+	SG_AUTO_FREE char *quoted = sg_or_die(sg_buffer_take(&value));
 
 	printf("%s = %s\n", name, quoted);
 }

@@ -26,7 +26,7 @@ void sg_complain(const char *format, ...)
 	fprintf(stderr, "slotgpu: %s\n", text);
 }
 
-void *sg_need(void *allocated)
+void *sg_or_die(void *allocated)
 {
 	if (!allocated)
 		exit(SG_EXIT(SG_EXIT_FAILURE, "out of memory"));
@@ -36,7 +36,7 @@ void *sg_need(void *allocated)
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu)
 {
 	if (!sg_gpus_add(gpus, gpu))
-		sg_need(NULL);
+		sg_or_die(NULL);
 }
 
 static void explain_unknown(const struct sg_command *command, const char *word,
@@ -108,7 +108,7 @@ int sg_run_member(const struct sg_command *group, const struct sg_command *const
 	for (size_t i = 0; members[i] && i + 1 < SG_COUNT(names); i++)
 		names[i] = members[i]->name + strlen(group->name) + 1;
 
-	int chosen = sg_words_choose("command", argv[1], names, &error);
+	int chosen = sg_choose("command", argv[1], names, &error);
 
 	return chosen < 0 ? SG_EXIT(SG_EXIT_USAGE, "%s", error.text)
 	                  : members[chosen]->run(argc - 1, argv + 1);

@@ -34,7 +34,7 @@ void sg_complain(const char *format, ...) SG_PRINTF(1);
 #define SG_EXIT(status, ...) (sg_complain(__VA_ARGS__), (status))
 
 /* Ends the program if the pointer is NULL. */
-void *sg_need(void *allocated);
+void *sg_or_die(void *allocated);
 
 /* As sg_gpus_add, but ends the program if memory runs out. */
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu);

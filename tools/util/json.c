@@ -18,12 +18,12 @@ json_t *sg_json_text(const char *text)
 	if (value)
 		return value;
 
-	SG_AUTO_FREE char *ascii = sg_need(strdup(text));
+	SG_AUTO_FREE char *ascii = sg_or_die(strdup(text));
 
 	for (char *c = ascii; *c; c++)
 		if (*c & 0x80)
 			*c = '?';
-	return sg_need(json_string(ascii));
+	return sg_or_die(json_string(ascii));
 }
 
 json_t *sg_json_index(int index)
@@ -34,11 +34,11 @@ json_t *sg_json_index(int index)
 char *sg_json_line(const json_t *value)
 {
 	SG_AUTO_FREE char *text =
-		sg_need(json_dumps(value, JSON_REAL_PRECISION(13) | JSON_ENSURE_ASCII));
+		sg_or_die(json_dumps(value, JSON_REAL_PRECISION(13) | JSON_ENSURE_ASCII));
 	struct sg_buffer line = {0};
 
 	sg_buffer_add(&line, "%s\n", text);
-	return sg_need(sg_buffer_take(&line));
+	return sg_or_die(sg_buffer_take(&line));
 }
 
 const char *sg_json_member_text(const json_t *object, const char *key)

@@ -29,7 +29,7 @@ struct sg_map_slot *sg_layout_add(struct sg_map *map, const char *name, const st
 		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
 	if (!gpus->count)
 		sg_buffer_add(&list, "none");
-	slot->gpus = sg_need(sg_buffer_take(&list));
+	slot->gpus = sg_or_die(sg_buffer_take(&list));
 	return slot;
 }
 
@@ -62,7 +62,7 @@ static int make_groups(const struct sg_layout *layout, const struct sg_gpus *gpu
 		if (i == count)
 			groups[count++].slots = 1;
 		if (!sg_gpus_add(&groups[i].gpus, gpu))
-			sg_need(NULL);
+			sg_or_die(NULL);
 	}
 	return count;
 }
@@ -147,7 +147,7 @@ bool sg_layout_deal(const struct sg_layout *layout, const struct sg_gpus *gpus, 
 	if (!gpus->count)
 		return SG_FAIL(error, "there is no GPU to make slots from; see `slotgpu list`");
 
-	SG_AUTO_FREE struct group *groups = sg_need(calloc((size_t)gpus->count, sizeof *groups));
+	SG_AUTO_FREE struct group *groups = sg_or_die(calloc((size_t)gpus->count, sizeof *groups));
 	int count = make_groups(layout, gpus, groups);
 	bool ok = share_out_slots(layout, groups, count, error);
 

@@ -27,7 +27,9 @@ static int descriptor_named(const char *name)
 		return STDOUT_FILENO;
 	if (strcmp(name, "/dev/stderr") == 0)
 		return STDERR_FILENO;
-	return sg_parse_int(sg_after(name, "/dev/fd/") ?: sg_after(name, "/proc/self/fd/"), &fd)
+	return sg_parse_int(sg_skip_prefix(name, "/dev/fd/")
+	                            ?: sg_skip_prefix(name, "/proc/self/fd/"),
+	                    &fd)
 	               ? fd
 	               : -1;
 }

@@ -72,10 +72,10 @@ bool sg_preload_find(char path[PATH_MAX], struct sg_error *error)
 /* Two copies in one process would each wrap the other. */
 static bool has_shim(const char *list)
 {
-	SG_AUTO_FREE char *copy = sg_need(strdup(list));
+	SG_AUTO_FREE char *copy = sg_or_die(strdup(list));
 	char *rest = copy;
 
-	for (char *entry; (entry = sg_cut(&rest, SEPARATORS));)
+	for (char *entry; (entry = sg_strsep(&rest, SEPARATORS));)
 		if (access(entry, R_OK) == 0 && strcmp(basename(entry), LIBRARY) == 0)
 			return true;
 	return false;
@@ -90,7 +90,7 @@ char *sg_preload_list(const char *path)
 		sg_buffer_add(&list, "%s", existing);
 	else
 		sg_buffer_add(&list, "%s%s%s", path, existing ? ":" : "", existing ?: "");
-	return sg_need(sg_buffer_take(&list));
+	return sg_or_die(sg_buffer_take(&list));
 }
 
 void sg_preload_add(const char *path)
@@ -98,7 +98,7 @@ void sg_preload_add(const char *path)
 	SG_AUTO_FREE char *list = sg_preload_list(path);
 
 	if (setenv("LD_PRELOAD", list, 1) != 0)
-		sg_need(NULL);
+		sg_or_die(NULL);
 }
 
 bool sg_preload_find_beside(const char *name, char path[PATH_MAX], struct sg_error *error)

@@ -22,11 +22,11 @@ struct sg_table_cells {
 static void make_room(struct sg_table *table, size_t more)
 {
 	if (!table->cells)
-		table->cells = sg_need(calloc(1, sizeof *table->cells));
+		table->cells = sg_or_die(calloc(1, sizeof *table->cells));
 	if (table->cells->length + more > table->capacity) {
 		table->capacity = 2 * (table->cells->length + more) + 1024;
 		table->cells =
-			sg_need(realloc(table->cells, sizeof *table->cells + table->capacity));
+			sg_or_die(realloc(table->cells, sizeof *table->cells + table->capacity));
 	}
 }
 
@@ -59,7 +59,7 @@ void sg_table_add(struct sg_table *table, const char *format, ...)
 	if (vasprintf(&text, format, args) < 0)
 		text = NULL;
 	va_end(args);
-	sg_table_add_text(table, sg_need(text));
+	sg_table_add_text(table, sg_or_die(text));
 }
 
 /* Not printf, which would take most of the time of a long table. */
@@ -171,7 +171,7 @@ static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 
 	if (is_first)
 		table->cells->widths =
-			sg_need(calloc(table->columns, sizeof *table->cells->widths));
+			sg_or_die(calloc(table->columns, sizeof *table->cells->widths));
 	for (size_t i = 0; is_first && i < table->columns; i++)
 		table->cells->widths[i] = width_of(heading(table, i));
 	if (!as_csv)
@@ -215,11 +215,11 @@ char *sg_table_text(struct sg_table *table)
 {
 	char *text = NULL;
 	size_t size;
-	FILE *out = sg_need(open_memstream(&text, &size));
+	FILE *out = sg_or_die(open_memstream(&text, &size));
 
 	finish(table, false, out);
 	fclose(out);
-	return sg_need(text);
+	return sg_or_die(text);
 }
 
 void sg_table_spill(struct sg_table *table, bool as_csv)

@@ -25,7 +25,7 @@ static struct sg_unix_account *find(struct known **table, unsigned id)
 
 	HASH_FIND(hh, *table, &id, sizeof id, known);
 	if (!known) {
-		known = sg_need(calloc(1, sizeof *known));
+		known = sg_or_die(calloc(1, sizeof *known));
 		known->id = id;
 		HASH_ADD(hh, *table, id, sizeof id, known);
 	}
@@ -37,7 +37,7 @@ static char *name_or_number(const char *name, unsigned id)
 	char number[16];
 
 	SG_FORMAT(number, "%u", id);
-	return sg_need(strdup(name ?: number));
+	return sg_or_die(strdup(name ?: number));
 }
 
 const struct sg_unix_account *sg_unix_user(uid_t uid)

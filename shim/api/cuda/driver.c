@@ -51,7 +51,7 @@ static struct sg_card *identify(CUdevice device)
 		sg_pci_parse(text, pci);
 	if (get_uuid && get_uuid(bytes, device) == CUDA_SUCCESS)
 		sg_uuid_format(bytes, uuid);
-	return pci[0] || uuid[0] ? sg_account_card_at(SG_NVIDIA, pci, uuid) : NULL;
+	return pci[0] || uuid[0] ? sg_recorder_card_at(SG_NVIDIA, pci, uuid) : NULL;
 }
 
 struct sg_card *sg_cuda_card(CUdevice device)
@@ -93,7 +93,7 @@ static void check_devices(void)
 
 CUresult on_cuInit(unsigned flags)
 {
-	sg_account_open();
+	sg_recorder_open();
 
 	CUresult result = real_cuInit(flags);
 

@@ -50,13 +50,13 @@ static void ask_streams(struct sg_cuda_context *context, struct finding *finding
 		can_ask_legacy ? legacy_has_work(context) : context->watches != NULL;
 
 	for (struct sg_cuda_stream *stream = context->streams; stream; stream = stream->hh.next) {
-		bool is_news = !finding->is_busy || stream->epoch != finding->epoch;
+		bool has_changed = !finding->is_busy || stream->epoch != finding->epoch;
 
 		if (sg_cuda_captures_have(stream->handle))
 			continue;
 		if (stream->is_blocking && !can_ask_legacy)
 			is_blocking_busy = is_blocking_busy || has_work(stream->handle);
-		else if (!stream->is_blocking && is_news)
+		else if (!stream->is_blocking && has_changed)
 			note(finding, &stream->epoch, has_work(stream->handle));
 	}
 	note(finding, &context->legacy_epoch, is_blocking_busy);

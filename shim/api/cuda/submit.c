@@ -12,7 +12,7 @@ SG_THREAD_LOCAL const struct sg_cuda_submission *sg_cuda_held_submission;
 
 bool sg_cuda_submit_begin(struct sg_cuda_submission *submission, CUstream stream, unsigned slot)
 {
-	if (sg_gate_is_closed & SG_GATE_METER_DOZES)
+	if (sg_gate_is_closed & SG_GATE_METER_IDLE)
 		sg_meter_wake();
 
 	struct sg_cuda_context *context = sg_cuda_context_of(stream);
@@ -65,7 +65,7 @@ static inline __attribute__((always_inline)) bool count_plain_launch(unsigned sl
 	const struct sg_cuda_context *context = sg_cuda_only_context;
 
 	if (!context || sg_cuda_captures ||
-	    sg_gate_is_closed & (SG_GATE_METER_DOZES | SG_GATE_HIDDEN_STREAMS))
+	    sg_gate_is_closed & (SG_GATE_METER_IDLE | SG_GATE_HIDDEN_STREAMS))
 		return false;
 
 	struct sg_card *card = context->card;

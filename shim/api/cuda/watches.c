@@ -103,7 +103,7 @@ struct sg_cuda_watch *sg_cuda_stamp_begin(struct sg_cuda_context *context, CUstr
 
 	if (!watch)
 		return NULL;
-	watch->was_idle = !context->card->time.rivals_ppm && !sg_cuda_stream_has_work(stream);
+	watch->was_idle = !context->card->time.competitors_ppm && !sg_cuda_stream_has_work(stream);
 	if (!make_event(context, &watch->start, 0) || !make_event(context, &watch->end, 0) ||
 	    real_cuEventRecord(watch->start, stream) != CUDA_SUCCESS) {
 		list(context, watch, false);
@@ -153,7 +153,7 @@ static void end_stamp(struct sg_card_time *time, struct sg_cuda_watch *watch)
 	uint64_t ns = (uint64_t)(ms * (double)SG_MS);
 
 	sg_stamp_end(&watch->stamp, &time->estimate, ns - sg_min(watch->idle_ns, ns),
-	             time->rivals_ppm);
+	             time->competitors_ppm);
 }
 
 static bool is_pending(struct sg_cuda_context *context, struct sg_cuda_watch *watch)

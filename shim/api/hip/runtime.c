@@ -46,7 +46,7 @@ static struct sg_card *identify(const char *pci, int device)
 
 	/* A HIP with ROCr linked in is not seen asking. */
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, SG_AMD))
-		if (may_be(card = sg_account_card(gpu), pci, device))
+		if (may_be(card = sg_recorder_card(gpu), pci, device))
 			return card;
 	return NULL;
 }
@@ -106,7 +106,7 @@ static int count_devices(void)
 
 hipError_t on_hipGetDeviceCount(int *count)
 {
-	sg_account_open();
+	sg_recorder_open();
 
 	hipError_t result = real_hipGetDeviceCount(count);
 

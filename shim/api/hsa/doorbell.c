@@ -57,8 +57,8 @@ static void report_unknown_queue(const struct sg_hsa_signal *doorbell)
 
 	if (!sg_message_is_new("unknown queue"))
 		return;
-	sg_account_degrade("this process made a GPU queue in a way that slotgpu does not know, so "
-	                   "its GPU time is neither measured nor limited; upgrade slotgpu");
+	sg_recorder_degrade("this process made a GPU queue in a way that slotgpu does not know, so "
+	                    "its GPU time is neither measured nor limited; upgrade slotgpu");
 
 	struct sg_card *card = real_hsa_amd_queue_get_info && doorbell->queue &&
 	                                       real_hsa_amd_queue_get_info(
@@ -72,7 +72,7 @@ static void report_unknown_queue(const struct sg_hsa_signal *doorbell)
 		return;
 	}
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, SG_AMD))
-		if ((card = sg_account_card(gpu)))
+		if ((card = sg_recorder_card(gpu)))
 			sg_busy_time_give_up(card);
 }
 
@@ -130,7 +130,7 @@ static void count(uint64_t signal, int64_t value)
 			report_unknown_queue(sg_hsa_signal(signal));
 		return;
 	}
-	if (sg_gate_is_closed & SG_GATE_METER_DOZES)
+	if (sg_gate_is_closed & SG_GATE_METER_IDLE)
 		sg_meter_wake();
 	count_packets(queue, (uint64_t)value);
 }
@@ -149,7 +149,7 @@ static inline __attribute__((always_inline)) bool count_plain_launch(uint64_t si
 	struct sg_hsa_watched *queue = sg_hsa_queue_of(signal);
 
 	if (!signal || !queue || queue->counted != index || queue->stamps.programs_signals ||
-	    sg_gate_is_closed & SG_GATE_METER_DOZES)
+	    sg_gate_is_closed & SG_GATE_METER_IDLE)
 		return false;
 
 	const struct sg_hsa_packet *packet = sg_hsa_packet_at(queue->handle, index);

@@ -116,7 +116,7 @@ static bool look(void)
 	bool is_pending = false;
 	SG_LOCKED(&sg_hsa_lock);
 
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next) {
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
 		enum state most = IDLE;
 
 		SG_EACH_QUEUE(queue) {

@@ -34,10 +34,10 @@ struct sg_card *sg_hsa_card(hsa_agent_t agent)
 		return NULL;
 	real_hsa_agent_get_info(agent, HSA_AMD_AGENT_INFO_DOMAIN, &domain);
 	sg_pci_format(domain, location, pci);
-	return sg_account_card_at(SG_AMD, pci, "");
+	return sg_recorder_card_at(SG_AMD, pci, "");
 }
 
-static hsa_status_t stop_at_stranger(hsa_agent_t agent, void *unused)
+static hsa_status_t stop_at_foreign_gpu(hsa_agent_t agent, void *unused)
 {
 	const struct sg_card *card = sg_hsa_card(agent);
 
@@ -50,7 +50,7 @@ static hsa_status_t stop_at_stranger(hsa_agent_t agent, void *unused)
 
 hsa_status_t on_hsa_init(void)
 {
-	sg_account_open();
+	sg_recorder_open();
 
 	hsa_status_t status = real_hsa_init();
 
@@ -59,7 +59,7 @@ hsa_status_t on_hsa_init(void)
 
 	/* A hook can miss in silence, so look at the result. */
 	if (sg_job_enforces() &&
-	    real_hsa_iterate_agents(stop_at_stranger, NULL) == HSA_STATUS_INFO_BREAK) {
+	    real_hsa_iterate_agents(stop_at_foreign_gpu, NULL) == HSA_STATUS_INFO_BREAK) {
 		real_hsa_shut_down();
 		return HSA_STATUS_ERROR_OUT_OF_RESOURCES; /* as when it finds no driver */
 	}

@@ -81,7 +81,7 @@ static void finish(struct sg_hsa_watched *queue, struct sg_hsa_stamp *stamp)
 	uint64_t ns;
 
 	if (has_times(stamp) && length_of(queue, stamp, &ns))
-		sg_stamp_end(&stamp->stamp, &time->estimate, ns, time->rivals_ppm);
+		sg_stamp_end(&stamp->stamp, &time->estimate, ns, time->competitors_ppm);
 	else
 		sg_stamp_cancel(&stamp->stamp, &time->estimate);
 	queue->stamps.programs_signals -= stamp->signal != stamp->own;

@@ -72,7 +72,7 @@ static nvmlReturn_t get_by_index(const char *name, nvmlReturn_t (*real)(unsigned
 
 		if (result == NVML_ERROR_INVALID_ARGUMENT && real_nvmlDeviceGetCount_v2 &&
 		    real_nvmlDeviceGetCount_v2(&count) == NVML_SUCCESS && index >= count)
-			sg_guard_stray_index(name, SG_NVIDIA, index, (int)count);
+			sg_guard_out_of_range_index(name, SG_NVIDIA, index, (int)count);
 		return result;
 	}
 	for (int i = 0; i < view->count; i++) {
@@ -81,7 +81,7 @@ static nvmlReturn_t get_by_index(const char *name, nvmlReturn_t (*real)(unsigned
 			return NVML_SUCCESS;
 		}
 	}
-	sg_guard_stray_index(name, SG_NVIDIA, index, view->card_count);
+	sg_guard_out_of_range_index(name, SG_NVIDIA, index, view->card_count);
 	return NVML_ERROR_INVALID_ARGUMENT;
 }
 

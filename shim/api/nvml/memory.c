@@ -17,11 +17,11 @@ static uint64_t reserved_bytes(nvmlDevice_t device)
 static bool report(nvmlDevice_t device, uint64_t *total, uint64_t *used, uint64_t *free_bytes)
 {
 	const struct sg_gpu *gpu = sg_nvml_gpu(device);
-	struct sg_card *card = gpu ? sg_account_card(gpu) : NULL;
+	struct sg_card *card = gpu ? sg_recorder_card(gpu) : NULL;
 
 	if (!card)
 		return false;
-	if (!card->holding)
+	if (!card->memory)
 		sg_quota_learn_size(card, *total - reserved_bytes(device));
 	if (!sg_quota_report(card, total, free_bytes))
 		return false;

@@ -133,7 +133,7 @@ static const struct sg_nvml_view *build(void)
 
 const struct sg_nvml_view *sg_nvml_view(void)
 {
-	sg_account_open();
+	sg_recorder_open();
 
 	const struct sg_nvml_view *view = current;
 

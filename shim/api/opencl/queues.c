@@ -14,15 +14,15 @@ static struct sg_card *card_for(cl_device_id id, cl_ulong flags)
 }
 
 static cl_command_queue created(cl_command_queue queue, struct sg_card *card, cl_ulong flags,
-                                const struct sg_cl_disguise *disguise)
+                                const struct sg_cl_requested_properties *requested)
 {
 	if (!queue)
 		return NULL;
-	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) && !disguise->hides_profiling) {
+	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) && !requested->hides_profiling) {
 		sg_busy_time_give_up(card);
 		card = NULL;
 	}
-	sg_cl_queue_add(queue, card, !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), disguise);
+	sg_cl_queue_add(queue, card, !(flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), requested);
 	return queue;
 }
 
@@ -30,7 +30,7 @@ cl_command_queue on_clCreateCommandQueue(cl_context context, cl_device_id device
                                          cl_int *code)
 {
 	struct sg_card *card = card_for(device, flags);
-	struct sg_cl_disguise disguise = {0};
+	struct sg_cl_requested_properties requested = {0};
 	cl_command_queue queue = NULL;
 
 	if (!sg_cl_admits("clCreateCommandQueue", device))
@@ -38,9 +38,9 @@ cl_command_queue on_clCreateCommandQueue(cl_context context, cl_device_id device
 	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE))
 		queue = real_clCreateCommandQueue(context, device,
 		                                  flags | CL_QUEUE_PROFILING_ENABLE, code);
-	disguise.hides_profiling = queue != NULL;
+	requested.hides_profiling = queue != NULL;
 	return created(queue ?: real_clCreateCommandQueue(context, device, flags, code), card,
-	               flags, &disguise);
+	               flags, &requested);
 }
 
 static cl_ulong flags_in(const cl_ulong *properties)
@@ -52,7 +52,7 @@ static cl_ulong flags_in(const cl_ulong *properties)
 }
 
 /* Keeps the program's list in the disguise. False if it is too long. */
-static bool add_profiling(const cl_ulong *properties, struct sg_cl_disguise *disguise,
+static bool add_profiling(const cl_ulong *properties, struct sg_cl_requested_properties *requested,
                           cl_ulong *changed)
 {
 	size_t used = 2, i = 0;
@@ -60,7 +60,7 @@ static bool add_profiling(const cl_ulong *properties, struct sg_cl_disguise *dis
 	changed[0] = CL_QUEUE_PROPERTIES;
 	changed[1] = flags_in(properties) | CL_QUEUE_PROFILING_ENABLE;
 	for (; properties && properties[i]; i += 2) {
-		if (i + 4 >= SG_COUNT(disguise->properties))
+		if (i + 4 >= SG_COUNT(requested->properties))
 			return false;
 		if (properties[i] != CL_QUEUE_PROPERTIES) {
 			changed[used++] = properties[i];
@@ -69,9 +69,9 @@ static bool add_profiling(const cl_ulong *properties, struct sg_cl_disguise *dis
 	}
 	changed[used] = 0;
 	if (properties) {
-		disguise->property_count = i + 1;
-		memcpy(disguise->properties, properties,
-		       disguise->property_count * sizeof *properties);
+		requested->property_count = i + 1;
+		memcpy(requested->properties, properties,
+		       requested->property_count * sizeof *properties);
 	}
 	return true;
 }
@@ -82,17 +82,17 @@ cl_command_queue sg_cl_create_queue(const char *name, sg_cl_create_queue_fn *rea
 {
 	cl_ulong flags = flags_in(properties);
 	struct sg_card *card = card_for(device, flags);
-	struct sg_cl_disguise disguise = {0};
-	cl_ulong changed[SG_COUNT(disguise.properties)];
+	struct sg_cl_requested_properties requested = {0};
+	cl_ulong changed[SG_COUNT(requested.properties)];
 	cl_command_queue queue = NULL;
 
 	if (!sg_cl_admits(name, device))
 		return sg_opencl_fail(CL_INVALID_DEVICE, code);
 	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) &&
-	    add_profiling(properties, &disguise, changed))
+	    add_profiling(properties, &requested, changed))
 		queue = real(context, device, changed, code);
-	disguise.hides_profiling = queue != NULL;
-	return created(queue ?: real(context, device, properties, code), card, flags, &disguise);
+	requested.hides_profiling = queue != NULL;
+	return created(queue ?: real(context, device, properties, code), card, flags, &requested);
 }
 
 cl_command_queue on_clCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
@@ -106,19 +106,20 @@ cl_command_queue on_clCreateCommandQueueWithProperties(cl_context context, cl_de
 cl_int on_clGetCommandQueueInfo(cl_command_queue queue, cl_uint question, size_t room, void *answer,
                                 size_t *size)
 {
-	struct sg_cl_disguise disguise;
+	struct sg_cl_requested_properties requested;
 	size_t unused;
 
-	if (question == CL_QUEUE_PROPERTIES_ARRAY && sg_cl_queue_disguise(queue, &disguise) &&
+	if (question == CL_QUEUE_PROPERTIES_ARRAY &&
+	    sg_cl_queue_requested_properties(queue, &requested) &&
 	    real_clGetCommandQueueInfo(queue, question, 0, NULL, &unused) == CL_SUCCESS)
-		return sg_opencl_answer(disguise.properties,
-		                        disguise.property_count * sizeof(cl_ulong), room, answer,
+		return sg_opencl_answer(requested.properties,
+		                        requested.property_count * sizeof(cl_ulong), room, answer,
 		                        size);
 
 	cl_int code = real_clGetCommandQueueInfo(queue, question, room, answer, size);
 
 	if (code == CL_SUCCESS && answer && question == CL_QUEUE_PROPERTIES &&
-	    sg_cl_queue_disguise(queue, &disguise))
+	    sg_cl_queue_requested_properties(queue, &requested))
 		*(cl_ulong *)answer &= ~(cl_ulong)CL_QUEUE_PROFILING_ENABLE;
 	return code;
 }
@@ -126,13 +127,13 @@ cl_int on_clGetCommandQueueInfo(cl_command_queue queue, cl_uint question, size_t
 cl_int on_clGetEventProfilingInfo(cl_event event, cl_uint question, size_t room, void *answer,
                                   size_t *size)
 {
-	struct sg_cl_disguise disguise;
+	struct sg_cl_requested_properties requested;
 	cl_command_queue queue = NULL;
 
 	if (event)
 		real_clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &queue,
 		                    NULL);
-	if (queue && sg_cl_queue_disguise(queue, &disguise))
+	if (queue && sg_cl_queue_requested_properties(queue, &requested))
 		return CL_PROFILING_INFO_NOT_AVAILABLE;
 	return real_clGetEventProfilingInfo(event, question, room, answer, size);
 }

@@ -29,7 +29,7 @@ struct queue {
 	cl_command_queue handle;
 	struct sg_card *card;
 	bool is_in_order, is_being_collected;
-	struct sg_cl_disguise disguise;
+	struct sg_cl_requested_properties requested;
 	int64_t offset_ns; /* from the device's clock to ours */
 	int64_t last_end;  /* on the device's clock */
 	bool last_was_short;
@@ -64,7 +64,7 @@ static struct queue *find(cl_command_queue handle)
 }
 
 static bool store(cl_command_queue handle, struct sg_card *card, bool is_in_order,
-                  const struct sg_cl_disguise *disguise)
+                  const struct sg_cl_requested_properties *requested)
 {
 	SG_LOCKED(&lock);
 	struct queue *queue = find(handle);
@@ -80,7 +80,7 @@ static bool store(cl_command_queue handle, struct sg_card *card, bool is_in_orde
 	if (queue) {
 		queue->card = card;
 		queue->is_in_order = is_in_order;
-		queue->disguise = *disguise;
+		queue->requested = *requested;
 	}
 	return queue != NULL;
 }
@@ -116,24 +116,25 @@ static bool ask(struct sg_card *card, enum sg_question question)
 }
 
 void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_order,
-                     const struct sg_cl_disguise *disguise)
+                     const struct sg_cl_requested_properties *requested)
 {
 	static struct sg_probe probe = {.look = look, .ask = ask};
 
 	if (card)
 		sg_meter_add_probe(&probe);
-	if (!store(queue, card, is_in_order, disguise) && card)
+	if (!store(queue, card, is_in_order, requested) && card)
 		sg_busy_time_give_up(card);
 }
 
-bool sg_cl_queue_disguise(cl_command_queue handle, struct sg_cl_disguise *disguise)
+bool sg_cl_queue_requested_properties(cl_command_queue handle,
+                                      struct sg_cl_requested_properties *requested)
 {
 	SG_LOCKED(&lock);
 	const struct queue *queue = find(handle);
 
-	if (!queue || !queue->disguise.hides_profiling)
+	if (!queue || !queue->requested.hides_profiling)
 		return false;
-	*disguise = queue->disguise;
+	*requested = queue->requested;
 	return true;
 }
 
@@ -171,10 +172,10 @@ static bool append(cl_command_queue handle, struct command *command)
 	if (!queue || !queue->card)
 		return false;
 
-	struct sg_seat *seat = queue->card->time.seat;
+	struct sg_time_share *share = queue->card->time.share;
 
-	if (seat && seat->admission != SG_UNREGULATED)
-		sg_pace_expect(&seat->pace, lengths_ns[command->slot]);
+	if (share && share->admission != SG_UNREGULATED)
+		sg_pace_expect(&share->pace, lengths_ns[command->slot]);
 	DL_APPEND(queue->commands, command);
 	queue->enqueued_count++;
 	list_for_collection(queue);
@@ -249,7 +250,7 @@ static void charge_running(const struct queue *queue, struct sg_card *card, stru
 {
 	if (!command->running_ns)
 		command->running_ns = command->charged_ns = now_ns;
-	if (card->time.rivals_ppm && queue->last_was_short &&
+	if (card->time.competitors_ppm && queue->last_was_short &&
 	    now_ns - command->running_ns < LONGEST_SLICES_NS)
 		return;
 	if (now_ns - command->running_ns > LONG_COMMAND_NS && command->waiting_ns) {

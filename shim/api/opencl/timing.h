@@ -9,7 +9,7 @@
 #include "job/recorder.h"
 
 /* How the program asked for a queue, where that differs from how we made it. */
-struct sg_cl_disguise {
+struct sg_cl_requested_properties {
 	bool hides_profiling;
 	cl_ulong properties[32]; /* with their terminator */
 	size_t property_count;
@@ -17,10 +17,11 @@ struct sg_cl_disguise {
 
 /* Call for every new queue: it may have a dead one's address. With no card it is not timed. */
 void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_order,
-                     const struct sg_cl_disguise *disguise);
+                     const struct sg_cl_requested_properties *requested);
 
 /* False if the queue is as the program asked. */
-bool sg_cl_queue_disguise(cl_command_queue queue, struct sg_cl_disguise *disguise);
+bool sg_cl_queue_requested_properties(cl_command_queue queue,
+                                      struct sg_cl_requested_properties *requested);
 
 /* NULL if the queue is not timed. The second is for the gate. */
 struct sg_card *sg_cl_queue_card(cl_command_queue queue);

@@ -53,15 +53,15 @@ static struct sg_card *card_of(const struct sg_opencl_device *device, const stru
 	char id[SG_ID_SIZE];
 
 	if (gpu)
-		return sg_account_card(gpu);
+		return sg_recorder_card(gpu);
 	if (sg_job_enforces() || (!device->is_gpu && !slot_names_platform(device)))
 		return NULL;
 	SG_FORMAT(id, "opencl:%.60s:%d", device->platform, device->index);
 
-	struct sg_gpu stranger = sg_gpu_make(SG_OPENCL, device->pci[0] ? device->pci : id);
+	struct sg_gpu foreign_gpu = sg_gpu_make(SG_OPENCL, device->pci[0] ? device->pci : id);
 
-	SG_COPY(stranger.model, device->model);
-	return sg_account_card(&stranger);
+	SG_COPY(foreign_gpu.model, device->model);
+	return sg_recorder_card(&foreign_gpu);
 }
 
 static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
@@ -78,7 +78,7 @@ static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 	struct sg_cl_device *larger = realloc(devices, (device_count + count) * sizeof *larger);
 
 	if (!larger) {
-		sg_account_degrade("out of memory, so OpenCL may show GPUs outside the slot");
+		sg_recorder_degrade("out of memory, so OpenCL may show GPUs outside the slot");
 		return;
 	}
 	devices = larger;
@@ -105,7 +105,7 @@ static void build(void)
 	struct sg_visible visible = {0};
 	cl_uint count = 0;
 
-	sg_account_open();
+	sg_recorder_open();
 	sg_library_pin(&sg_libopencl); /* the handles below must stay valid */
 
 	SG_LOCKED(&lock);
@@ -190,6 +190,6 @@ bool sg_cl_admits(const char *name, cl_device_id id)
 {
 	if (sg_cl_rank(id) != SG_CL_HIDDEN)
 		return true;
-	sg_guard_stray_handle(name);
+	sg_guard_out_of_range_handle(name);
 	return false;
 }

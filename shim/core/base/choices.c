@@ -42,8 +42,7 @@ void sg_nearest_offer(struct sg_nearest *nearest, const char *candidate)
 	}
 }
 
-int sg_words_choose(const char *what, const char *typed, const char *const *words,
-                    struct sg_error *error)
+int sg_choose(const char *what, const char *typed, const char *const *words, struct sg_error *error)
 {
 	struct sg_nearest nearest = {.typed = typed};
 	char all[SG_MESSAGE_SIZE / 2] = "";

@@ -16,7 +16,7 @@ void sg_nearest_offer(struct sg_nearest *nearest, const char *candidate);
  * Finds `typed` in the NULL-terminated `words`, in any letter case, and returns its position.
  * Else returns -1; the error names `what`, the nearest word and all the valid ones.
  */
-int sg_words_choose(const char *what, const char *typed, const char *const *words,
-                    struct sg_error *error);
+int sg_choose(const char *what, const char *typed, const char *const *words,
+              struct sg_error *error);
 
 #endif

@@ -48,9 +48,9 @@ static bool read_heading(struct reader *reader, char *line)
 	line[length - 1] = '\0';
 
 	char *name = sg_trim(line + 1);
-	const char *kind = sg_cut(&name, " \t");
+	const char *kind = sg_strsep(&name, " \t");
 
-	reader->kind = sg_words_choose("heading", kind, reader->format->kinds, reader->error);
+	reader->kind = sg_choose("heading", kind, reader->format->kinds, reader->error);
 	reader->keys_seen = 0;
 	if (reader->kind < 0)
 		return false;
@@ -90,7 +90,7 @@ static int choose_key(const struct reader *reader, char *word)
 	for (char *dash = word; (dash = strchr(dash, '-'));)
 		*dash = '_';
 
-	int key = sg_words_choose("key", word, keys, reader->error);
+	int key = sg_choose("key", word, keys, reader->error);
 
 	if (key >= 0)
 		return key;
@@ -109,7 +109,7 @@ static int choose_key(const struct reader *reader, char *word)
 static bool read_setting(struct reader *reader, char *line)
 {
 	char *value = line;
-	char *word = sg_trim(sg_cut(&value, "="));
+	char *word = sg_trim(sg_strsep(&value, "="));
 
 	if (!value || !*word)
 		return SG_FAIL(reader->error, "expected 'key = value' or a [heading], not '%.64s'",
@@ -151,7 +151,7 @@ bool sg_ini_parse(const struct sg_ini_format *format, void *context, const char 
 
 	if (!text)
 		return SG_FAIL_IN(error, "%s: ", path);
-	for (char *line; (line = sg_cut(&rest, "\n"));) {
+	for (char *line; (line = sg_strsep(&rest, "\n"));) {
 		reader.line++;
 		if (!read_line(&reader, line))
 			return SG_FAIL_IN(error, "%s:%d: ", path, reader.line);

@@ -52,7 +52,7 @@ static void replace_all(char *text)
 		const char *rest = NULL;
 
 		for (size_t i = 0; !is_plain && !rest && i < SG_COUNT(replacements); i++) {
-			rest = sg_after(from, replacements[i].from);
+			rest = sg_skip_prefix(from, replacements[i].from);
 			if (rest && replacements[i].to[0])
 				*to++ = replacements[i].to[0];
 		}

@@ -11,9 +11,9 @@
 #include "core/base/text.h"
 
 #define FIELDS_FROM_STATE_TO_START 19
-#define CENSUS_STEP 1024
+#define PROCESS_LIST_STEP 1024
 
-static struct sg_census *kept_census;
+static struct sg_process_list *kept_process_list;
 
 /* 0 if the process is gone or a zombie. */
 static uint64_t start_ticks(const char *directory)
@@ -28,7 +28,7 @@ static uint64_t start_ticks(const char *directory)
 		return 0;
 	rest += 2;
 	for (int i = 0; i < FIELDS_FROM_STATE_TO_START; i++)
-		sg_cut(&rest, " ");
+		sg_strsep(&rest, " ");
 	return rest && sg_scan_number(rest, &ticks) ? ticks : 0;
 }
 
@@ -38,9 +38,9 @@ static uint64_t pid_namespace(const char *directory)
 	uint64_t inode;
 
 	SG_FORMAT(path, "%s/ns/pid", directory);
-	if (readlink(path, target, sizeof target - 1) < 0 || !sg_after(target, "pid:["))
+	if (readlink(path, target, sizeof target - 1) < 0 || !sg_skip_prefix(target, "pid:["))
 		return 0;
-	return sg_scan_number(sg_after(target, "pid:["), &inode) ? inode : 0;
+	return sg_scan_number(sg_skip_prefix(target, "pid:["), &inode) ? inode : 0;
 }
 
 struct sg_process sg_process_self(void)
@@ -65,63 +65,64 @@ static uint64_t ticks_now(void)
 	return (uint64_t)now.tv_sec * per_second + (uint64_t)now.tv_nsec * per_second / SG_SECOND;
 }
 
-static void take_census(struct sg_census *census)
+static void take_process_list(struct sg_process_list *process_list)
 {
 	DIR *listing = opendir("/proc");
 	char directory[32];
 
-	census->count = 0;
-	census->ticks = ticks_now();
+	process_list->count = 0;
+	process_list->ticks = ticks_now();
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		if (!sg_is_digit(entry->d_name[0]) ||
 		    !SG_FORMAT(directory, "/proc/%s", entry->d_name))
 			continue;
-		if (census->count % CENSUS_STEP == 0) {
-			void *larger = realloc(census->at,
-			                       (census->count + CENSUS_STEP) * sizeof *census->at);
+		if (process_list->count % PROCESS_LIST_STEP == 0) {
+			void *larger = realloc(process_list->at,
+			                       (process_list->count + PROCESS_LIST_STEP) *
+			                               sizeof *process_list->at);
 
 			if (!larger)
 				break;
-			census->at = larger;
+			process_list->at = larger;
 		}
-		census->at[census->count++] =
+		process_list->at[process_list->count++] =
 			(struct sg_process){0, pid_namespace(directory), start_ticks(directory)};
 	}
 	closedir(listing);
-	if (census->count)
-		qsort(census->at, census->count, sizeof *census->at, by_start);
+	if (process_list->count)
+		qsort(process_list->at, process_list->count, sizeof *process_list->at, by_start);
 }
 
-static bool is_in(const struct sg_census *census, struct sg_process process)
+static bool is_in(const struct sg_process_list *process_list, struct sg_process process)
 {
-	return census->count &&
-	       bsearch(&process, census->at, census->count, sizeof process, by_start);
+	return process_list->count &&
+	       bsearch(&process, process_list->at, process_list->count, sizeof process, by_start);
 }
 
 static bool is_alive_elsewhere(const struct sg_process *process)
 {
-	struct sg_census once = {0}, *census = kept_census ?: &once;
+	struct sg_process_list once = {0}, *process_list = kept_process_list ?: &once;
 
-	if (!census->ticks ||
-	    (process->start_ticks >= census->ticks && process->start_ticks <= ticks_now()))
-		take_census(census);
+	if (!process_list->ticks ||
+	    (process->start_ticks >= process_list->ticks && process->start_ticks <= ticks_now()))
+		take_process_list(process_list);
 
 	/* Another user's process does not tell its namespace. */
-	bool is_alive = is_in(census, *process) ||
-	                (census->is_lenient &&
-	                 is_in(census, (struct sg_process){0, 0, process->start_ticks}));
+	bool is_alive = is_in(process_list, *process) ||
+	                (process_list->is_lenient &&
+	                 is_in(process_list, (struct sg_process){0, 0, process->start_ticks}));
 
 	free(once.at);
 	return is_alive;
 }
 
-void sg_process_keep_census(struct sg_census *census)
+void sg_process_keep_process_list(struct sg_process_list *process_list)
 {
-	if (kept_census)
-		free(kept_census->at);
-	kept_census = census;
+	if (kept_process_list)
+		free(kept_process_list->at);
+	kept_process_list = process_list;
 }
 
 bool sg_process_is_alive(const struct sg_process *process)

@@ -19,7 +19,7 @@ struct sg_process sg_process_self(void);
 bool sg_process_is_alive(const struct sg_process *process);
 
 /* A process of another pid namespace is looked for among all. This keeps that list. */
-struct sg_census {
+struct sg_process_list {
 	bool is_lenient; /* one whose namespace is hidden from us counts, if it started then */
 	struct sg_process *at;
 	size_t count;
@@ -27,7 +27,7 @@ struct sg_census {
 };
 
 /* For a program with one thread that asks about many. It starts as zeros, and NULL ends it. */
-void sg_process_keep_census(struct sg_census *census);
+void sg_process_keep_process_list(struct sg_process_list *process_list);
 
 /* "" if /proc does not tell. */
 void sg_boot_id(char id[SG_BOOT_ID_SIZE]);

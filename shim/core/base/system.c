@@ -168,7 +168,7 @@ uint64_t sg_random(void)
 const char *sg_env_get(char *const *env, const char *name)
 {
 	for (; env && *env; env++) {
-		const char *rest = sg_after(*env, name);
+		const char *rest = sg_skip_prefix(*env, name);
 
 		if (rest && *rest == '=')
 			return rest + 1;

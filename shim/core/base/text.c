@@ -49,7 +49,7 @@ int sg_hex_digit(char c)
 	return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
-const char *sg_after(const char *text, const char *prefix)
+const char *sg_skip_prefix(const char *text, const char *prefix)
 {
 	for (; *prefix; text++, prefix++)
 		if (*text != *prefix)
@@ -57,7 +57,7 @@ const char *sg_after(const char *text, const char *prefix)
 	return text;
 }
 
-const char *sg_after_word(const char *text, const char *prefix)
+const char *sg_skip_prefix_any_case(const char *text, const char *prefix)
 {
 	for (; *prefix; text++, prefix++)
 		if (sg_lower(*text) != sg_lower(*prefix))
@@ -67,7 +67,7 @@ const char *sg_after_word(const char *text, const char *prefix)
 
 bool sg_same_word(const char *a, const char *b)
 {
-	const char *rest = sg_after_word(a, b);
+	const char *rest = sg_skip_prefix_any_case(a, b);
 
 	return rest && !*rest;
 }
@@ -75,7 +75,7 @@ bool sg_same_word(const char *a, const char *b)
 bool sg_contains_word(const char *text, const char *word)
 {
 	for (; *text; text++)
-		if (sg_after_word(text, word))
+		if (sg_skip_prefix_any_case(text, word))
 			return true;
 	return false;
 }
@@ -92,7 +92,7 @@ char *sg_trim(char *text)
 	return text;
 }
 
-char *sg_cut(char **rest, const char *separators)
+char *sg_strsep(char **rest, const char *separators)
 {
 	char *piece = *rest;
 

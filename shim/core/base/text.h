@@ -25,8 +25,8 @@ bool sg_is_space(char c);
 int sg_hex_digit(char c);
 
 /* What follows `prefix` in `text`, or NULL. The second ignores letter case. */
-const char *sg_after(const char *text, const char *prefix);
-const char *sg_after_word(const char *text, const char *prefix);
+const char *sg_skip_prefix(const char *text, const char *prefix);
+const char *sg_skip_prefix_any_case(const char *text, const char *prefix);
 
 /* These ignore letter case. */
 bool sg_same_word(const char *a, const char *b);
@@ -36,7 +36,7 @@ bool sg_contains_word(const char *text, const char *word);
 char *sg_trim(char *text);
 
 /* Cuts off the text up to the next separator and returns it. NULL once `*rest` is used up. */
-char *sg_cut(char **rest, const char *separators);
+char *sg_strsep(char **rest, const char *separators);
 
 /* What follows the next newline, or NULL. */
 const char *sg_next_line(const char *text);

@@ -68,7 +68,7 @@ const struct sg_map_slot *sg_map_find(const struct sg_map *map, const char *name
 
 static bool begin_gpu(struct sg_gpus *inventory, const char *name, struct sg_error *error)
 {
-	const char *instance = sg_after_word(name, "MIG-");
+	const char *instance = sg_skip_prefix_any_case(name, "MIG-");
 	char id[SG_UUID_SIZE];
 
 	if (instance ? !is_word(instance, "-/") || !SG_FORMAT(id, "MIG-%s", instance)

@@ -84,7 +84,7 @@ static bool set(struct sg_policy *policy, int key, const char *value, struct sg_
 		return !amount->is_set || keys[key].parse(value, &amount->value, error);
 	}
 
-	int choice = sg_words_choose(sg_policy_keys[key], value, keys[key].words, error);
+	int choice = sg_choose(sg_policy_keys[key], value, keys[key].words, error);
 
 	if (choice >= 0)
 		*(unsigned *)field = (unsigned)choice;
@@ -132,7 +132,7 @@ static bool on_heading(void *context, int kind, char *names, int line, struct sg
 
 	(void)kind, (void)line, (void)error;
 	reading->section_applies = false;
-	for (const char *name; !reading->section_applies && (name = sg_cut(&names, ", \t"));)
+	for (const char *name; !reading->section_applies && (name = sg_strsep(&names, ", \t"));)
 		reading->section_applies = *name && is_this_user(reading, name);
 	return true;
 }
@@ -176,7 +176,7 @@ bool sg_policy_load(struct sg_policy *policy, const char *path, const char *sche
 bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,
                    struct sg_error *error)
 {
-	int index = sg_words_choose("key", key, sg_policy_keys, error);
+	int index = sg_choose("key", key, sg_policy_keys, error);
 
 	return index >= 0 && set(policy, index, value, error);
 }

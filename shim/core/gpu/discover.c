@@ -24,7 +24,7 @@ static const char *field(const char *text, const char *key, char *value, size_t 
 {
 	value[0] = '\0';
 	for (const char *line = text; line; line = sg_next_line(line)) {
-		const char *rest = sg_after(line, key);
+		const char *rest = sg_skip_prefix(line, key);
 
 		if (rest && (*rest == ' ' || *rest == '\t')) {
 			sg_copy(value, size, rest + strspn(rest, " \t"));
@@ -202,7 +202,7 @@ static void visit_render_node(struct search *search, const char *path, const cha
 	char link[PATH_MAX], target[PATH_MAX] = "", pci[SG_PCI_SIZE], text[32];
 	int minor;
 
-	if (!sg_parse_int(sg_after(name, "renderD"), &minor) ||
+	if (!sg_parse_int(sg_skip_prefix(name, "renderD"), &minor) ||
 	    !SG_FORMAT(link, "%s/device", path) || readlink(link, target, sizeof target - 1) < 0)
 		return;
 

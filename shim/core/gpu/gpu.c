@@ -70,7 +70,7 @@ void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE]
 bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor)
 {
 	for (size_t i = 0; i < SG_COUNT(device_file_stems); i++) {
-		if (sg_parse_int(sg_after(path, device_file_stems[i]), minor)) {
+		if (sg_parse_int(sg_skip_prefix(path, device_file_stems[i]), minor)) {
 			*vendor = (enum sg_vendor)i;
 			return true;
 		}

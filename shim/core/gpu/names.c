@@ -184,7 +184,7 @@ static bool take_unknown_mig(struct lookup *lookup, const char *name)
 
 static bool take_uuid(struct lookup *lookup, const char *name)
 {
-	bool is_mig = sg_after_word(name, "MIG-");
+	bool is_mig = sg_skip_prefix_any_case(name, "MIG-");
 	const struct sg_gpu *found = NULL;
 	char candidates[SG_MESSAGE_SIZE] = "", first = name[strlen("GPU-")];
 	int matches = 0;
@@ -212,7 +212,7 @@ static bool take_uuid(struct lookup *lookup, const char *name)
 
 bool sg_names_split_opencl(const char *name, char platform[SG_ID_SIZE], int *device)
 {
-	sg_copy(platform, SG_ID_SIZE, sg_after_word(name, "opencl:"));
+	sg_copy(platform, SG_ID_SIZE, sg_skip_prefix_any_case(name, "opencl:"));
 
 	char *colon = strrchr(platform, ':');
 
@@ -248,7 +248,7 @@ static bool parse_dashed_address(const char *name, char pci[SG_PCI_SIZE])
 {
 	char text[SG_PCI_SIZE], *dash;
 
-	SG_COPY(text, sg_after_word(name, "PCI-"));
+	SG_COPY(text, sg_skip_prefix_any_case(name, "PCI-"));
 	for (const char *separator = "::."; *separator && (dash = strchr(text, '-')); separator++)
 		*dash = *separator;
 	return sg_pci_parse(text, pci);
@@ -260,15 +260,15 @@ static bool take_name(struct lookup *lookup, const char *name)
 	int first, last;
 
 	for (size_t i = 0; i < SG_COUNT(spellings); i++)
-		if (parse_range(sg_after_word(name, spellings[i].prefix), &first, &last))
+		if (parse_range(sg_skip_prefix_any_case(name, spellings[i].prefix), &first, &last))
 			return take_range(lookup, &spellings[i], first, last);
 	if (sg_pci_parse(name, pci) || parse_dashed_address(name, pci))
 		return take_address(lookup, pci);
-	if (sg_after_word(name, "GPU-") || sg_after_word(name, "MIG-"))
+	if (sg_skip_prefix_any_case(name, "GPU-") || sg_skip_prefix_any_case(name, "MIG-"))
 		return take_uuid(lookup, name);
-	if (sg_after(name, "/dev/"))
+	if (sg_skip_prefix(name, "/dev/"))
 		return take_device_file(lookup, name);
-	if (sg_after_word(name, "opencl:"))
+	if (sg_skip_prefix_any_case(name, "opencl:"))
 		return take_opencl(lookup, name);
 	return SG_FAIL(lookup->error,
 	               "'%.80s' does not name a GPU; use a number, a PCI address, a UUID or a "
@@ -279,9 +279,9 @@ static bool take_name(struct lookup *lookup, const char *name)
 /* Blanks separate names too, but a platform's name may hold some. */
 static bool take_item(struct lookup *lookup, char *item)
 {
-	if (sg_after_word(item, "opencl:") && !sg_contains_word(item + 1, "opencl:"))
+	if (sg_skip_prefix_any_case(item, "opencl:") && !sg_contains_word(item + 1, "opencl:"))
 		return take_opencl(lookup, item);
-	for (const char *name; (name = sg_cut(&item, " \t"));)
+	for (const char *name; (name = sg_strsep(&item, " \t"));)
 		if (*name && !take_name(lookup, name))
 			return false;
 	return true;
@@ -303,7 +303,7 @@ bool sg_names_resolve(const struct sg_scope *scope, const char *list, unsigned f
 
 	if (sg_names_mean_none(rest))
 		return true;
-	for (char *item; (item = sg_cut(&rest, ","));) {
+	for (char *item; (item = sg_strsep(&rest, ","));) {
 		if (!take_item(&lookup, sg_trim(item))) {
 			sg_gpus_free(gpus);
 			return false;

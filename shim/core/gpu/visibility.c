@@ -48,7 +48,7 @@ static struct entry classify(enum dialect dialect, char *text)
 
 	if (dialect == ROCR)
 		text = sg_trim(text);
-	if (sg_after(text, "GPU-") || (dialect == LIBCUDA && sg_after(text, "MIG-")))
+	if (sg_skip_prefix(text, "GPU-") || (dialect == LIBCUDA && sg_skip_prefix(text, "MIG-")))
 		return (struct entry){UUID, 0};
 	if (dialect != HIP)
 		text += strspn(text, " \t+");
@@ -95,7 +95,7 @@ static int folded(const struct list_reader *reader, struct entry entry, const st
 
 /* Returns whether the list goes on. */
 static bool read_entry(const struct list_reader *reader, char *text, struct entry entry,
-                       struct sg_pick *pick, struct sg_stray *stray)
+                       struct sg_pick *pick, struct sg_out_of_range *out_of_range)
 {
 	int choices = reader->among.count, index = SG_UNKNOWN;
 
@@ -105,9 +105,9 @@ static bool read_entry(const struct list_reader *reader, char *text, struct entr
 		index = (int)entry.number;
 
 	if (index == SG_UNKNOWN) {
-		if (!stray->found) {
-			*stray = (struct sg_stray){.found = true, .choices = choices};
-			SG_COPY(stray->entry, text);
+		if (!out_of_range->found) {
+			*out_of_range = (struct sg_out_of_range){.found = true, .choices = choices};
+			SG_COPY(out_of_range->entry, text);
 		}
 		if (!reader->fold || !choices || entry.kind == NONSENSE)
 			return false;
@@ -116,7 +116,7 @@ static bool read_entry(const struct list_reader *reader, char *text, struct entr
 
 	bool repeats = sg_pick_find(pick, reader->among.at[index]) != SG_UNKNOWN;
 
-	if (repeats && (reader->dialect == HIP || stray->found))
+	if (repeats && (reader->dialect == HIP || out_of_range->found))
 		return true;
 	if (!repeats || reader->dialect == LIBCUDA)
 		pick->at[pick->count++] = reader->among.at[index];
@@ -124,7 +124,7 @@ static bool read_entry(const struct list_reader *reader, char *text, struct entr
 }
 
 static void read_list(const struct list_reader *reader, const char *value, struct sg_pick *pick,
-                      struct sg_stray *stray)
+                      struct sg_out_of_range *out_of_range)
 {
 	char text[2 * SG_UUID_SIZE];
 	int first_kind = SG_UNKNOWN;
@@ -143,7 +143,7 @@ static void read_list(const struct list_reader *reader, const char *value, struc
 		if (entry.kind == END ||
 		    (reader->dialect == LIBCUDA && (int)entry.kind != first_kind))
 			return;
-		if (!read_entry(reader, text, entry, pick, stray) || !*value)
+		if (!read_entry(reader, text, entry, pick, out_of_range) || !*value)
 			return;
 	}
 }
@@ -197,7 +197,8 @@ static void apply(const struct sg_gpus *slot, const struct sg_variables *own, in
 
 	struct list_reader reader = {slot, visible->program, dialect_of(slot, variable), fold};
 
-	read_list(&reader, own->value[variable], &visible->program, &visible->strays[variable]);
+	read_list(&reader, own->value[variable], &visible->program,
+	          &visible->out_of_range_count[variable]);
 }
 
 void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables *own,
@@ -216,12 +217,12 @@ void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables
 bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value)
 {
 	struct list_reader reader = {.slot = slot, .dialect = dialect_of(slot, (int)variable)};
-	struct sg_stray stray = {0};
+	struct sg_out_of_range out_of_range = {0};
 	struct sg_pick pick;
 
 	sg_pick_all(&reader.among, slot->count);
-	read_list(&reader, value, &pick, &stray);
-	if (!pick.count || stray.found)
+	read_list(&reader, value, &pick, &out_of_range);
+	if (!pick.count || out_of_range.found)
 		return false;
 	return sg_pick_find(&pick, pick.at[pick.count - 1]) == pick.count - 1;
 }

@@ -29,7 +29,7 @@ struct sg_pick {
 enum sg_reader { SG_READ_CUDA, SG_READ_ROCR, SG_READ_HIP, SG_READ_OPENCL };
 
 /* The first entry of a variable that lies outside what it can choose from. */
-struct sg_stray {
+struct sg_out_of_range {
 	bool found;
 	char entry[SG_UUID_SIZE];
 	int choices;
@@ -42,7 +42,7 @@ struct sg_visible {
 	/* The variable that HIP or AMD's OpenCL applies to ROCr's list by itself, or SG_UNKNOWN. */
 	int upper_variable;
 
-	struct sg_stray strays[SG_VARIABLE_COUNT];
+	struct sg_out_of_range out_of_range_count[SG_VARIABLE_COUNT];
 };
 
 /* The variables in `env` that the job set itself: those that differ from what was exported. */

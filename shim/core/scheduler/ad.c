@@ -16,7 +16,7 @@ char *sg_ad_load(char *const *env, const char *variable)
 char *sg_ad_get(const char *ad, const char *name)
 {
 	for (const char *line = ad; line; line = sg_next_line(line)) {
-		const char *value = sg_after_word(line, name);
+		const char *value = sg_skip_prefix_any_case(line, name);
 
 		if (!value || value[strspn(value, " ")] != '=')
 			continue;

@@ -40,7 +40,7 @@ static char *translate(const struct sg_scheduler *scheduler, int *most_shards)
 	char *rest = numbers;
 	int index;
 
-	for (const char *number; (number = sg_cut(&rest, ","));)
+	for (const char *number; (number = sg_strsep(&rest, ","));)
 		if (!sg_parse_int(number, &index) ||
 		    !add_entry(scheduler->gres, index, &names, most_shards))
 			names.failed = true;

@@ -48,7 +48,7 @@ static void assign(struct sg_gpu *gpu, const struct weights *weights)
 		gpu->first_unit;
 }
 
-void sg_units_assign(struct sg_slot *slot, const struct sg_site *site)
+void sg_cu_mask_assign(struct sg_slot *slot, const struct sg_site *site)
 {
 	const struct sg_map_slot *own = sg_map_find(&site->map, slot->name);
 

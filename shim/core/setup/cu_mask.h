@@ -9,6 +9,6 @@
  * the slot has no section of its own, if it shares the card with no other, or if a slot would be
  * left with no unit.
  */
-void sg_units_assign(struct sg_slot *slot, const struct sg_site *site);
+void sg_cu_mask_assign(struct sg_slot *slot, const struct sg_site *site);
 
 #endif

@@ -15,7 +15,7 @@ static const char *replaced_name(const char *entry)
 	for (int i = 0; i <= SG_VARIABLE_COUNT; i++) {
 		const char *name =
 			i < SG_VARIABLE_COUNT ? sg_variable_names[i] : SG_MARKER_VARIABLE;
-		const char *rest = sg_after(entry, name);
+		const char *rest = sg_skip_prefix(entry, name);
 
 		if (rest && *rest == '=')
 			return name;

@@ -7,13 +7,13 @@
 
 #include "core/setup/marker.h"
 
-enum sg_entry_outcome {
+enum sg_job_setup_outcome {
 	SG_NO_JOB,  /* nothing gives a slot */
 	SG_READY,   /* also under `mode = observe` after a failure, which is then only noted */
 	SG_REFUSED, /* the marker's note says why; committing gives a job with no GPU */
 };
 
-struct sg_entry {
+struct sg_job_setup {
 	/* Set by the caller; the rest starts as zeros. */
 	char *const *env;
 	struct sg_settings options; /* they beat their variables */
@@ -32,13 +32,13 @@ struct sg_entry {
 };
 
 /* Decides the policy and the slot. Changes nothing outside `entry`. */
-enum sg_entry_outcome sg_entry_plan(struct sg_entry *entry);
+enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup);
 
 /* Creates the ledger, applies `local_cpus`, and returns the job's environment; NULL if memory ran
  * out. */
-char **sg_entry_commit(struct sg_entry *entry);
+char **sg_job_setup_commit(struct sg_job_setup *setup);
 
-/* The environment that sg_entry_commit returned stays valid. */
-void sg_entry_free(struct sg_entry *entry);
+/* The environment that sg_job_setup_commit returned stays valid. */
+void sg_job_setup_free(struct sg_job_setup *setup);
 
 #endif

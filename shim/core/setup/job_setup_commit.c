@@ -19,18 +19,18 @@
 
 #define SPARE_LEDGER_GPUS 2 /* for MIG instances and OpenCL devices, which sysfs does not count */
 
-static void describe_job(const struct sg_entry *entry, struct sg_ledger_identity *identity)
+static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_identity *identity)
 {
-	const struct sg_marker *marker = &entry->marker;
-	const char *job = entry->settings.value[SG_SET_JOB] ?: entry->scheduler.job;
+	const struct sg_marker *marker = &setup->marker;
+	const char *job = setup->settings.value[SG_SET_JOB] ?: setup->scheduler.job;
 	int capacity = marker->slot.gpus.count;
 	struct utsname system;
 
 	/* Other steps of a job with a name may bring other GPUs, and an observed job may stray. */
-	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && entry->site.gpus.count > capacity)
-		capacity = entry->site.gpus.count;
+	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && setup->site.gpus.count > capacity)
+		capacity = setup->site.gpus.count;
 	*identity = (struct sg_ledger_identity){
-		.attempt = entry->scheduler.attempt ? (uint32_t)entry->scheduler.attempt : 1,
+		.attempt = setup->scheduler.attempt ? (uint32_t)setup->scheduler.attempt : 1,
 		.mode = marker->policy.mode,
 		.gid = getegid(),
 		.gpu_capacity = (uint32_t)(capacity + (*job && capacity ? SPARE_LEDGER_GPUS : 0)),
@@ -44,19 +44,19 @@ static void describe_job(const struct sg_entry *entry, struct sg_ledger_identity
 	if (uname(&system) == 0)
 		SG_COPY(identity->host, system.nodename);
 	sg_boot_id(identity->boot_id);
-	SG_COPY(identity->parent, entry->parent);
+	SG_COPY(identity->parent, setup->parent);
 	SG_COPY(identity->slot, marker->slot.name);
-	SG_COPY(identity->user, entry->scheduler.user);
-	SG_COPY(identity->group, entry->scheduler.group);
-	SG_COPY(identity->assigned_by, entry->assigned_by);
+	SG_COPY(identity->user, setup->scheduler.user);
+	SG_COPY(identity->group, setup->scheduler.group);
+	SG_COPY(identity->assigned_by, setup->assigned_by);
 }
 
 /* The error is that of the node's directory, which is the one to mend. */
-static struct sg_ledger *enter_anywhere(const struct sg_entry *entry,
+static struct sg_ledger *enter_anywhere(const struct sg_job_setup *setup,
                                         const struct sg_ledger_identity *identity,
                                         char path[PATH_MAX], struct sg_error *first_error)
 {
-	bool may_retry = entry->settings.value[SG_SET_JOB] != NULL;
+	bool may_retry = setup->settings.value[SG_SET_JOB] != NULL;
 	struct sg_ledger *ledger = NULL;
 	struct sg_error later_error;
 	char directory[PATH_MAX];
@@ -65,7 +65,7 @@ static struct sg_ledger *enter_anywhere(const struct sg_entry *entry,
 	for (enum sg_state_place place = 0; !ledger && place < SG_STATE_PLACE_COUNT; place++) {
 		struct sg_error *error = place == SG_STATE_NODE ? first_error : &later_error;
 
-		if (sg_state_path(place, entry->env, directory) &&
+		if (sg_state_path(place, setup->env, directory) &&
 		    sg_state_prepare(place, directory, error))
 			ledger = sg_ledger_enter(directory, identity, may_retry, path, error);
 	}
@@ -73,27 +73,27 @@ static struct sg_ledger *enter_anywhere(const struct sg_entry *entry,
 }
 
 /* Whether Slurm gave this task only some of its step's GPUs, and the job did not choose either. */
-static bool is_rank(const struct sg_entry *entry)
+static bool is_rank(const struct sg_job_setup *setup)
 {
-	const struct sg_marker *marker = &entry->marker;
+	const struct sg_marker *marker = &setup->marker;
 
 	return marker->policy.mode == SG_MODE_ENFORCE && marker->slot.gpus.count &&
-	       marker->slot.gpus.count < entry->scheduler.step_gpu_count &&
-	       !entry->settings.value[SG_SET_SLOT] && !entry->settings.value[SG_SET_GPUS];
+	       marker->slot.gpus.count < setup->scheduler.step_gpu_count &&
+	       !setup->settings.value[SG_SET_SLOT] && !setup->settings.value[SG_SET_GPUS];
 }
 
-static void begin_record(struct sg_entry *entry)
+static void begin_record(struct sg_job_setup *setup)
 {
-	struct sg_marker *marker = &entry->marker;
+	struct sg_marker *marker = &setup->marker;
 	struct sg_ledger_identity identity;
 	struct sg_error error;
 	char path[PATH_MAX];
 
-	describe_job(entry, &identity);
+	describe_job(setup, &identity);
 	SG_COPY(marker->job, identity.job);
 	marker->first_pid = getpid();
 
-	struct sg_ledger *ledger = enter_anywhere(entry, &identity, path, &error);
+	struct sg_ledger *ledger = enter_anywhere(setup, &identity, path, &error);
 
 	if (!ledger) {
 		if (!marker->note[0])
@@ -108,14 +108,14 @@ static void begin_record(struct sg_entry *entry)
 			ledger->is_degraded = true;
 	if (marker->note[0])
 		sg_ledger_note(ledger, marker->note);
-	entry->has_peers = is_rank(entry) && sg_ranks_meet(&marker->slot, &entry->site.gpus, ledger,
-	                                                   entry->scheduler.step_gpu_count);
-	sg_notice_post(path, ledger, SG_UNKNOWN, false);
+	setup->has_peers = is_rank(setup) && sg_ranks_meet(&marker->slot, &setup->site.gpus, ledger,
+	                                                   setup->scheduler.step_gpu_count);
+	sg_status_file_post(path, ledger, SG_UNKNOWN, false);
 	sg_ledger_unmap(ledger);
 
 	marker->ledgers[marker->ledger_count] = strdup(path);
-	entry->has_ledger = marker->ledgers[marker->ledger_count] != NULL;
-	marker->ledger_count += entry->has_ledger;
+	setup->has_ledger = marker->ledgers[marker->ledger_count] != NULL;
+	marker->ledger_count += setup->has_ledger;
 }
 
 /* Whether the value lists exactly the slot, in the runtime's numbering of the whole node. */
@@ -143,32 +143,32 @@ static bool is_set_by(enum sg_scheduler_kind scheduler, enum sg_variable variabl
 }
 
 /* Sorts the inherited variables: the job's own choices stay, and the rest is host numbering. */
-static void keep_own_variables(const struct sg_entry *entry, struct sg_variables *kept)
+static void keep_own_variables(const struct sg_job_setup *setup, struct sg_variables *kept)
 {
-	const struct sg_gpus *slot = &entry->marker.slot.gpus;
+	const struct sg_gpus *slot = &setup->marker.slot.gpus;
 
-	sg_visibility_own(entry->env, &entry->marker.exported, kept);
-	for (enum sg_variable i = 0; i < SG_VARIABLE_COUNT && !entry->keeps_gpus; i++) {
+	sg_visibility_own(setup->env, &setup->marker.exported, kept);
+	for (enum sg_variable i = 0; i < SG_VARIABLE_COUNT && !setup->keeps_gpus; i++) {
 		const char *value = kept->value[i];
 
 		if (value &&
-		    (is_set_by(entry->scheduler.kind, i) || !sg_visibility_fits(slot, i, value) ||
+		    (is_set_by(setup->scheduler.kind, i) || !sg_visibility_fits(slot, i, value) ||
 		     is_host_numbering(slot, value)))
 			kept->value[i] = NULL;
 	}
 }
 
-static bool plan_variables(struct sg_entry *entry, struct sg_variables *variables)
+static bool plan_variables(struct sg_job_setup *setup, struct sg_variables *variables)
 {
-	struct sg_marker *marker = &entry->marker;
+	struct sg_marker *marker = &setup->marker;
 
 	if (marker->policy.mode != SG_MODE_ENFORCE) {
-		sg_visibility_own(entry->env, &(struct sg_variables){0}, variables);
+		sg_visibility_own(setup->env, &(struct sg_variables){0}, variables);
 		return true;
 	}
-	keep_own_variables(entry, variables);
+	keep_own_variables(setup, variables);
 	sg_export_free(&marker->exported);
-	if (!sg_export_variables(&marker->slot.gpus, &entry->site.gpus, marker->policy.export,
+	if (!sg_export_variables(&marker->slot.gpus, &setup->site.gpus, marker->policy.export,
 	                         &marker->exported))
 		return false;
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
@@ -177,10 +177,10 @@ static bool plan_variables(struct sg_entry *entry, struct sg_variables *variable
 	return true;
 }
 
-static void trace_entry(const struct sg_entry *entry, const struct sg_variables *variables)
+static void trace_setup(const struct sg_job_setup *setup, const struct sg_variables *variables)
 {
-	const char *destination = sg_trace_destination(sg_env_get(entry->env, SG_TRACE_VARIABLE));
-	const struct sg_marker *marker = &entry->marker;
+	const char *destination = sg_trace_destination(sg_env_get(setup->env, SG_TRACE_VARIABLE));
+	const struct sg_marker *marker = &setup->marker;
 	struct sg_buffer ids = {0};
 
 	if (!destination)
@@ -191,7 +191,7 @@ static void trace_entry(const struct sg_entry *entry, const struct sg_variables 
 	SG_AUTO_FREE char *list = sg_buffer_take(&ids);
 
 	sg_trace_write(destination, "%s gives the GPUs: %s",
-	               entry->assigned_by[0] ? entry->assigned_by : "the outer job",
+	               setup->assigned_by[0] ? setup->assigned_by : "the outer job",
 	               list && *list ? list : "none");
 	if (marker->note[0])
 		sg_trace_write(destination, "%s", marker->note);
@@ -199,7 +199,7 @@ static void trace_entry(const struct sg_entry *entry, const struct sg_variables 
 		sg_trace_write(destination, "the policy's mode is %s",
 		               sg_mode_words[marker->policy.mode]);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		const char *old = sg_env_get(entry->env, sg_variable_names[i]),
+		const char *old = sg_env_get(setup->env, sg_variable_names[i]),
 			   *new = variables->value[i];
 
 		if (old || new)
@@ -210,26 +210,26 @@ static void trace_entry(const struct sg_entry *entry, const struct sg_variables 
 	}
 }
 
-char **sg_entry_commit(struct sg_entry *entry)
+char **sg_job_setup_commit(struct sg_job_setup *setup)
 {
-	struct sg_marker *marker = &entry->marker;
+	struct sg_marker *marker = &setup->marker;
 	struct sg_variables variables;
 
-	if (entry->wants_record && marker->policy.local_cpus &&
+	if (setup->wants_record && marker->policy.local_cpus &&
 	    marker->policy.mode == SG_MODE_ENFORCE)
 		sg_affinity_keep_near(&marker->slot.gpus);
-	if (entry->wants_record && marker->policy.mode != SG_MODE_OFF &&
+	if (setup->wants_record && marker->policy.mode != SG_MODE_OFF &&
 	    marker->ledger_count < SG_MAX_NESTING)
-		begin_record(entry);
-	if (!plan_variables(entry, &variables))
+		begin_record(setup);
+	if (!plan_variables(setup, &variables))
 		return NULL;
 
 	SG_AUTO_FREE __attribute__((unused)) char *choice =
-		entry->has_peers
+		setup->has_peers
 			? sg_ranks_choose(&marker->slot.gpus, &marker->exported, &variables)
 			: NULL;
-	SG_AUTO_FREE char *text = sg_marker_encode(marker, entry->env);
+	SG_AUTO_FREE char *text = sg_marker_encode(marker, setup->env);
 
-	trace_entry(entry, &variables);
-	return text ? sg_environment_build(entry->env, text, &variables) : NULL;
+	trace_setup(setup, &variables);
+	return text ? sg_environment_build(setup->env, text, &variables) : NULL;
 }

@@ -37,7 +37,7 @@ static const char *telling_part(size_t word, const char *value)
 	if (!value || !scheduler_words[word].is_directory)
 		return value;
 	for (; *value; value++)
-		if (*value == '/' && sg_after(value, "/dir_"))
+		if (*value == '/' && sg_skip_prefix(value, "/dir_"))
 			return value;
 	return NULL;
 }
@@ -93,7 +93,8 @@ static char *unescape(char *value)
 static const char *find_field(const char *text, const char *key)
 {
 	for (; *text; text++) {
-		const char *rest = *text == '+' && text[1] == *key ? sg_after(text + 1, key) : NULL;
+		const char *rest =
+			*text == '+' && text[1] == *key ? sg_skip_prefix(text + 1, key) : NULL;
 
 		if (rest && *rest == '=')
 			return rest + 1;
@@ -124,18 +125,18 @@ bool sg_marker_has_first_pid(const char *text, int pid)
 /* The first release did not note the task's pid, and its jobs may still be running. */
 static bool was_not_noted(const char *marker, const char *name)
 {
-	return marker && sg_after(name, "SLURM_TASK_PID") && !find_field(marker, name);
+	return marker && sg_skip_prefix(name, "SLURM_TASK_PID") && !find_field(marker, name);
 }
 
 static const char *value_if_named(const char *entry, const char *name)
 {
 	const char *rest =
-		entry[TELLING_LETTER] == name[TELLING_LETTER] ? sg_after(entry, name) : NULL;
+		entry[TELLING_LETTER] == name[TELLING_LETTER] ? sg_skip_prefix(entry, name) : NULL;
 
 	return rest && *rest == '=' ? rest + 1 : NULL;
 }
 
-static void sort_entry(const char *entry, const char **words, struct sg_news *news)
+static void sort_entry(const char *entry, const char **words, struct sg_env_changes *changes)
 {
 	for (int i = 2; i < TELLING_LETTER; i++)
 		if (!entry[i])
@@ -146,46 +147,46 @@ static void sort_entry(const char *entry, const char **words, struct sg_news *ne
 				words[i] = value_if_named(entry, scheduler_words[i].name);
 		return;
 	}
-	if (!news->marker)
-		news->marker = value_if_named(entry, SG_MARKER_VARIABLE);
-	if (!news->trace)
-		news->trace = value_if_named(entry, SG_TRACE_VARIABLE);
+	if (!changes->marker)
+		changes->marker = value_if_named(entry, SG_MARKER_VARIABLE);
+	if (!changes->trace)
+		changes->trace = value_if_named(entry, SG_TRACE_VARIABLE);
 	for (int i = 0; i < SG_SETTING_COUNT; i++)
-		if (!news->settings.value[i])
-			news->settings.value[i] =
+		if (!changes->settings.value[i])
+			changes->settings.value[i] =
 				value_if_named(entry, sg_setting_names[i].variable);
 }
 
-void sg_marker_news(char *const *env, struct sg_news *news)
+void sg_marker_env_changes(char *const *env, struct sg_env_changes *changes)
 {
 	const char *words[SG_COUNT(scheduler_words)] = {0};
 
-	*news = (struct sg_news){0};
+	*changes = (struct sg_env_changes){0};
 	for (; *env; env++)
 		if (((*env)[0] == 'S' && (*env)[1] == 'L') ||
 		    ((*env)[0] == '_' && (*env)[1] == 'C'))
-			sort_entry(*env, words, news);
-	if (news->marker && !*news->marker)
-		news->marker = NULL;
+			sort_entry(*env, words, changes);
+	if (changes->marker && !*changes->marker)
+		changes->marker = NULL;
 
 	/* A word that is missing is no news: containers drop variables. */
-	for (size_t i = 0; i < SG_COUNT(scheduler_words) && !news->scheduler; i++) {
+	for (size_t i = 0; i < SG_COUNT(scheduler_words) && !changes->scheduler; i++) {
 		const char *word = telling_part(i, words[i]);
 
-		if (word && !field_equals(news->marker, scheduler_words[i].name, word) &&
-		    !was_not_noted(news->marker, scheduler_words[i].name))
-			news->scheduler = scheduler_words[i].scheduler;
+		if (word && !field_equals(changes->marker, scheduler_words[i].name, word) &&
+		    !was_not_noted(changes->marker, scheduler_words[i].name))
+			changes->scheduler = scheduler_words[i].scheduler;
 	}
-	news->any = news->scheduler != SG_NO_SCHEDULER;
+	changes->any = changes->scheduler != SG_NO_SCHEDULER;
 
 	for (int i = 0; i < SG_SETTING_COUNT; i++) {
-		const char **value = &news->settings.value[i];
+		const char **value = &changes->settings.value[i];
 
-		if (*value && (!**value ||
-		               (!news->scheduler &&
-		                field_equals(news->marker, sg_setting_names[i].variable, *value))))
+		if (*value && (!**value || (!changes->scheduler &&
+		                            field_equals(changes->marker,
+		                                         sg_setting_names[i].variable, *value))))
 			*value = NULL;
-		news->any |= *value != NULL;
+		changes->any |= *value != NULL;
 	}
 }
 
@@ -247,7 +248,7 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 static bool cut_numbers(char **rest, uint64_t *numbers, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		const char *text = sg_cut(rest, "@");
+		const char *text = sg_strsep(rest, "@");
 
 		if (!text || !sg_scan_number(text, &numbers[i]))
 			return false;
@@ -263,7 +264,8 @@ static bool read_gpu(struct sg_gpus *gpus, char *rest)
 	    numbers[1] > INT32_MAX || numbers[2] > INT32_MAX || !rest || gpus->count == SG_MAX_GPUS)
 		return false;
 
-	struct sg_gpu gpu = sg_gpu_make((enum sg_vendor)numbers[0], unescape(sg_cut(&rest, "@")));
+	struct sg_gpu gpu =
+		sg_gpu_make((enum sg_vendor)numbers[0], unescape(sg_strsep(&rest, "@")));
 
 	gpu.number = gpus->count;
 	gpu.minor = (int)numbers[1] - 1;
@@ -272,9 +274,9 @@ static bool read_gpu(struct sg_gpus *gpus, char *rest)
 	gpu.memory_bytes = numbers[4];
 	gpu.first_unit = (uint16_t)numbers[5];
 	gpu.unit_count = (uint16_t)numbers[6];
-	SG_COPY(gpu.pci, unescape(sg_cut(&rest, "@")));
-	SG_COPY(gpu.uuid, unescape(sg_cut(&rest, "@")));
-	SG_COPY(gpu.model, unescape(sg_cut(&rest, "@")));
+	SG_COPY(gpu.pci, unescape(sg_strsep(&rest, "@")));
+	SG_COPY(gpu.uuid, unescape(sg_strsep(&rest, "@")));
+	SG_COPY(gpu.model, unescape(sg_strsep(&rest, "@")));
 	if (cut_numbers(&rest, numbers, 2))
 		gpu.part = (struct sg_limits){.memory_bytes = numbers[0],
 		                              .memory_ppm = (uint32_t)numbers[1]};
@@ -329,10 +331,10 @@ bool sg_marker_decode(struct sg_marker *marker, const char *text)
 	char *rest = copy;
 
 	*marker = (struct sg_marker){.slot.is_granted = true};
-	if (!copy || strcmp(sg_cut(&rest, "+"), VERSION) != 0 || !find_field(text, "end"))
+	if (!copy || strcmp(sg_strsep(&rest, "+"), VERSION) != 0 || !find_field(text, "end"))
 		return false;
-	for (char *value; (value = sg_cut(&rest, "+"));) {
-		const char *key = sg_cut(&value, "=");
+	for (char *value; (value = sg_strsep(&rest, "+"));) {
+		const char *key = sg_strsep(&value, "=");
 
 		if (!value || !read_field(marker, key, value))
 			return false;

@@ -35,7 +35,7 @@ struct sg_marker {
 };
 
 /* What a process's environment says that its marker does not know. */
-struct sg_news {
+struct sg_env_changes {
 	const char *marker;               /* the marker's text, or NULL */
 	enum sg_scheduler_kind scheduler; /* the one that now says something else */
 	struct sg_settings settings;      /* variables that were not yet applied */
@@ -44,7 +44,7 @@ struct sg_news {
 };
 
 /* Looks at `env` once, and touches nothing else: every process of a job pays for this. */
-void sg_marker_news(char *const *env, struct sg_news *news);
+void sg_marker_env_changes(char *const *env, struct sg_env_changes *changes);
 
 /* "SLOTGPU_MARKER=..." for a job entered in `env`, for the caller to free; or NULL. */
 char *sg_marker_encode(const struct sg_marker *marker, char *const *env);

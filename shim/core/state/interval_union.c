@@ -3,18 +3,19 @@
 #define CELLS_PER_WORD 32
 
 /* Another process may have read the clock a moment after our caller did. */
-#define CLOCK_SLACK_WORDS (64 * SG_COVER_WORDS)
+#define CLOCK_SLACK_WORDS (64 * SG_INTERVAL_WORDS)
 
 /* The first cell whose middle is not before that time. */
 static uint64_t cell_at(uint64_t ns)
 {
-	return (ns + SG_COVER_CELL_NS / 2 - 1) / SG_COVER_CELL_NS;
+	return (ns + SG_INTERVAL_CELL_NS / 2 - 1) / SG_INTERVAL_CELL_NS;
 }
 
 /* Returns how many of the cells were new. */
-static int claim(struct sg_cover *cover, uint64_t word, uint32_t cells, uint64_t newest_word)
+static int claim(struct sg_interval_union *intervals, uint64_t word, uint32_t cells,
+                 uint64_t newest_word)
 {
-	_Atomic uint64_t *slot = &cover->ring[word % SG_COVER_WORDS];
+	_Atomic uint64_t *slot = &intervals->ring[word % SG_INTERVAL_WORDS];
 	uint64_t seen = atomic_load(slot);
 	uint32_t counted;
 
@@ -28,7 +29,8 @@ static int claim(struct sg_cover *cover, uint64_t word, uint32_t cells, uint64_t
 	return __builtin_popcount(cells & ~counted);
 }
 
-uint64_t sg_cover_add(struct sg_cover *cover, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
+uint64_t sg_interval_union_add(struct sg_interval_union *intervals, uint64_t from_ns,
+                               uint64_t to_ns, uint64_t now_ns)
 {
 	uint64_t end = cell_at(to_ns < now_ns ? to_ns : now_ns), added = 0;
 	uint64_t newest_word = cell_at(now_ns) / CELLS_PER_WORD + (uint64_t)CLOCK_SLACK_WORDS;
@@ -38,12 +40,12 @@ uint64_t sg_cover_add(struct sg_cover *cover, uint64_t from_ns, uint64_t to_ns, 
 
 		if (count > end - cell)
 			count = end - cell;
-		added += (uint64_t)claim(cover, cell / CELLS_PER_WORD,
+		added += (uint64_t)claim(intervals, cell / CELLS_PER_WORD,
 		                         (uint32_t)(((UINT64_C(1) << count) - 1) << first),
 		                         newest_word);
 		cell += count;
 	}
 	if (added)
-		atomic_fetch_add(&cover->total_ns, added * SG_COVER_CELL_NS);
-	return added * SG_COVER_CELL_NS;
+		atomic_fetch_add(&intervals->total_ns, added * SG_INTERVAL_CELL_NS);
+	return added * SG_INTERVAL_CELL_NS;
 }

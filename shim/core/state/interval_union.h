@@ -11,13 +11,13 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define SG_COVER_CELL_NS (UINT64_C(1) << 16)
-#define SG_COVER_WORDS 512
+#define SG_INTERVAL_CELL_NS (UINT64_C(1) << 16)
+#define SG_INTERVAL_WORDS 512
 
 /* All zeros is an empty cover. */
-struct sg_cover {
+struct sg_interval_union {
 	_Atomic uint64_t total_ns;
-	_Atomic uint64_t ring[SG_COVER_WORDS]; /* which 32 cells in the high half; their bits */
+	_Atomic uint64_t ring[SG_INTERVAL_WORDS]; /* which 32 cells in the high half; their bits */
 };
 
 /*
@@ -25,6 +25,7 @@ struct sg_cover {
  * is not before any that was ever reported. Time that later reports have pushed out of the ring is
  * not added.
  */
-uint64_t sg_cover_add(struct sg_cover *cover, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns);
+uint64_t sg_interval_union_add(struct sg_interval_union *intervals, uint64_t from_ns,
+                               uint64_t to_ns, uint64_t now_ns);
 
 #endif

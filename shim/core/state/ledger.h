@@ -59,7 +59,7 @@ struct sg_sharing {
 	_Atomic uint64_t wanted_ns, launch_ns,
 		busy_until_ns[16]; /* the last by a process's record */
 	_Atomic uint64_t lease_ns; /* until when some process may write `turn` */
-	_Atomic uint32_t phase, is_light;
+	_Atomic uint32_t phase, has_short_kernels;
 	struct sg_turn turn;
 };
 
@@ -68,8 +68,8 @@ struct sg_ledger_gpu {
 	_Atomic uint32_t is_described, methods;
 	char id[SG_ID_SIZE], pci[SG_PCI_SIZE], uuid[SG_UUID_SIZE], model[SG_MODEL_SIZE];
 	uint32_t share_ppm; /* 0 for a GPU outside the slot */
-	struct sg_cover busy;
-	struct sg_tally memory;
+	struct sg_interval_union busy;
+	struct sg_memory_counters memory;
 	struct sg_sharing sharing;
 };
 
@@ -90,7 +90,7 @@ struct sg_ledger {
 	_Atomic uint64_t last_seen_ns, guarded_calls, refused_allocations;
 	_Atomic uint32_t record_count; /* no process has ever had a later record */
 	_Atomic uint32_t is_degraded, message_state, stage;
-	_Atomic uint64_t posted_ns; /* when its notice was last written */
+	_Atomic uint64_t posted_ns; /* when its status file was last written */
 
 	/* Version 1 began with all of these bytes as the message, which rarely needs the last. */
 	char first_message[SG_MESSAGE_SIZE - 2 * sizeof(uint64_t)];

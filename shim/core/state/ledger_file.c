@@ -309,7 +309,7 @@ static uint32_t latest_attempt(const char *directory, const char *prefix, uint32
 	if (!listing)
 		return latest;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
-		const char *rest = sg_after(entry->d_name, prefix);
+		const char *rest = sg_skip_prefix(entry->d_name, prefix);
 
 		if (rest && sg_scan_number(rest, &attempt) && attempt > latest &&
 		    attempt < INT32_MAX && is_own_file(dirfd(listing), entry->d_name))
@@ -374,10 +374,10 @@ struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_
 	if (may_retry)
 		run.attempt = latest_attempt(directory, prefix, run.attempt);
 
-	/* Anybody can take a name first. Each process of the job then makes the same detour. */
-	for (unsigned detour = 0;;) {
+	/* Anybody can take a name first. Each process of the job then makes the same suffix. */
+	for (unsigned suffix = 0;;) {
 		SG_FORMAT(run.name, "%s%u%s%.0u" SG_LEDGER_SUFFIX, prefix, run.attempt,
-		          detour ? "~" : "", detour);
+		          suffix ? "~" : "", suffix);
 		if (!sg_format(path, PATH_MAX, "%s/%s", directory, run.name)) {
 			sg_error_set(error, "the state directory's path is too long");
 			return NULL;
@@ -388,6 +388,6 @@ struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_
 		if (outcome == ENTERED || outcome == FAILED)
 			return ledger;
 		run.attempt += outcome == RUN_IS_OVER;
-		detour = outcome == RUN_IS_OVER ? 0 : detour + 1;
+		suffix = outcome == RUN_IS_OVER ? 0 : suffix + 1;
 	}
 }

@@ -11,8 +11,8 @@
 #define SG_MAX_RECORDS 1024
 #define SG_PAGE_BYTES 4096
 
-/* All zeros is an empty tally. */
-struct sg_tally {
+/* All zeros is an empty memory counters. */
+struct sg_memory_counters {
 	/*
 	 * The size that a runtime first reported. APIs differ, and a percentage needs one answer.
 	 */
@@ -36,14 +36,15 @@ static inline uint64_t sg_pages_mib(uint64_t pages)
 }
 
 /* The pages of the first `count` records, and perhaps of some more, which are empty. */
-static inline uint64_t sg_tally_sum(const struct sg_tally *tally, uint32_t count)
+static inline uint64_t sg_memory_counters_sum(const struct sg_memory_counters *counters,
+                                              uint32_t count)
 {
-	const _Atomic uint32_t *at = tally->pages;
+	const _Atomic uint32_t *at = counters->pages;
 	uint64_t sum = 0;
 
 	if (count <= 1)
 		return at[0];
-	for (; at < tally->pages + (count < SG_MAX_RECORDS ? count : SG_MAX_RECORDS); at += 8)
+	for (; at < counters->pages + (count < SG_MAX_RECORDS ? count : SG_MAX_RECORDS); at += 8)
 		sum += (uint64_t)at[0] + at[1] + at[2] + at[3] + at[4] + at[5] + at[6] + at[7];
 	return sum;
 }

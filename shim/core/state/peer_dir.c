@@ -17,9 +17,9 @@
 #include "core/state/state.h"
 
 #define VERSION 1
-#define BELL "bell"
+#define WAKE_WORD "bell"
 #define SHARED_MODE 01777
-#define MOST_DETOURS 64
+#define MOST_SUFFIXES 64
 #define READ_TRIES 3
 #define MOST_LISTED 4096
 
@@ -29,33 +29,33 @@
 #define ABANDONED_NS (10 * SG_SECOND)
 
 /* It is written with no lock, so a reader knows a torn one by its sum. */
-struct sg_board_record {
+struct sg_peer_record {
 	uint64_t version;
-	struct sg_stand stand;
+	struct sg_peer_state state;
 	uint64_t sum;
 };
 
-static uint64_t sum_of(const struct sg_board_record *record)
+static uint64_t sum_of(const struct sg_peer_record *record)
 {
-	return sg_state_sum(record, offsetof(struct sg_board_record, sum));
+	return sg_state_sum(record, offsetof(struct sg_peer_record, sum));
 }
 
 /* Anybody can take a name first. Those who want it then all try the same ones after it. */
-static void name_detour(char *name, size_t size, size_t stem, unsigned detour)
+static void name_suffix(char *name, size_t size, size_t stem, unsigned suffix)
 {
-	sg_format(name + stem, size - stem, "%s%.0u", detour ? "~" : "", detour);
+	sg_format(name + stem, size - stem, "%s%.0u", suffix ? "~" : "", suffix);
 }
 
-void sg_board_init(struct sg_board *board, const char *ledger_path, const char *gpu_id,
-                   uint64_t job)
+void sg_peer_dir_init(struct sg_peer_dir *peer_dir, const char *ledger_path, const char *gpu_id,
+                      uint64_t job)
 {
 	const char *slash = strrchr(ledger_path, '/');
 
-	SG_FORMAT(board->path, "%.*s/" SG_BOARD_PREFIX "%016" PRIx64,
+	SG_FORMAT(peer_dir->path, "%.*s/" SG_PEER_DIR_PREFIX "%016" PRIx64,
 	          slash ? (int)(slash - ledger_path) : 0, ledger_path, sg_hash(gpu_id));
-	SG_FORMAT(board->own_name, "%u-%016" PRIx64, geteuid(), job);
-	board->path_stem = strlen(board->path);
-	board->own_stem = strlen(board->own_name);
+	SG_FORMAT(peer_dir->own_name, "%u-%016" PRIx64, geteuid(), job);
+	peer_dir->path_stem = strlen(peer_dir->path);
+	peer_dir->own_stem = strlen(peer_dir->own_name);
 }
 
 /* It gets its name only when it is open to all, so one that is closed is never in the making. */
@@ -69,28 +69,28 @@ static bool make_directory(const char *path)
 
 	SG_AUTO_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
 
-	/* Its bell keeps a later maker's rename from replacing it. */
-	sg_state_publish(fd, BELL, &(uint32_t){0}, sizeof(uint32_t));
+	/* Its wake word keeps a later maker's rename from replacing it. */
+	sg_state_publish(fd, WAKE_WORD, &(uint32_t){0}, sizeof(uint32_t));
 	if (fchmod(fd, SHARED_MODE) != 0 || rename(draft, path) != 0) {
-		unlinkat(fd, BELL, 0);
+		unlinkat(fd, WAKE_WORD, 0);
 		rmdir(draft);
 	}
 	return true;
 }
 
-static int open_directory(struct sg_board *board, struct stat *status)
+static int open_directory(struct sg_peer_dir *peer_dir, struct stat *status)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS;
 
-	for (unsigned detour = 0; detour < MOST_DETOURS; detour++) {
-		name_detour(board->path, sizeof board->path, board->path_stem, detour);
+	for (unsigned suffix = 0; suffix < MOST_SUFFIXES; suffix++) {
+		name_suffix(peer_dir->path, sizeof peer_dir->path, peer_dir->path_stem, suffix);
 
-		int fd = open(board->path, flags);
+		int fd = open(peer_dir->path, flags);
 
 		if (fd < 0 && errno == ENOENT) {
-			if (!make_directory(board->path))
+			if (!make_directory(peer_dir->path))
 				return -1;
-			fd = open(board->path, flags);
+			fd = open(peer_dir->path, flags);
 		}
 		if (fd < 0 && errno != ENOTDIR && errno != ELOOP && errno != EACCES)
 			return -1;
@@ -106,156 +106,160 @@ static int open_directory(struct sg_board *board, struct stat *status)
 /* ---- The job's own file. It is not mapped, so it too may be cut short at any time. ---- */
 
 /* It is never read or written, so its owner can do no harm with it. */
-static void map_bell(struct sg_board *board, int directory)
+static void map_wake_word(struct sg_peer_dir *peer_dir, int directory)
 {
-	SG_AUTO_CLOSE int fd = openat(directory, BELL, O_RDONLY | SG_SHARED_FILE_FLAGS);
+	SG_AUTO_CLOSE int fd = openat(directory, WAKE_WORD, O_RDONLY | SG_SHARED_FILE_FLAGS);
 	void *mapping =
 		fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(uint32_t), PROT_READ, MAP_SHARED, fd, 0);
 
-	board->bell = mapping == MAP_FAILED ? NULL : mapping;
+	peer_dir->wake_word = mapping == MAP_FAILED ? NULL : mapping;
 }
 
-static bool write_own(struct sg_board *board, int directory, const struct sg_board_record *record)
+static bool write_own(struct sg_peer_dir *peer_dir, int directory,
+                      const struct sg_peer_record *record)
 {
-	for (int i = 0; i < MOST_DETOURS; i++) {
-		if (sg_state_publish(directory, board->own_name, record, sizeof *record))
+	for (int i = 0; i < MOST_SUFFIXES; i++) {
+		if (sg_state_publish(directory, peer_dir->own_name, record, sizeof *record))
 			return true;
 		if (errno != EEXIST)
 			break;
-		name_detour(board->own_name, sizeof board->own_name, board->own_stem,
-		            ++board->own_detour);
+		name_suffix(peer_dir->own_name, sizeof peer_dir->own_name, peer_dir->own_stem,
+		            ++peer_dir->own_suffix);
 	}
 	return false;
 }
 
-void sg_board_publish(struct sg_board *board, const struct sg_stand *stand)
+void sg_peer_dir_publish(struct sg_peer_dir *peer_dir, const struct sg_peer_state *state)
 {
-	struct sg_board_record record = {VERSION, *stand, 0};
+	struct sg_peer_record record = {VERSION, *state, 0};
 	struct stat status;
-	SG_AUTO_CLOSE int directory = open_directory(board, &status);
+	SG_AUTO_CLOSE int directory = open_directory(peer_dir, &status);
 
 	record.sum = sum_of(&record);
-	board->failure = directory >= 0 && write_own(board, directory, &record) ? 0 : errno;
+	peer_dir->failure = directory >= 0 && write_own(peer_dir, directory, &record) ? 0 : errno;
 
 	/* The others have dropped it from their lists. */
-	if (!board->failure && stand->heartbeat_ns - board->published_ns > SG_TURN_STALE_NS)
+	if (!peer_dir->failure && state->heartbeat_ns - peer_dir->published_ns > SG_TURN_STALE_NS)
 		futimens(directory, NULL);
-	board->published_ns = stand->heartbeat_ns;
+	peer_dir->published_ns = state->heartbeat_ns;
 }
 
-void sg_board_leave(struct sg_board *board)
+void sg_peer_dir_leave(struct sg_peer_dir *peer_dir)
 {
 	struct stat status;
-	SG_AUTO_CLOSE int directory = board->published_ns ? open_directory(board, &status) : -1;
+	SG_AUTO_CLOSE int directory =
+		peer_dir->published_ns ? open_directory(peer_dir, &status) : -1;
 
 	if (directory >= 0)
-		unlinkat(directory, board->own_name, 0);
-	board->published_ns = 0;
-	board->peer_count = 0;
+		unlinkat(directory, peer_dir->own_name, 0);
+	peer_dir->published_ns = 0;
+	peer_dir->peer_count = 0;
 }
 
 /* ---- The others' files ---- */
 
-static bool read_stand(int directory, const char *name, struct sg_stand *stand)
+static bool read_state(int directory, const char *name, struct sg_peer_state *state)
 {
 	SG_AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | SG_SHARED_FILE_FLAGS);
-	struct sg_board_record record;
+	struct sg_peer_record record;
 
 	for (int i = 0;
 	     fd >= 0 && i < READ_TRIES && pread(fd, &record, sizeof record, 0) == sizeof record;
 	     i++) {
-		*stand = record.stand;
+		*state = record.state;
 		if (record.version == VERSION && record.sum == sum_of(&record))
 			return true;
 	}
 	return false;
 }
 
-static void consider(struct sg_board *board, int directory, const char *name, uint64_t now_ns)
+static void consider(struct sg_peer_dir *peer_dir, int directory, const char *name, uint64_t now_ns)
 {
-	struct sg_stand stand;
+	struct sg_peer_state state;
 
-	if (!sg_is_digit(*name) || strlen(name) >= SG_BOARD_NAME_SIZE ||
-	    board->name_count == SG_BOARD_MOST_PEERS || !read_stand(directory, name, &stand))
+	if (!sg_is_digit(*name) || strlen(name) >= SG_PEER_DIR_NAME_SIZE ||
+	    peer_dir->name_count == SG_MAX_PEERS || !read_state(directory, name, &state))
 		return;
-	if (sg_stand_counts(&stand, now_ns))
-		sg_copy(board->names[board->name_count++], SG_BOARD_NAME_SIZE, name);
-	else if (stand.heartbeat_ns + ABANDONED_NS < now_ns)
+	if (sg_peer_state_counts(&state, now_ns))
+		sg_copy(peer_dir->names[peer_dir->name_count++], SG_PEER_DIR_NAME_SIZE, name);
+	else if (state.heartbeat_ns + ABANDONED_NS < now_ns)
 		unlinkat(directory, name, 0);
 }
 
-static void list(struct sg_board *board, int directory, uint64_t now_ns)
+static void list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_ns)
 {
 	int fd = fcntl(directory, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	const struct dirent *entry;
 
-	board->name_count = 0;
+	peer_dir->name_count = 0;
 	for (int i = 0; listing && i < MOST_LISTED && (entry = readdir(listing)); i++)
-		if (!board->own_stem ||
-		    strncmp(entry->d_name, board->own_name, board->own_stem) != 0)
-			consider(board, directory, entry->d_name, now_ns);
+		if (!peer_dir->own_stem ||
+		    strncmp(entry->d_name, peer_dir->own_name, peer_dir->own_stem) != 0)
+			consider(peer_dir, directory, entry->d_name, now_ns);
 	if (listing)
 		closedir(listing);
 	else
 		sg_close_at(&fd);
 }
 
-static bool has_changed(struct sg_board *board, const struct timespec *change)
+static bool has_changed(struct sg_peer_dir *peer_dir, const struct timespec *change)
 {
-	if (memcmp(change, &board->listed_change, sizeof *change) == 0)
+	if (memcmp(change, &peer_dir->listed_change, sizeof *change) == 0)
 		return false;
 	if (sg_realtime_ns() - ((uint64_t)change->tv_sec * SG_SECOND + (uint64_t)change->tv_nsec) >
 	    SETTLED_NS)
-		board->listed_change = *change;
+		peer_dir->listed_change = *change;
 	return true;
 }
 
-bool sg_board_read(struct sg_board *board, uint64_t now_ns)
+bool sg_peer_dir_read(struct sg_peer_dir *peer_dir, uint64_t now_ns)
 {
 	struct stat status;
-	SG_AUTO_CLOSE int directory = open_directory(board, &status);
+	SG_AUTO_CLOSE int directory = open_directory(peer_dir, &status);
 
-	board->peer_count = 0;
+	peer_dir->peer_count = 0;
 	if (directory < 0)
 		return false;
-	if (!board->bell && !board->published_ns)
-		map_bell(board, directory);
-	if (has_changed(board, &status.st_mtim) || !board->published_ns)
-		list(board, directory, now_ns);
-	for (int i = 0; !board->failure && i < board->name_count; i++) {
-		struct sg_stand *peer = &board->peers[board->peer_count];
+	if (!peer_dir->wake_word && !peer_dir->published_ns)
+		map_wake_word(peer_dir, directory);
+	if (has_changed(peer_dir, &status.st_mtim) || !peer_dir->published_ns)
+		list(peer_dir, directory, now_ns);
+	for (int i = 0; !peer_dir->failure && i < peer_dir->name_count; i++) {
+		struct sg_peer_state *peer = &peer_dir->peers[peer_dir->peer_count];
 
-		board->peer_count += read_stand(directory, board->names[i], peer) &&
-		                     sg_stand_counts(peer, now_ns);
+		peer_dir->peer_count += read_state(directory, peer_dir->names[i], peer) &&
+		                        sg_peer_state_counts(peer, now_ns);
 	}
-	errno = board->failure;
-	return !board->failure;
+	errno = peer_dir->failure;
+	return !peer_dir->failure;
 }
 
-void sg_board_sweep(const char *path)
+void sg_peer_dir_sweep(const char *path)
 {
 	SG_AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
-	struct sg_board nobodys = {0};
+	struct sg_peer_dir nobodys = {0};
 
 	if (directory >= 0)
 		list(&nobodys, directory, sg_monotonic_ns());
 }
 
-/* ---- The bell. Its word never changes, so a ring can be missed; the listener's time covers that.
+/* ---- The wake word. Its word never changes, so a ring can be missed; the listener's time covers
+ * that.
  * ---- */
 
-void sg_board_ring(const struct sg_board *board)
+void sg_peer_dir_wake(const struct sg_peer_dir *peer_dir)
 {
-	if (board->bell)
-		syscall(SYS_futex, board->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	if (peer_dir->wake_word)
+		syscall(SYS_futex, peer_dir->wake_word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-void sg_board_listen(const struct sg_board *board, uint64_t ns)
+void sg_peer_dir_wait(const struct sg_peer_dir *peer_dir, uint64_t ns)
 {
 	const struct timespec time = {(time_t)(ns / SG_SECOND), (long)(ns % SG_SECOND)};
 
-	if (!board->bell || (syscall(SYS_futex, board->bell, FUTEX_WAIT, 0, &time, NULL, 0) != 0 &&
-	                     errno != ETIMEDOUT && errno != EINTR))
+	if (!peer_dir->wake_word ||
+	    (syscall(SYS_futex, peer_dir->wake_word, FUTEX_WAIT, 0, &time, NULL, 0) != 0 &&
+	     errno != ETIMEDOUT && errno != EINTR))
 		nanosleep(&time, NULL);
 }

@@ -16,31 +16,31 @@
 #define POST_EVERY_NS SG_SECOND
 #define FRESH_NS (5 * SG_SECOND)
 
-struct notice_gpu {
+struct status_gpu {
 	char id[SG_ID_SIZE], pci[SG_PCI_SIZE], uuid[SG_UUID_SIZE], model[SG_MODEL_SIZE];
 	uint32_t share_ppm, methods;
 	uint64_t own_ns, contended_ns, held_back_ns;
 	uint64_t card_bytes, cap_bytes, peak_pages, pages;
 };
 
-struct notice {
+struct status_file {
 	uint64_t sum; /* of the rest */
 	uint32_t version, gpu_count, is_heartbeat, is_degraded;
 	struct sg_ledger_identity identity;
 	uint64_t last_seen_ns, guarded_calls, refused_allocations;
 	struct sg_process first_processes[SG_LEDGER_FIRST_PROCESSES];
-	struct notice_gpu gpus[];
+	struct status_gpu gpus[];
 };
 
 static size_t size_of(size_t gpu_count)
 {
-	return sizeof(struct notice) + gpu_count * sizeof(struct notice_gpu);
+	return sizeof(struct status_file) + gpu_count * sizeof(struct status_gpu);
 }
 
-static uint64_t sum_of(const struct notice *notice)
+static uint64_t sum_of(const struct status_file *status_file)
 {
-	return sg_state_sum((const char *)notice + sizeof notice->sum,
-	                    size_of(notice->gpu_count) - sizeof notice->sum);
+	return sg_state_sum((const char *)status_file + sizeof status_file->sum,
+	                    size_of(status_file->gpu_count) - sizeof status_file->sum);
 }
 
 #define COPY_ARRAY(to, from, member) memcpy((to)->member, (from)->member, sizeof(to)->member)
@@ -48,17 +48,17 @@ static uint64_t sum_of(const struct notice *notice)
 	(COPY_ARRAY(to, from, id), COPY_ARRAY(to, from, pci), COPY_ARRAY(to, from, uuid), \
 	 COPY_ARRAY(to, from, model))
 
-bool sg_notice_path(const char *ledger_path, uint64_t run, char path[PATH_MAX])
+bool sg_status_file_path(const char *ledger_path, uint64_t run, char path[PATH_MAX])
 {
-	return sg_format(path, PATH_MAX, "%s.%016" PRIx64 SG_NOTICE_SUFFIX, ledger_path, run);
+	return sg_format(path, PATH_MAX, "%s.%016" PRIx64 SG_STATUS_FILE_SUFFIX, ledger_path, run);
 }
 
 /* ---- Posting ---- */
 
-static void show_gpu(struct notice_gpu *to, const struct sg_ledger_gpu *gpu, uint32_t record_count,
+static void show_gpu(struct status_gpu *to, const struct sg_ledger_gpu *gpu, uint32_t record_count,
                      int leaving_record)
 {
-	uint64_t pages = sg_tally_sum(&gpu->memory, record_count);
+	uint64_t pages = sg_memory_counters_sum(&gpu->memory, record_count);
 
 	COPY_NAMES(to, gpu);
 	to->share_ppm = gpu->share_ppm;
@@ -73,43 +73,43 @@ static void show_gpu(struct notice_gpu *to, const struct sg_ledger_gpu *gpu, uin
 		pages - (leaving_record < 0 ? 0 : sg_min(pages, gpu->memory.pages[leaving_record]));
 }
 
-static void show(struct notice *notice, const struct sg_ledger *ledger)
+static void show(struct status_file *status_file, const struct sg_ledger *ledger)
 {
-	notice->version = VERSION;
-	notice->is_degraded = ledger->is_degraded;
-	notice->identity = ledger->identity;
-	memset(notice->identity.assigned_by, 0, sizeof notice->identity.assigned_by);
-	notice->last_seen_ns = ledger->last_seen_ns;
-	notice->guarded_calls = ledger->guarded_calls;
-	notice->refused_allocations = ledger->refused_allocations;
-	COPY_ARRAY(notice, ledger, first_processes);
-	notice->sum = sum_of(notice);
+	status_file->version = VERSION;
+	status_file->is_degraded = ledger->is_degraded;
+	status_file->identity = ledger->identity;
+	memset(status_file->identity.assigned_by, 0, sizeof status_file->identity.assigned_by);
+	status_file->last_seen_ns = ledger->last_seen_ns;
+	status_file->guarded_calls = ledger->guarded_calls;
+	status_file->refused_allocations = ledger->refused_allocations;
+	COPY_ARRAY(status_file, ledger, first_processes);
+	status_file->sum = sum_of(status_file);
 }
 
-void sg_notice_post(const char *ledger_path, struct sg_ledger *ledger, int leaving_record,
-                    bool is_heartbeat)
+void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int leaving_record,
+                         bool is_heartbeat)
 {
 	size_t capacity = sg_min(ledger->identity.gpu_capacity, MOST_GPUS);
 	int saved = errno;
-	struct notice *notice = calloc(1, size_of(capacity));
+	struct status_file *status_file = calloc(1, size_of(capacity));
 	char path[PATH_MAX];
 
 	sg_ledger_touch(ledger);
-	for (size_t i = 0; notice && i < capacity; i++)
+	for (size_t i = 0; status_file && i < capacity; i++)
 		if (ledger->gpus[i].is_described)
-			show_gpu(&notice->gpus[notice->gpu_count++], &ledger->gpus[i],
+			show_gpu(&status_file->gpus[status_file->gpu_count++], &ledger->gpus[i],
 			         ledger->record_count, leaving_record);
-	if (notice && notice->gpu_count && ledger->stage != SG_STAGE_CLOSED &&
-	    sg_notice_path(ledger_path, ledger->identity.run, path)) {
-		notice->is_heartbeat = is_heartbeat;
-		show(notice, ledger);
-		sg_state_publish(AT_FDCWD, path, notice, size_of(notice->gpu_count));
+	if (status_file && status_file->gpu_count && ledger->stage != SG_STAGE_CLOSED &&
+	    sg_status_file_path(ledger_path, ledger->identity.run, path)) {
+		status_file->is_heartbeat = is_heartbeat;
+		show(status_file, ledger);
+		sg_state_publish(AT_FDCWD, path, status_file, size_of(status_file->gpu_count));
 	}
-	free(notice);
+	free(status_file);
 	errno = saved;
 }
 
-bool sg_notice_take_heartbeat(struct sg_ledger *ledger)
+bool sg_status_file_take_heartbeat(struct sg_ledger *ledger)
 {
 	uint64_t posted_ns = ledger->posted_ns, now_ns = sg_realtime_ns();
 
@@ -119,7 +119,7 @@ bool sg_notice_take_heartbeat(struct sg_ledger *ledger)
 
 /* ---- Reading ---- */
 
-static void take_gpu(struct sg_ledger_gpu *gpu, const struct notice_gpu *from)
+static void take_gpu(struct sg_ledger_gpu *gpu, const struct status_gpu *from)
 {
 	COPY_NAMES(gpu, from);
 	gpu->is_described = true;
@@ -134,33 +134,34 @@ static void take_gpu(struct sg_ledger_gpu *gpu, const struct notice_gpu *from)
 	gpu->memory.pages[0] = (uint32_t)sg_min(from->pages, UINT32_MAX);
 }
 
-static struct sg_ledger *take(const struct notice *notice)
+static struct sg_ledger *take(const struct status_file *status_file)
 {
-	struct sg_ledger *ledger = calloc(1, sg_ledger_size(notice->gpu_count));
+	struct sg_ledger *ledger = calloc(1, sg_ledger_size(status_file->gpu_count));
 
 	if (!ledger)
 		return NULL;
-	sg_ledger_init(ledger, &notice->identity);
-	ledger->identity.gpu_capacity = notice->gpu_count;
-	ledger->is_degraded = notice->is_degraded;
-	ledger->last_seen_ns = notice->last_seen_ns;
-	ledger->guarded_calls = notice->guarded_calls;
-	ledger->refused_allocations = notice->refused_allocations;
+	sg_ledger_init(ledger, &status_file->identity);
+	ledger->identity.gpu_capacity = status_file->gpu_count;
+	ledger->is_degraded = status_file->is_degraded;
+	ledger->last_seen_ns = status_file->last_seen_ns;
+	ledger->guarded_calls = status_file->guarded_calls;
+	ledger->refused_allocations = status_file->refused_allocations;
 	ledger->record_count = 1;
-	COPY_ARRAY(ledger, notice, first_processes);
-	for (uint32_t i = 0; i < notice->gpu_count; i++)
-		take_gpu(&ledger->gpus[i], &notice->gpus[i]);
+	COPY_ARRAY(ledger, status_file, first_processes);
+	for (uint32_t i = 0; i < status_file->gpu_count; i++)
+		take_gpu(&ledger->gpus[i], &status_file->gpus[i]);
 	sg_ledger_terminate_texts(ledger);
 	return ledger;
 }
 
-static bool read_whole(int fd, struct notice *notice, size_t size)
+static bool read_whole(int fd, struct status_file *status_file, size_t size)
 {
 	for (int i = 0; i < READ_TRIES; i++) {
-		ssize_t got = pread(fd, notice, size, 0);
+		ssize_t got = pread(fd, status_file, size, 0);
 
-		if (got >= (ssize_t)sizeof *notice && notice->version == VERSION &&
-		    size_of(notice->gpu_count) <= (size_t)got && notice->sum == sum_of(notice))
+		if (got >= (ssize_t)sizeof *status_file && status_file->version == VERSION &&
+		    size_of(status_file->gpu_count) <= (size_t)got &&
+		    status_file->sum == sum_of(status_file))
 			return true;
 	}
 	return false;
@@ -170,26 +171,28 @@ static bool is_named_for(const char *path, const struct sg_ledger_identity *iden
 {
 	char name[PATH_MAX];
 
-	return sg_notice_path(identity->name, identity->run, name) &&
+	return sg_status_file_path(identity->name, identity->run, name) &&
 	       strcmp(name, sg_last_name(path)) == 0;
 }
 
-bool sg_notice_read(const char *path, struct sg_ledger_copy *copy)
+bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy)
 {
 	struct stat status;
 	SG_AUTO_CLOSE int fd = sg_ledger_open(path, O_RDONLY, &status);
 	size_t size = fd < 0 ? 0 : sg_min((uint64_t)status.st_size, size_of(MOST_GPUS));
-	SG_AUTO_FREE struct notice *notice = size < sizeof *notice ? NULL : malloc(size);
-	struct sg_ledger *ledger = notice && read_whole(fd, notice, size) ? take(notice) : NULL;
+	SG_AUTO_FREE struct status_file *status_file =
+		size < sizeof *status_file ? NULL : malloc(size);
+	struct sg_ledger *ledger =
+		status_file && read_whole(fd, status_file, size) ? take(status_file) : NULL;
 
 	if (!ledger || !is_named_for(path, &ledger->identity)) {
 		free(ledger);
 		return false;
 	}
 
-	bool is_fresh = sg_realtime_ns() - notice->last_seen_ns < FRESH_NS;
+	bool is_fresh = sg_realtime_ns() - status_file->last_seen_ns < FRESH_NS;
 	bool is_alive =
-		(is_fresh && notice->is_heartbeat) || sg_ledger_has_live_first_process(ledger);
+		(is_fresh && status_file->is_heartbeat) || sg_ledger_has_live_first_process(ledger);
 
 	/* A fresh one keeps its own time, which is that of its figures. */
 	if (is_alive && !is_fresh)

@@ -19,53 +19,54 @@
 #define LIMIT_BURST_NS (20 * SG_MS)
 
 struct neighbours {
-	const struct sg_stand *first_waiter, *first_runner, *first_active, *last_idle;
+	const struct sg_peer_state *first_waiter, *first_runner, *first_active, *last_idle;
 	bool has_holder;
 	double active_weight;
 };
 
-bool sg_stand_counts(const struct sg_stand *stand, uint64_t now_ns)
+bool sg_peer_state_counts(const struct sg_peer_state *state, uint64_t now_ns)
 {
 	/* It may have read the clock a moment after we did. */
-	return stand->heartbeat_ns - now_ns + SG_TURN_STALE_NS <= 2 * SG_TURN_STALE_NS &&
-	       stand->weight && stand->phase < SG_PHASE_COUNT &&
-	       stand->virtual_ns > -LARGEST_VIRTUAL_NS && stand->virtual_ns < LARGEST_VIRTUAL_NS;
+	return state->heartbeat_ns - now_ns + SG_TURN_STALE_NS <= 2 * SG_TURN_STALE_NS &&
+	       state->weight && state->phase < SG_PHASE_COUNT &&
+	       state->virtual_ns > -LARGEST_VIRTUAL_NS && state->virtual_ns < LARGEST_VIRTUAL_NS;
 }
 
-bool sg_turn_is_needless(const struct sg_stand *own, const struct sg_stand *peers, int peer_count)
+bool sg_turn_is_needless(const struct sg_peer_state *own, const struct sg_peer_state *peers,
+                         int peer_count)
 {
-	for (const struct sg_stand *peer = peers; peer < peers + peer_count; peer++)
-		if (!peer->is_light || peer->weight != own->weight)
+	for (const struct sg_peer_state *peer = peers; peer < peers + peer_count; peer++)
+		if (!peer->has_short_kernels || peer->weight != own->weight)
 			return false;
-	return own->is_light;
+	return own->has_short_kernels;
 }
 
-static bool is_rival(const struct sg_stand *peer, uint64_t family)
+static bool is_competitor(const struct sg_peer_state *peer, uint64_t family)
 {
 	return peer->busy && peer->phase != SG_IDLE && peer->phase != SG_WAITING &&
 	       (!family || peer->family != family);
 }
 
-static uint32_t wanted_ppm(const struct sg_stand *peer)
+static uint32_t wanted_ppm(const struct sg_peer_state *peer)
 {
 	return SG_WHOLE - 1000 * (uint32_t)sg_min(peer->busy - 1u, 999);
 }
 
-uint32_t sg_rivals_ppm(const struct sg_stand *peers, int peer_count, uint64_t family)
+uint32_t sg_competitors_ppm(const struct sg_peer_state *peers, int peer_count, uint64_t family)
 {
 	uint32_t part_ppm = 0, before_ppm;
 
-	/* Each round shares out what the rivals that are content with the last part leave. */
+	/* Each round shares out what the competitors that are content with the last part leave. */
 	do {
 		uint32_t taken_ppm = 0, wanting = 1;
 
-		for (const struct sg_stand *peer = peers; peer < peers + peer_count; peer++) {
+		for (const struct sg_peer_state *peer = peers; peer < peers + peer_count; peer++) {
 			uint32_t ppm = wanted_ppm(peer);
 
-			if (is_rival(peer, family) && ppm < part_ppm)
+			if (is_competitor(peer, family) && ppm < part_ppm)
 				taken_ppm += ppm;
 			else
-				wanting += is_rival(peer, family);
+				wanting += is_competitor(peer, family);
 		}
 		before_ppm = part_ppm;
 		part_ppm = (SG_WHOLE - taken_ppm) / wanting;
@@ -73,24 +74,24 @@ uint32_t sg_rivals_ppm(const struct sg_stand *peers, int peer_count, uint64_t fa
 	return SG_WHOLE - part_ppm;
 }
 
-static bool goes_before(const struct sg_stand *a, const struct sg_stand *b)
+static bool goes_before(const struct sg_peer_state *a, const struct sg_peer_state *b)
 {
 	return !b || a->virtual_ns < b->virtual_ns ||
 	       (a->virtual_ns == b->virtual_ns && a->job < b->job);
 }
 
 /* A long kernel does. Work that mostly waits for another card or the host does not. */
-static bool wants_card(const struct sg_stand *peer)
+static bool wants_card(const struct sg_peer_state *peer)
 {
 	return peer->phase == SG_WAITING ||
 	       (peer->phase == SG_OVERRUN && wanted_ppm(peer) > SG_WHOLE / 2);
 }
 
-static struct neighbours survey(const struct sg_stand *peers, int count)
+static struct neighbours survey(const struct sg_peer_state *peers, int count)
 {
 	struct neighbours found = {0};
 
-	for (const struct sg_stand *peer = peers; peer < peers + count; peer++) {
+	for (const struct sg_peer_state *peer = peers; peer < peers + count; peer++) {
 		found.has_holder |= sg_phase_holds(peer->phase);
 		found.active_weight += peer->phase > SG_IDLE ? peer->weight : 0;
 		if (wants_card(peer) && goes_before(peer, found.first_waiter))
@@ -106,16 +107,17 @@ static struct neighbours survey(const struct sg_stand *peers, int count)
 	return found;
 }
 
-bool sg_turn_is_in_debt(const struct sg_stand *own, const struct sg_stand *peers, int peer_count)
+bool sg_turn_is_in_debt(const struct sg_peer_state *own, const struct sg_peer_state *peers,
+                        int peer_count)
 {
-	const struct sg_stand *first = survey(peers, peer_count).first_active;
+	const struct sg_peer_state *first = survey(peers, peer_count).first_active;
 
 	return first && (own->virtual_ns - first->virtual_ns) * first->weight > CREDIT_NS;
 }
 
 static void enter(struct sg_turn *turn, enum sg_phase phase, uint64_t now_ns)
 {
-	turn->stand.phase = phase;
+	turn->state.phase = phase;
 	turn->phase_ns = now_ns;
 	turn->idle_ns = 0;
 }
@@ -123,10 +125,10 @@ static void enter(struct sg_turn *turn, enum sg_phase phase, uint64_t now_ns)
 /*
  * Virtual times mean something only against each other, so a job that comes back finds its place.
  */
-static void rejoin(struct sg_stand *own, const struct neighbours *others, double credit_ns,
+static void rejoin(struct sg_peer_state *own, const struct neighbours *others, double credit_ns,
                    double debt_ns)
 {
-	const struct sg_stand *mark = others->first_active ?: others->last_idle;
+	const struct sg_peer_state *mark = others->first_active ?: others->last_idle;
 
 	if (mark && own->virtual_ns < mark->virtual_ns - credit_ns / own->weight)
 		own->virtual_ns = mark->virtual_ns - credit_ns / own->weight;
@@ -136,7 +138,7 @@ static void rejoin(struct sg_stand *own, const struct neighbours *others, double
 
 static bool must_yield(const struct sg_turn *turn, const struct neighbours *others, uint64_t now_ns)
 {
-	const struct sg_stand *own = &turn->stand, *waiter = others->first_waiter;
+	const struct sg_peer_state *own = &turn->state, *waiter = others->first_waiter;
 
 	if (own->phase == SG_RUNNING && now_ns < turn->owed_until_ns)
 		return false;
@@ -147,10 +149,10 @@ static bool must_yield(const struct sg_turn *turn, const struct neighbours *othe
 	                          (double)LEAD_NS / (double)sg_max(own->weight, waiter->weight));
 }
 
-static bool has_paused(struct sg_turn *turn, const struct sg_need *need,
+static bool has_paused(struct sg_turn *turn, const struct sg_or_die *need,
                        const struct neighbours *others, uint64_t now_ns)
 {
-	const struct sg_stand *own = &turn->stand, *waiter = others->first_waiter;
+	const struct sg_peer_state *own = &turn->state, *waiter = others->first_waiter;
 	bool is_owed = waiter &&
 	               (waiter->virtual_ns - own->virtual_ns) * own->weight > CREDIT_NS + LEAD_NS;
 
@@ -163,10 +165,10 @@ static bool has_paused(struct sg_turn *turn, const struct sg_need *need,
 }
 
 /* How long the others may need to catch up comes from the job's own last work, not their word. */
-static void end_turn(struct sg_turn *turn, const struct sg_need *need,
+static void end_turn(struct sg_turn *turn, const struct sg_or_die *need,
                      const struct neighbours *others, uint64_t now_ns)
 {
-	double ratio = others->active_weight / turn->stand.weight;
+	double ratio = others->active_weight / turn->state.weight;
 	uint64_t overrun_ns = now_ns - sg_min(sg_max(need->launch_ns, turn->phase_ns), now_ns);
 
 	if (overrun_ns > LEAD_NS)
@@ -183,47 +185,48 @@ static void begin_turn(struct sg_turn *turn, uint64_t owed_until_ns, uint64_t no
 	turn->owed_until_ns = owed_until_ns;
 }
 
-static void step_holder(struct sg_turn *turn, const struct sg_need *need,
+static void step_holder(struct sg_turn *turn, const struct sg_or_die *need,
                         const struct neighbours *others, uint64_t now_ns)
 {
-	const struct sg_stand *own = &turn->stand;
+	const struct sg_peer_state *own = &turn->state;
 	bool yields = must_yield(turn, others, now_ns);
 
 	if (own->phase == SG_RUNNING && yields)
-		turn->stand.phase = SG_DRAINING;
+		turn->state.phase = SG_DRAINING;
 	if (own->phase == SG_OVERRUN && !need->is_busy && !yields)
 		begin_turn(turn, 0, now_ns);
 	else if (own->phase == SG_RUNNING ? has_paused(turn, need, others, now_ns) : !need->is_busy)
 		end_turn(turn, need, others, now_ns);
 	else if (need->is_busy &&
 	         now_ns > sg_max(need->launch_ns, turn->phase_ns) + SG_TURN_PATIENCE_NS)
-		turn->stand.phase = SG_OVERRUN;
+		turn->state.phase = SG_OVERRUN;
 }
 
-static void step_waiter(struct sg_turn *turn, const struct sg_need *need,
+static void step_waiter(struct sg_turn *turn, const struct sg_or_die *need,
                         const struct neighbours *others, uint64_t now_ns)
 {
 	if (!need->wants)
 		enter(turn, SG_IDLE, now_ns);
-	else if (!others->has_holder && goes_before(&turn->stand, others->first_waiter))
+	else if (!others->has_holder && goes_before(&turn->state, others->first_waiter))
 		begin_turn(turn, 0, now_ns);
 	else if (now_ns >= sg_max(turn->phase_ns, turn->owed_until_ns) + SG_TURN_LONGEST_WAIT_NS)
 		begin_turn(turn, now_ns + LEAD_NS, now_ns);
 }
 
-void sg_turn_step(struct sg_turn *turn, const struct sg_need *need, const struct sg_stand *peers,
-                  int peer_count, uint64_t now_ns)
+void sg_turn_step(struct sg_turn *turn, const struct sg_or_die *need,
+                  const struct sg_peer_state *peers, int peer_count, uint64_t now_ns)
 {
 	struct neighbours others = survey(peers, peer_count);
-	struct sg_stand *own = &turn->stand;
+	struct sg_peer_state *own = &turn->state;
 
 	now_ns = sg_max(now_ns, own->heartbeat_ns);
 
 	bool was_away = now_ns - own->heartbeat_ns > SG_TURN_STALE_NS;
 
 	if (own->phase >= SG_RUNNING && !was_away)
-		own->virtual_ns += (double)(now_ns - own->heartbeat_ns) / own->weight *
-		                   (1 - (double)sg_rivals_ppm(peers, peer_count, 0) / SG_WHOLE);
+		own->virtual_ns +=
+			(double)(now_ns - own->heartbeat_ns) / own->weight *
+			(1 - (double)sg_competitors_ppm(peers, peer_count, 0) / SG_WHOLE);
 	own->heartbeat_ns = now_ns;
 	own->busy =
 		need->is_busy ? (uint16_t)(1001 - sg_min(need->working_ppm, SG_WHOLE) / 1000) : 0;

@@ -29,33 +29,33 @@ enum sg_phase {
 };
 
 /* What a job shows its neighbours. */
-struct sg_stand {
+struct sg_peer_state {
 	uint64_t job, family; /* keys of the job, and of the outermost job around it */
 	uint64_t heartbeat_ns;
 	double virtual_ns; /* the time that it held the card, divided by its weight */
 	uint32_t weight, phase;
 	uint16_t busy; /* 0, or 1 plus the thousandths of its pending time that it only waits */
 	uint16_t asks_for_turns;
-	uint32_t is_light; /* it launches short work, mostly into an empty queue */
+	uint32_t has_short_kernels; /* it launches short work, mostly into an empty queue */
 };
 
-/* Starts as zeros, with the stand's keys and weight filled in. */
+/* Starts as zeros, with the peer state's keys and weight filled in. */
 struct sg_turn {
-	struct sg_stand stand;
+	struct sg_peer_state state;
 	uint64_t phase_ns, idle_ns; /* since when */
 	uint64_t
 		owed_until_ns; /* running: it need not yield till then; else: it has rest to take */
 };
 
-struct sg_need {
+struct sg_or_die {
 	bool takes_turns, is_busy;
 	bool wants;           /* a launch is waiting */
 	uint32_t working_ppm; /* the part of its pending time in which it runs */
 	uint64_t launch_ns;   /* of the latest that went ahead */
 };
 
-/* Whether another job's stand is fresh and makes sense. */
-bool sg_stand_counts(const struct sg_stand *stand, uint64_t now_ns);
+/* Whether another job's peer state is fresh and makes sense. */
+bool sg_peer_state_counts(const struct sg_peer_state *state, uint64_t now_ns);
 
 static inline bool sg_phase_holds(uint32_t phase)
 {
@@ -68,22 +68,24 @@ static inline bool sg_phase_may_launch(uint32_t phase)
 }
 
 /* Light jobs of one weight do better side by side, in each other's gaps, and that is as fair. */
-bool sg_turn_is_needless(const struct sg_stand *own, const struct sg_stand *peers, int peer_count);
+bool sg_turn_is_needless(const struct sg_peer_state *own, const struct sg_peer_state *peers,
+                         int peer_count);
 
 /*
  * The part of the card, in millionths, that the peers with work take from a job that wants all of
  * it. A peer that needs less than an equal part takes only that. Those of `family` are left out.
  */
-uint32_t sg_rivals_ppm(const struct sg_stand *peers, int peer_count, uint64_t family);
+uint32_t sg_competitors_ppm(const struct sg_peer_state *peers, int peer_count, uint64_t family);
 
 /*
  * Whether the job is further ahead of a peer that wants the card than ordinary turns would get it.
  */
-bool sg_turn_is_in_debt(const struct sg_stand *own, const struct sg_stand *peers, int peer_count);
+bool sg_turn_is_in_debt(const struct sg_peer_state *own, const struct sg_peer_state *peers,
+                        int peer_count);
 
-/* Brings the job's turn up to now. `peers` are the stands that count. */
-void sg_turn_step(struct sg_turn *turn, const struct sg_need *need, const struct sg_stand *peers,
-                  int peer_count, uint64_t now_ns);
+/* Brings the job's turn up to now. `peers` are the peer states that count. */
+void sg_turn_step(struct sg_turn *turn, const struct sg_or_die *need,
+                  const struct sg_peer_state *peers, int peer_count, uint64_t now_ns);
 
 /*
  * How long a job with that limit must rest, having used `used_ns` in all. `*origin_ns` starts as 0;

@@ -26,7 +26,7 @@ atomic_uint sg_overhead_filter[SG_OVERHEAD_FILTER_SIZE];
 static void forget_in_child(void)
 {
 	pieces = NULL;
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next)
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
 		card->overhead = (struct sg_overhead){0};
 }
 

@@ -1,4 +1,5 @@
-/* This process's record of what it holds on one card, in its job's tally and those around it. */
+/* This process's record of what it holds on one card, in its job's memory counters and those around
+ * it. */
 #ifndef SG_JOB_MEMORY_PROCESS_MEMORY_H
 #define SG_JOB_MEMORY_PROCESS_MEMORY_H
 
@@ -7,8 +8,8 @@
 
 #define SG_NO_CAP UINT64_MAX
 
-struct sg_level {
-	struct sg_tally *tally;
+struct sg_job_counter {
+	struct sg_memory_counters *counters;
 	_Atomic uint32_t *own, *record_count;
 	uint64_t cap_pages;
 	_Atomic uint64_t trusted_pages; /* a larger sum may include the dead */
@@ -16,64 +17,65 @@ struct sg_level {
 		seen_pages; /* `*own` at the last peak or look, should the ledger be lost */
 };
 
-struct sg_holding {
+struct sg_process_memory {
 	uint64_t cap_pages;       /* the smallest of the levels' */
 	atomic_uint checked_tick; /* when the ledgers were last seen whole */
-	struct sg_level *end, levels[SG_MAX_NESTING + 1]; /* the outermost job's first */
+	struct sg_job_counter *end, jobs[SG_MAX_NESTING + 1]; /* the outermost job's first */
 };
 
-#define SG_EACH_LEVEL(level, holding) \
-	for (struct sg_level * (level) = (holding)->levels; (level) < (holding)->end; (level)++)
+#define SG_EACH_JOB_COUNTER(job, memory) \
+	for (struct sg_job_counter * (job) = (memory)->jobs; (job) < (memory)->end; (job)++)
 
-struct sg_holding *sg_holding_renew(struct sg_card *card);
+struct sg_process_memory *sg_process_memory_renew(struct sg_card *card);
 
 /*
  * If memory runs out it has no level, so that nothing is counted. A store to a ledger that was cut
  * short would raise SIGBUS, so the ledgers are checked first, unless that was done a moment ago.
  */
-static inline struct sg_holding *sg_holding(struct sg_card *card)
+static inline struct sg_process_memory *sg_process_memory(struct sg_card *card)
 {
-	struct sg_holding *holding = card->holding;
+	struct sg_process_memory *memory = card->memory;
 
-	return holding && holding->checked_tick == sg_machine_tick() ? holding
-	                                                             : sg_holding_renew(card);
+	return memory && memory->checked_tick == sg_machine_tick() ? memory
+	                                                           : sg_process_memory_renew(card);
 }
 
-static inline uint64_t sg_level_sum(const struct sg_level *level)
+static inline uint64_t sg_job_counter_sum(const struct sg_job_counter *job)
 {
-	return sg_tally_sum(level->tally, *level->record_count);
+	return sg_memory_counters_sum(job->counters, *job->record_count);
 }
 
 enum { SG_OVER_CAP = 1, SG_OVER_PEAK = 2 };
 
 /* Adds first and sums afterwards, so that of two racers at least one sees the other. */
-static inline unsigned sg_holding_add(struct sg_holding *holding, uint64_t pages)
+static inline unsigned sg_process_memory_add(struct sg_process_memory *memory, uint64_t pages)
 {
 	unsigned result = 0;
 
-	SG_EACH_LEVEL(level, holding) {
-		*level->own += (uint32_t)pages;
+	SG_EACH_JOB_COUNTER(job, memory) {
+		*job->own += (uint32_t)pages;
 
-		uint64_t sum = sg_level_sum(level);
+		uint64_t sum = sg_job_counter_sum(job);
 
-		if (sum > level->cap_pages)
+		if (sum > job->cap_pages)
 			result |= SG_OVER_CAP;
-		if (sum > level->tally->peak_pages)
+		if (sum > job->counters->peak_pages)
 			result |= SG_OVER_PEAK;
 	}
 	return result;
 }
 
-static inline void sg_holding_subtract(struct sg_holding *holding, uint64_t pages)
+static inline void sg_process_memory_subtract(struct sg_process_memory *memory, uint64_t pages)
 {
-	SG_EACH_LEVEL(level, holding)
-		*level->own -= (uint32_t)pages;
+	SG_EACH_JOB_COUNTER(job, memory)
+		*job->own -= (uint32_t)pages;
 }
 
 /* The pages that are left under the tightest cap. `*tightest`, unless NULL, is set to its level. */
-uint64_t sg_holding_room(struct sg_holding *holding, const struct sg_level **tightest);
+uint64_t sg_process_memory_room(struct sg_process_memory *memory,
+                                const struct sg_job_counter **tightest);
 
 /* Raises the peaks to what is held now. */
-void sg_holding_note_peak(struct sg_holding *holding);
+void sg_process_memory_note_peak(struct sg_process_memory *memory);
 
 #endif

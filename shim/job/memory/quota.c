@@ -20,44 +20,44 @@ SG_THREAD_LOCAL unsigned sg_quota_open_calls;
 /* ---- Refusing ---- */
 
 /* Many programs answer a refusal by emptying their cache, so it need not be a failure. */
-static void explain_cap(const struct sg_charge *charge, struct sg_holding *holding)
+static void explain_cap(const struct sg_charge *charge, struct sg_process_memory *memory)
 {
-	const struct sg_level *level = holding->levels;
+	const struct sg_job_counter *job = memory->jobs;
 	char text[SG_MESSAGE_SIZE];
 
-	sg_holding_room(holding, &level);
+	sg_process_memory_room(memory, &job);
 	SG_FORMAT(text,
 	          "a request for %" PRIu64 " MiB did not fit: %s is capped at %" PRIu64
 	          " MiB on %s and holds %" PRIu64
 	          " MiB; the program may free some and go on, or else needs a larger share",
 	          sg_pages_mib(sg_pages(charge->bytes)),
-	          level + 1 == holding->end ? sg_job_title() : "the job around this one",
-	          level->cap_pages * SG_PAGE_BYTES / SG_MIB, charge->card->gpu.id,
-	          sg_pages_mib(sg_level_sum(level)));
-	sg_account_say(text);
+	          job + 1 == memory->end ? sg_job_title() : "the job around this one",
+	          job->cap_pages * SG_PAGE_BYTES / SG_MIB, charge->card->gpu.id,
+	          sg_pages_mib(sg_job_counter_sum(job)));
+	sg_recorder_say(text);
 }
 
 bool sg_quota_reserve_or_refuse(struct sg_charge *charge)
 {
-	struct sg_holding *holding = sg_holding(charge->card);
+	struct sg_process_memory *memory = sg_process_memory(charge->card);
 	uint64_t pages = sg_pages(charge->bytes);
 
-	sg_account_reap();
+	sg_recorder_reap();
 	for (int tried = 0, misses = 0; misses < TRIES && tried < TRIES_AGAINST_RACERS; tried++) {
-		if (pages > sg_holding_room(holding, NULL))
+		if (pages > sg_process_memory_room(memory, NULL))
 			misses++;
-		else if (sg_quota_try(charge, holding, pages))
+		else if (sg_quota_try(charge, memory, pages))
 			return true;
-		if (!sg_job_enforces() || pages > holding->cap_pages)
+		if (!sg_job_enforces() || pages > memory->cap_pages)
 			break;
 		if (!tried && charge->allocator->reclaim)
 			charge->allocator->reclaim(charge->card);
 		else /* the cap may be filled by a request that is about to be refused too */
 			sg_thread_sleep(sg_random() % LONGEST_JITTER_NS);
 	}
-	sg_account_count_refusal(charge->card, SG_AT_CAP, pages, 0);
+	sg_recorder_count_refusal(charge->card, SG_AT_CAP, pages, 0);
 	if (sg_message_is_new("over the cap"))
-		explain_cap(charge, holding);
+		explain_cap(charge, memory);
 	return !sg_job_enforces();
 }
 
@@ -71,7 +71,7 @@ static void explain_full_card(const struct sg_charge *charge, const char *outcom
 	          charge->card->gpu.id, sg_pages_mib(sg_pages(charge->bytes)), sg_job_title(),
 	          outcome);
 	if (sg_message_is_new(outcome))
-		sg_account_say(text);
+		sg_recorder_say(text);
 }
 
 bool sg_quota_waits(struct sg_charge *charge)
@@ -93,8 +93,8 @@ bool sg_quota_waits(struct sg_charge *charge)
 		return true;
 	}
 	if (charge->card)
-		sg_account_count_refusal(charge->card, SG_CARD_FULL, pages,
-		                         charge->is_reserved ? pages : 0);
+		sg_recorder_count_refusal(charge->card, SG_CARD_FULL, pages,
+		                          charge->is_reserved ? pages : 0);
 	if (is_entitled)
 		explain_full_card(charge, "other jobs hold the rest, so try again later");
 	return false;
@@ -104,10 +104,11 @@ bool sg_quota_waits(struct sg_charge *charge)
 
 void sg_quota_count(const struct sg_charge *charge)
 {
-	struct sg_holding *holding = sg_holding(charge->card);
+	struct sg_process_memory *memory = sg_process_memory(charge->card);
 
-	if (charge->is_reserved || sg_holding_add(holding, sg_pages(charge->bytes)) & SG_OVER_PEAK)
-		sg_holding_note_peak(holding);
+	if (charge->is_reserved ||
+	    sg_process_memory_add(memory, sg_pages(charge->bytes)) & SG_OVER_PEAK)
+		sg_process_memory_note_peak(memory);
 }
 
 void sg_quota_settle(struct sg_card *card, uint64_t *charged_bytes, uint64_t true_bytes)
@@ -118,7 +119,7 @@ void sg_quota_settle(struct sg_card *card, uint64_t *charged_bytes, uint64_t tru
 		sg_quota_commit(&(struct sg_charge){.card = card,
 		                                    .bytes = (after - before) * SG_PAGE_BYTES});
 	else if (after < before)
-		sg_holding_subtract(sg_holding(card), before - after);
+		sg_process_memory_subtract(sg_process_memory(card), before - after);
 	*charged_bytes = true_bytes;
 }
 
@@ -128,7 +129,7 @@ void sg_quota_adopt(const struct sg_charge *charge, uint64_t *charged_bytes, uin
 		*charged_bytes += charge->bytes;
 	sg_quota_settle(charge->card, charged_bytes, true_bytes);
 	if (charge->may_peak)
-		sg_holding_note_peak(sg_holding(charge->card));
+		sg_process_memory_note_peak(sg_process_memory(charge->card));
 }
 
 uint64_t sg_quota_context_bytes(uint64_t estimate)
@@ -164,12 +165,12 @@ void sg_quota_learn_size(struct sg_card *card, uint64_t bytes)
 
 bool sg_quota_fits(struct sg_card *card, uint64_t bytes)
 {
-	struct sg_holding *holding = sg_holding(card);
+	struct sg_process_memory *memory = sg_process_memory(card);
 
-	if (holding->cap_pages == SG_NO_CAP || !sg_job_enforces())
+	if (memory->cap_pages == SG_NO_CAP || !sg_job_enforces())
 		return true;
-	SG_EACH_LEVEL(level, holding)
-		if (sg_level_sum(level) + sg_pages(bytes) > level->cap_pages)
+	SG_EACH_JOB_COUNTER(job, memory)
+		if (sg_job_counter_sum(job) + sg_pages(bytes) > job->cap_pages)
 			return false;
 	return true;
 }
@@ -182,7 +183,7 @@ static void reap_now_and_then(void)
 
 	if (now_ns >= next_ns) {
 		next_ns = now_ns + REAP_FOR_REPORT_NS;
-		sg_account_reap();
+		sg_recorder_reap();
 	}
 }
 
@@ -191,23 +192,25 @@ bool sg_quota_report(struct sg_card *card, uint64_t *total_bytes, uint64_t *free
 	if (!card || !sg_job_enforces())
 		return false;
 
-	struct sg_holding *holding = sg_holding(card);
+	struct sg_process_memory *memory = sg_process_memory(card);
 
-	if (holding->cap_pages == SG_NO_CAP)
+	if (memory->cap_pages == SG_NO_CAP)
 		return false;
 	if (total_bytes)
 		*total_bytes = sg_min(sg_min(*total_bytes, card->size_bytes ?: UINT64_MAX),
-		                      holding->cap_pages * SG_PAGE_BYTES);
+		                      memory->cap_pages * SG_PAGE_BYTES);
 	if (free_bytes) {
 		reap_now_and_then();
-		*free_bytes = sg_min(*free_bytes, sg_holding_room(holding, NULL) * SG_PAGE_BYTES);
+		*free_bytes =
+			sg_min(*free_bytes, sg_process_memory_room(memory, NULL) * SG_PAGE_BYTES);
 	}
 	return true;
 }
 
 uint64_t sg_quota_used_bytes(struct sg_card *card)
 {
-	struct sg_holding *holding = sg_holding(card);
+	struct sg_process_memory *memory = sg_process_memory(card);
 
-	return holding->end == holding->levels ? 0 : sg_level_sum(holding->end - 1) * SG_PAGE_BYTES;
+	return memory->end == memory->jobs ? 0
+	                                   : sg_job_counter_sum(memory->end - 1) * SG_PAGE_BYTES;
 }

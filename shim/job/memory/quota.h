@@ -27,13 +27,13 @@ struct sg_charge {
 bool sg_quota_reserve_or_refuse(struct sg_charge *charge);
 void sg_quota_count(const struct sg_charge *charge);
 
-static inline bool sg_quota_try(struct sg_charge *charge, struct sg_holding *holding,
+static inline bool sg_quota_try(struct sg_charge *charge, struct sg_process_memory *memory,
                                 uint64_t pages)
 {
-	unsigned result = sg_holding_add(holding, pages);
+	unsigned result = sg_process_memory_add(memory, pages);
 
 	if (result & SG_OVER_CAP) {
-		sg_holding_subtract(holding, pages);
+		sg_process_memory_subtract(memory, pages);
 		return false;
 	}
 	charge->is_reserved = true;
@@ -50,18 +50,18 @@ static inline __attribute__((always_inline)) bool sg_quota_reserve(struct sg_cha
 	if (!charge->card)
 		return true;
 
-	struct sg_holding *holding = sg_holding(charge->card);
+	struct sg_process_memory *memory = sg_process_memory(charge->card);
 	uint64_t pages = sg_pages(charge->bytes);
 
-	return holding->cap_pages == SG_NO_CAP || !pages ||
-	       (pages <= holding->cap_pages && sg_quota_try(charge, holding, pages)) ||
+	return memory->cap_pages == SG_NO_CAP || !pages ||
+	       (pages <= memory->cap_pages && sg_quota_try(charge, memory, pages)) ||
 	       sg_quota_reserve_or_refuse(charge);
 }
 
 /* Gives back what was committed. */
 static inline void sg_quota_refund(struct sg_card *card, uint64_t bytes)
 {
-	sg_holding_subtract(sg_holding(card), sg_pages(bytes));
+	sg_process_memory_subtract(sg_process_memory(card), sg_pages(bytes));
 }
 
 /* After the vendor found the card full. Returns whether to try again, having waited. */

@@ -9,29 +9,29 @@ void sg_admit_slowly(struct sg_card *card);
 /* Whether a launch may go ahead with no more than sg_admission_count. */
 static inline bool sg_admission_is_immediate(const struct sg_card *card)
 {
-	const struct sg_seat *seat = card->time.seat;
-	unsigned admission = seat ? seat->admission : SG_ASK_FIRST;
+	const struct sg_time_share *share = card->time.share;
+	unsigned admission = share ? share->admission : SG_ASK_FIRST;
 
-	return admission == SG_KEEP_PACE ? !sg_pace_is_due(&seat->pace, &card->time.estimate)
+	return admission == SG_KEEP_PACE ? !sg_pace_is_due(&share->pace, &card->time.estimate)
 	                                 : admission == SG_UNREGULATED;
 }
 
 static inline void sg_admission_count(struct sg_card *card)
 {
-	struct sg_seat *seat = card->time.seat;
+	struct sg_time_share *share = card->time.share;
 
-	if (seat->admission != SG_UNREGULATED)
-		seat->pace.launches++;
+	if (share->admission != SG_UNREGULATED)
+		share->pace.launches++;
 }
 
 /* Blocks only the calling thread, holds no lock while it does, and every wait has an end. */
 static inline void sg_admit(struct sg_card *card)
 {
-	struct sg_seat *seat = card->time.seat;
-	unsigned admission = seat ? seat->admission : SG_ASK_FIRST;
+	struct sg_time_share *share = card->time.share;
+	unsigned admission = share ? share->admission : SG_ASK_FIRST;
 
-	if (admission == SG_KEEP_PACE && !sg_pace_is_due(&seat->pace, &card->time.estimate))
-		seat->pace.launches++;
+	if (admission == SG_KEEP_PACE && !sg_pace_is_due(&share->pace, &card->time.estimate))
+		share->pace.launches++;
 	else if (admission != SG_UNREGULATED)
 		sg_admit_slowly(card);
 }

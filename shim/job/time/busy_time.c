@@ -11,29 +11,29 @@
 
 #define EACH_LEDGER(i)                                \
 	for (int(i) = 0; (i) < SG_MAX_NESTING; (i)++) \
-		if (sg_account_membership(i)->ledger)
+		if (sg_recorder_membership(i)->ledger)
 
-static void report_stranger(const struct sg_card *card)
+static void report_foreign_gpu(const struct sg_card *card)
 {
 	char text[SG_MESSAGE_SIZE];
 
 	SG_FORMAT(text, "the job used the GPU %s, which %s does not have", card->gpu.id,
 	          sg_job_title());
-	sg_account_count_catch();
-	sg_account_say(text);
+	sg_recorder_count_catch();
+	sg_recorder_say(text);
 }
 
 void sg_busy_time_begin(struct sg_card *card, enum sg_method method)
 {
 	if (card->time.methods & method)
 		return;
-	sg_account_open();
+	sg_recorder_open();
 	EACH_LEDGER(i) {
-		if (sg_account_entry(card, i))
+		if (sg_recorder_entry(card, i))
 			card->entries[i]->methods |= method;
 	}
 	if (!atomic_fetch_or(&card->time.methods, method) && !card->is_in_slot)
-		report_stranger(card);
+		report_foreign_gpu(card);
 }
 
 void sg_busy_time_give_up(struct sg_card *card)
@@ -46,11 +46,12 @@ static double free_part(const struct sg_card *card, int depth)
 {
 	const struct sg_card_time *time = &card->time;
 
-	return 1 - (double)(depth < time->turn_depth ? time->outsiders_ppm : time->rivals_ppm) /
+	return 1 - (double)(depth < time->turn_depth ? time->external_jobs_ppm
+	                                             : time->competitors_ppm) /
 	                   SG_WHOLE;
 }
 
-/* The time of a long kernel includes the rivals' slices, so it is cut down to that part. */
+/* The time of a long kernel includes the competitors' slices, so it is cut down to that part. */
 static uint64_t fair_ns(const struct sg_card *card, int depth, uint64_t ns)
 {
 	double wanted = 1 - (double)card->time.waiting_ppm / SG_WHOLE,
@@ -71,7 +72,7 @@ static void split(struct sg_card *card, int depth, uint64_t added_ns, uint64_t o
 		;
 	if (free_part(card, depth) < 1)
 		sharing->contended_ns += own_ns;
-	sg_ledger_touch(sg_account_membership(depth)->ledger);
+	sg_ledger_touch(sg_recorder_membership(depth)->ledger);
 }
 
 static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
@@ -83,7 +84,8 @@ static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns
 		if (!card->entries[i])
 			continue;
 
-		uint64_t added_ns = sg_cover_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
+		uint64_t added_ns =
+			sg_interval_union_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
 
 		split(card, i, added_ns, fair_ns(card, i, added_ns));
 	}
@@ -94,8 +96,8 @@ void sg_busy_time_charge_events(struct sg_card *card, uint64_t from_ns, uint64_t
 	uint64_t now_ns = sg_monotonic_ns();
 	struct sg_stop stop = sg_stops_latest(now_ns);
 
-	sg_account_open();
-	sg_account_check(now_ns);
+	sg_recorder_open();
+	sg_recorder_check(now_ns);
 	sg_busy_time_begin(card, SG_EVENTS);
 	charge_events(card, from_ns, sg_min(to_ns, stop.from_ns), now_ns);
 	charge_events(card, sg_max(from_ns, stop.to_ns), to_ns, now_ns);
@@ -128,14 +130,15 @@ void sg_busy_time_charge_sample(struct sg_card *card, uint64_t from_ns, uint64_t
 {
 	uint64_t now_ns = sg_monotonic_ns();
 
-	sg_account_open();
-	sg_account_check(now_ns);
+	sg_recorder_open();
+	sg_recorder_check(now_ns);
 	sg_busy_time_begin(card, SG_SAMPLED);
 	EACH_LEDGER(i) {
 		if (!card->entries[i])
 			continue;
 
-		uint64_t added_ns = sg_cover_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
+		uint64_t added_ns =
+			sg_interval_union_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
 
 		split(card, i, added_ns, claim(card, i, added_ns, fair_ns(card, i, own_ns)));
 	}

@@ -9,21 +9,22 @@
 /* What this process last saw of one ledger's time. */
 struct sg_billed {
 	uint64_t total_ns, own_ns;
-	int64_t room_ns; /* recent pending time that is no rival's, and that no process claimed */
+	int64_t room_ns; /* recent pending time that is no competitor's, and that no process claimed
+	                  */
 };
 
 /* The part of a card that concerns time. */
 struct sg_card_time {
 	atomic_uint methods;
-	struct sg_seat *_Atomic seat;
-	atomic_bool has_no_seat; /* and will never have one */
+	struct sg_time_share *_Atomic share;
+	atomic_bool has_no_share; /* and will never have one */
 
 	/*
 	 * The part of the card, in millionths, that other jobs with work on it take from one that
 	 * wants all of it; and the same for those of them that are outside the jobs around ours.
 	 */
-	atomic_uint rivals_ppm, outsiders_ppm;
-	int turn_depth; /* the ledger whose job the rivals are not part of */
+	atomic_uint competitors_ppm, external_jobs_ppm;
+	int turn_depth; /* the ledger whose job the competitors are not part of */
 
 	/* The part of its recent pending time that the process spent waiting, in millionths. */
 	atomic_uint waiting_ppm;

@@ -3,7 +3,7 @@
 #include "job/time/admission.h"
 #include "job/time/meter.h"
 
-atomic_uint sg_gate_is_closed = SG_GATE_METER_DOZES;
+atomic_uint sg_gate_is_closed = SG_GATE_METER_IDLE;
 
 static void (*_Atomic follower)(unsigned reasons);
 
@@ -36,7 +36,7 @@ void sg_gate_follow(void (*function)(unsigned reasons))
 
 void sg_gate_wait(void *first_argument, sg_gate_target_fn *target)
 {
-	if (sg_gate_is_closed & SG_GATE_METER_DOZES)
+	if (sg_gate_is_closed & SG_GATE_METER_IDLE)
 		sg_meter_wake();
 
 	struct sg_card *card = target(first_argument);

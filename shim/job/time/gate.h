@@ -9,7 +9,7 @@
 
 /* The reasons for which it can be closed. */
 enum {
-	SG_GATE_METER_DOZES = 1,
+	SG_GATE_METER_IDLE = 1,
 	SG_GATE_REGULATED = 2,
 	SG_GATE_COUNTING = 4,       /* launches, and perhaps stamping them */
 	SG_GATE_HIDDEN_STREAMS = 8, /* which the meter cannot ask about */

@@ -12,14 +12,14 @@
 #include "job/time/time_shares.h"
 
 /* Mean times between looks. A short job, and a burst after a pause, need more of them. */
-#define BRISK_NS (2 * SG_MS)
+#define FAST_NS (2 * SG_MS)
 #define STEADY_NS (20 * SG_MS)
-#define BRISK_AT_START_NS (10 * SG_SECOND)
-#define BRISK_AFTER_WAKING_NS (100 * SG_MS)
+#define FAST_AT_START_NS (10 * SG_SECOND)
+#define FAST_AFTER_WAKING_NS (100 * SG_MS)
 
 #define ON_TIME_NS (250 * SG_US)
-#define DOZE_AFTER_NS (250 * SG_MS)
-#define LONGEST_DOZE_NS (30 * SG_SECOND)
+#define IDLE_AFTER_NS (250 * SG_MS)
+#define LONGEST_IDLE_NS (30 * SG_SECOND)
 
 #define KEPT_PER_LOOK 0.97
 #define LONGEST_EXIT_WAIT_NS (500 * SG_MS)
@@ -30,14 +30,14 @@ static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 static struct sg_probe *_Atomic probes;
 static atomic_uint is_running, wakings;
 static atomic_bool is_stopping;
-static _Atomic uint64_t brisk_until_ns;
+static _Atomic uint64_t fast_until_ns;
 
 static void forget_in_child(void)
 {
 	is_running = false;
-	brisk_until_ns = 0;
-	sg_gate_set(SG_GATE_METER_DOZES, true);
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next)
+	fast_until_ns = 0;
+	sg_gate_set(SG_GATE_METER_IDLE, true);
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
 		card->time.is_busy = card->time.was_busy = false;
 }
 
@@ -59,13 +59,13 @@ bool sg_meter_ask(struct sg_card *card, enum sg_question question)
 	return answer;
 }
 
-/* A steady look is one of its period's brisk ones. */
+/* A steady look is one of its period's fast ones. */
 static uint64_t look_in_period(uint64_t period, uint64_t period_ns)
 {
-	uint64_t brisk_per_period = period_ns / BRISK_NS;
-	uint64_t brisk = period * brisk_per_period + sg_mix(~period) % brisk_per_period;
+	uint64_t fast_per_period = period_ns / FAST_NS;
+	uint64_t fast = period * fast_per_period + sg_mix(~period) % fast_per_period;
 
-	return brisk * BRISK_NS + sg_mix(brisk) % BRISK_NS;
+	return fast * FAST_NS + sg_mix(fast) % FAST_NS;
 }
 
 /*
@@ -75,7 +75,7 @@ static uint64_t look_in_period(uint64_t period, uint64_t period_ns)
  */
 static uint64_t next_look_ns(uint64_t now_ns)
 {
-	uint64_t period_ns = now_ns < brisk_until_ns ? BRISK_NS : STEADY_NS;
+	uint64_t period_ns = now_ns < fast_until_ns ? FAST_NS : STEADY_NS;
 	uint64_t look_ns = look_in_period(now_ns / period_ns, period_ns);
 
 	return look_ns > now_ns ? look_ns : look_in_period(now_ns / period_ns + 1, period_ns);
@@ -100,18 +100,18 @@ static bool charge(struct sg_card *card, uint64_t previous_ns, uint64_t look_ns)
 	uint64_t from_ns = time->was_busy ? previous_ns : middle_ns;
 	uint64_t to_ns = time->is_busy ? look_ns : middle_ns;
 	uint64_t event_ns = time->event_ns - time->seen_event_ns;
-	bool has_events = time->has_events, is_shared = sg_seats_look(card, look_ns);
-	struct sg_sample sample = {.pending_ns = to_ns - from_ns,
-	                           .is_busy = time->is_busy,
-	                           .is_accounted =
-	                                   !time->has_unknown_work && !time->had_unknown_work,
-	                           .may_wait = time->rivals_ppm || sg_stamping_has_waits(card)};
+	bool has_events = time->has_events, is_shared = sg_time_shares_sample(card, look_ns);
+	struct sg_sample sample = {
+		.pending_ns = to_ns - from_ns,
+		.is_busy = time->is_busy,
+		.is_accounted = !time->has_unknown_work && !time->had_unknown_work,
+		.may_wait = time->competitors_ppm || sg_stamping_has_waits(card)};
 	uint64_t own_ns = sg_estimate_own_ns(&time->estimate, &sample);
 
 	if (sample.pending_ns || own_ns)
 		sg_busy_time_charge_sample(card, from_ns, to_ns, own_ns);
 
-	/* Afterwards, or a burst of launches would make itself look like a rival's slices. */
+	/* Afterwards, or a burst of launches would make itself look like a competitor's slices. */
 	note_waiting(time, has_events ? look_ns - previous_ns : sample.pending_ns,
 	             own_ns + event_ns);
 	if (!sample.pending_ns && !has_events && !event_ns)
@@ -132,12 +132,12 @@ static bool look(uint64_t planned_ns, uint64_t *previous_ns)
 
 	sg_stops_watch(start_ns);
 	if (look_ns - *previous_ns > SG_SHORTEST_STOP_NS)
-		*previous_ns = look_ns - BRISK_NS;
+		*previous_ns = look_ns - FAST_NS;
 	for (const struct sg_probe *probe = probes; probe; probe = probe->next)
 		is_pending |= probe->look();
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next)
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
 		if (charge(card, *previous_ns, look_ns))
-			brisk_until_ns = sg_max(brisk_until_ns, look_ns + 2 * BRISK_NS);
+			fast_until_ns = sg_max(fast_until_ns, look_ns + 2 * FAST_NS);
 	*previous_ns = look_ns;
 	return is_pending;
 }
@@ -151,7 +151,7 @@ static void sleep_until(uint64_t deadline_ns, unsigned wakings_seen)
 static void watch_until_idle(void)
 {
 	/* As if the last look had been an ordinary interval ago, which keeps the first unbiased. */
-	uint64_t previous_ns = sg_monotonic_ns() - BRISK_NS, active_ns = previous_ns;
+	uint64_t previous_ns = sg_monotonic_ns() - FAST_NS, active_ns = previous_ns;
 
 	for (bool is_last = false; !is_last;) {
 		uint64_t planned_ns = next_look_ns(sg_monotonic_ns());
@@ -160,8 +160,8 @@ static void watch_until_idle(void)
 		is_last = is_stopping;
 		if (look(planned_ns, &previous_ns))
 			active_ns = previous_ns;
-		sg_seats_end_paused_turns();
-		is_last |= previous_ns - active_ns > DOZE_AFTER_NS && !sg_seats_any();
+		sg_time_shares_end_paused_turns();
+		is_last |= previous_ns - active_ns > IDLE_AFTER_NS && !sg_time_shares_any();
 	}
 }
 
@@ -169,13 +169,13 @@ static void watch_until_idle(void)
  * Returns whether to go on. A launch that passed the open gate may still be compiling its kernel,
  * so the thread keeps looking, ever more rarely, before it ends.
  */
-static bool doze(void)
+static bool idle(void)
 {
 	unsigned seen = wakings;
 
-	sg_gate_set(SG_GATE_METER_DOZES, true);
-	sg_seats_leave();
-	for (uint64_t pause_ns = STEADY_NS; pause_ns < LONGEST_DOZE_NS; pause_ns *= 2) {
+	sg_gate_set(SG_GATE_METER_IDLE, true);
+	sg_time_shares_leave();
+	for (uint64_t pause_ns = STEADY_NS; pause_ns < LONGEST_IDLE_NS; pause_ns *= 2) {
 		sg_stops_unwatch();
 		sleep_until(sg_monotonic_ns() + pause_ns, seen);
 		if (is_stopping || wakings != seen)
@@ -200,7 +200,7 @@ static void *run(void *unused)
 	prctl(PR_SET_NAME, "slotgpu");
 	do
 		watch_until_idle();
-	while (doze());
+	while (idle());
 	sg_thread_wake(&is_running);
 	return NULL;
 }
@@ -227,12 +227,12 @@ static void start(void)
 	if (sg_thread_start(run))
 		return;
 	is_running = false;
-	sg_account_degrade("cannot start a thread, so this process's GPU time is not measured%s; "
-	                   "check the job's limits on processes and memory",
-	                   limits->time_ppm || limits->weight
-	                           ? ", and neither its time limit nor its weight holds"
-	                           : "");
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next)
+	sg_recorder_degrade("cannot start a thread, so this process's GPU time is not measured%s; "
+	                    "check the job's limits on processes and memory",
+	                    limits->time_ppm || limits->weight
+	                            ? ", and neither its time limit nor its weight holds"
+	                            : "");
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
 		sg_busy_time_give_up(card);
 }
 
@@ -242,15 +242,14 @@ void sg_meter_wake(void)
 	int saved = errno;
 	bool must_start;
 
-	sg_account_open();
+	sg_recorder_open();
 	sg_mutex_lock(&lock);
-	if (brisk_until_ns < now_ns + BRISK_AFTER_WAKING_NS)
-		brisk_until_ns =
-			now_ns + (brisk_until_ns ? BRISK_AFTER_WAKING_NS : BRISK_AT_START_NS);
+	if (fast_until_ns < now_ns + FAST_AFTER_WAKING_NS)
+		fast_until_ns = now_ns + (fast_until_ns ? FAST_AFTER_WAKING_NS : FAST_AT_START_NS);
 
-	/* Until a seat has been looked at, nobody knows that a launch may go ahead. */
+	/* Until a time share has been looked at, nobody knows that a launch may go ahead. */
 	sg_gate_set(SG_GATE_REGULATED, true);
-	sg_gate_set(SG_GATE_METER_DOZES, false);
+	sg_gate_set(SG_GATE_METER_IDLE, false);
 	wakings++;
 	must_start = !is_stopping && !atomic_exchange(&is_running, true);
 	sg_mutex_unlock(&lock);

@@ -1,6 +1,6 @@
 /*
  * Measures GPU time. One thread, started at the first launch, asks each API's probe whether work
- * is pending. It dozes while the process is idle, and the gate wakes it.
+ * is pending. It idles while the process is idle, and the gate wakes it.
  */
 #ifndef SG_JOB_TIME_METER_H
 #define SG_JOB_TIME_METER_H

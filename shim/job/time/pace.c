@@ -142,7 +142,7 @@ static void weigh(struct sg_pace *pace, bool was_light)
 	score = (unsigned)(was_light ? sg_min(score + 1, FULLY_LIGHT) : score - sg_min(score, 2));
 	pace->lightness = score;
 	if (score == 0 || score == FULLY_LIGHT)
-		pace->is_light = score;
+		pace->has_short_kernels = score;
 }
 
 bool sg_pace_keep(struct sg_pace *pace, struct sg_card *card, bool is_shared)

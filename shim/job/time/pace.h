@@ -16,7 +16,7 @@ struct sg_pace {
 	_Atomic int64_t room_ns; /* for work that the estimate does not count */
 	_Atomic uint64_t began_ns, began_idle_ns;
 	atomic_uint size, lightness;
-	atomic_bool was_short, was_long, is_light;
+	atomic_bool was_short, was_long, has_short_kernels;
 
 	/* A stall: no work has ended within `patience_ns`. */
 	_Atomic uint64_t stalled_ns, patience_ns;

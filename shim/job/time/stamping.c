@@ -29,7 +29,7 @@ static void turn(struct sg_card *card, bool is_on)
 	if (is_on && !estimate->is_on)
 		estimate->epoch++;
 	estimate->is_on = is_on;
-	for (card = sg_account_cards(); card; card = card->next)
+	for (card = sg_recorder_cards(); card; card = card->next)
 		is_counting |=
 			card->time.estimate.is_on || card->time.stamping.trial == SG_TRIAL_COUNTING;
 	sg_gate_set(SG_GATE_COUNTING, is_counting);
@@ -102,7 +102,7 @@ bool sg_stamping_look(struct sg_card *card, const struct sg_sample *sample, uint
                       uint64_t now_ns)
 {
 	struct sg_stamping *stamping = &card->time.stamping;
-	const struct sg_seat *seat = card->time.seat;
+	const struct sg_time_share *share = card->time.share;
 	SG_LOCKED(&lock);
 
 	/* A wait may be anywhere in the queue, until the card has been idle. */
@@ -119,6 +119,6 @@ bool sg_stamping_look(struct sg_card *card, const struct sg_sample *sample, uint
 	else if (now_ns >= stamping->until_ns)
 		step_trial(stamping, card->time.estimate.launches, now_ns);
 	turn(card, stamping->trial >= SG_TRIAL_ON || sg_stamping_has_waits(card) ||
-	                   (seat && (seat->has_limit || seat->has_peers)));
+	                   (share && (share->has_limit || share->has_peers)));
 	return stamping->trial == SG_TRIAL_COUNTING || stamping->trial == SG_TRIAL_ON;
 }

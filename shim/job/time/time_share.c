@@ -23,8 +23,8 @@
 
 static void forget_in_child(void)
 {
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next)
-		card->time.seat = NULL;
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
+		card->time.share = NULL;
 }
 
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
@@ -32,9 +32,9 @@ static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 #define EACH_ENTRY(entry, limits, card)                              \
 	for (int depth = 0; depth < sg_job()->ledger_count; depth++) \
 		if (((entry) = (card)->entries[depth]) &&            \
-		    ((limits) = &sg_account_membership(depth)->identity.limits))
+		    ((limits) = &sg_recorder_membership(depth)->identity.limits))
 
-/* ---- Taking a seat ---- */
+/* ---- Taking a time share ---- */
 
 /* Jobs inside a job share its weight. Where it has none, they compete one by one. */
 static int find_turn_depth(const struct sg_card *card)
@@ -51,110 +51,113 @@ static int find_turn_depth(const struct sg_card *card)
 	return found;
 }
 
-static struct sg_seat *make(struct sg_card *card)
+static struct sg_time_share *make(struct sg_card *card)
 {
 	const struct sg_marker *job = sg_job();
 
 	for (int depth = 0; depth < job->ledger_count; depth++)
-		sg_account_entry(card, depth);
+		sg_recorder_entry(card, depth);
 
 	int depth = find_turn_depth(card);
-	struct sg_seat *seat = depth == SG_UNKNOWN ? NULL : calloc(1, sizeof *seat);
+	struct sg_time_share *share = depth == SG_UNKNOWN ? NULL : calloc(1, sizeof *share);
 
-	if (!seat)
+	if (!share)
 		return NULL;
 
-	const struct sg_membership *member = sg_account_membership(depth);
+	const struct sg_membership *member = sg_recorder_membership(depth);
 
 	card->time.turn_depth = depth;
-	seat->card = card;
-	seat->sharing = &card->entries[depth]->sharing;
-	seat->busy_until_ns = &seat->sharing->busy_until_ns[(unsigned)member->place.record %
-	                                                    SG_COUNT(seat->sharing->busy_until_ns)];
-	seat->has_limit = sg_job_enforces() && job->slot.limits.time_ppm &&
-	                  job->slot.limits.time_ppm < SG_WHOLE;
-	seat->job = sg_hash(job->ledgers[depth]);
-	seat->family = sg_hash(job->ledgers[0]);
-	seat->weight = member->identity.limits.weight ?: 1;
-	sg_board_init(&seat->board, job->ledgers[depth], card->gpu.id, seat->job);
-	return seat;
+	share->card = card;
+	share->sharing = &card->entries[depth]->sharing;
+	share->busy_until_ns =
+		&share->sharing->busy_until_ns[(unsigned)member->place.record %
+	                                       SG_COUNT(share->sharing->busy_until_ns)];
+	share->has_limit = sg_job_enforces() && job->slot.limits.time_ppm &&
+	                   job->slot.limits.time_ppm < SG_WHOLE;
+	share->job = sg_hash(job->ledgers[depth]);
+	share->family = sg_hash(job->ledgers[0]);
+	share->weight = member->identity.limits.weight ?: 1;
+	sg_peer_dir_init(&share->peer_dir, job->ledgers[depth], card->gpu.id, share->job);
+	return share;
 }
 
-static struct sg_seat *make_once(struct sg_card *card)
+static struct sg_time_share *make_once(struct sg_card *card)
 {
-	sg_account_open();
+	sg_recorder_open();
 
 	SG_LOCKED(&lock);
-	if (!card->time.seat)
-		card->time.seat = make(card);
-	card->time.has_no_seat = !card->time.seat;
-	if (!card->time.seat && sg_job()->slot.limits.time_ppm && sg_message_is_new("no seat"))
-		sg_account_degrade("this process has no ledger, so its limit does not hold");
-	return card->time.seat;
+	if (!card->time.share)
+		card->time.share = make(card);
+	card->time.has_no_share = !card->time.share;
+	if (!card->time.share && sg_job()->slot.limits.time_ppm && sg_message_is_new("no seat"))
+		sg_recorder_degrade("this process has no ledger, so its limit does not hold");
+	return card->time.share;
 }
 
-struct sg_seat *sg_seat_take(struct sg_card *card)
+struct sg_time_share *sg_time_share_join(struct sg_card *card)
 {
-	struct sg_seat *seat = card->time.seat;
+	struct sg_time_share *share = card->time.share;
 
-	if (!seat && !card->time.has_no_seat)
-		seat = make_once(card);
-	if (seat && !seat->is_seated)
-		sg_seat_update(seat);
-	return seat;
+	if (!share && !card->time.has_no_share)
+		share = make_once(card);
+	if (share && !share->has_joined)
+		sg_time_share_update(share);
+	return share;
 }
 
 /* ---- The turn ---- */
 
-void sg_seat_note_work(struct sg_seat *seat, bool is_busy, uint64_t now_ns)
+void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t now_ns)
 {
-	uint64_t launches = seat->pace.launches;
+	uint64_t launches = share->pace.launches;
 
-	if (atomic_exchange(&seat->noted_launches, launches) != launches)
-		seat->sharing->launch_ns = seat->active_ns = now_ns;
-	*seat->busy_until_ns = is_busy ? ((now_ns + BUSY_FOR_NS) & ~WAITING_BITS) |
-	                                         seat->card->time.waiting_ppm / 1000
-	                               : 0;
+	if (atomic_exchange(&share->noted_launches, launches) != launches)
+		share->sharing->launch_ns = share->active_ns = now_ns;
+	*share->busy_until_ns = is_busy ? ((now_ns + BUSY_FOR_NS) & ~WAITING_BITS) |
+	                                          share->card->time.waiting_ppm / 1000
+	                                : 0;
 	if (is_busy)
-		seat->active_ns = now_ns;
+		share->active_ns = now_ns;
 }
 
 /* A job that has its own compute units needs no turns. */
-static bool may_take_turns(const struct sg_seat *seat)
+static bool may_take_turns(const struct sg_time_share *share)
 {
 	return sg_job_enforces() && sg_job()->policy.turns != SG_TURNS_NEVER &&
-	       !seat->card->gpu.unit_count;
+	       !share->card->gpu.unit_count;
 }
 
-static bool asks_for_turns(const struct sg_seat *seat)
+static bool asks_for_turns(const struct sg_time_share *share)
 {
 	const struct sg_marker *job = sg_job();
 
-	return may_take_turns(seat) &&
-	       (job->policy.turns == SG_TURNS_ALWAYS || job->slot.limits.weight || seat->has_limit);
+	return may_take_turns(share) && (job->policy.turns == SG_TURNS_ALWAYS ||
+	                                 job->slot.limits.weight || share->has_limit);
 }
 
-static void note_peers(struct sg_seat *seat)
+static void note_peers(struct sg_time_share *share)
 {
-	const struct sg_board *board = &seat->board;
-	bool is_asked = asks_for_turns(seat);
+	const struct sg_peer_dir *peer_dir = &share->peer_dir;
+	bool is_asked = asks_for_turns(share);
 
-	for (int i = 0; i < board->peer_count; i++)
-		is_asked |= board->peers[i].asks_for_turns;
-	seat->card->time.rivals_ppm = sg_rivals_ppm(board->peers, board->peer_count, 0);
-	seat->card->time.outsiders_ppm =
-		sg_rivals_ppm(board->peers, board->peer_count, seat->family);
-	seat->has_peers = board->peer_count > 0;
-	seat->is_contested = seat->has_peers && is_asked && may_take_turns(seat);
-	seat->takes_turns =
-		seat->is_contested &&
-		!sg_turn_is_needless(&seat->sharing->turn.stand, board->peers, board->peer_count);
+	for (int i = 0; i < peer_dir->peer_count; i++)
+		is_asked |= peer_dir->peers[i].asks_for_turns;
+	share->card->time.competitors_ppm =
+		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, 0);
+	share->card->time.external_jobs_ppm =
+		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, share->family);
+	share->has_peers = peer_dir->peer_count > 0;
+	share->is_contested = share->has_peers && is_asked && may_take_turns(share);
+	share->takes_turns =
+		share->is_contested && !sg_turn_is_needless(&share->sharing->turn.state,
+	                                                    peer_dir->peers, peer_dir->peer_count);
 }
 
-static struct sg_need need_of(const struct sg_seat *seat, uint64_t now_ns)
+static struct sg_or_die need_of(const struct sg_time_share *share, uint64_t now_ns)
 {
-	const struct sg_sharing *sharing = seat->sharing;
-	struct sg_need need = {.takes_turns = seat->takes_turns, .launch_ns = sharing->launch_ns};
+	const struct sg_sharing *sharing = share->sharing;
+	struct sg_or_die need = {.takes_turns = share->takes_turns,
+	                         .launch_ns = sharing->launch_ns};
 	uint64_t wanted_ns = sharing->wanted_ns;
 
 	need.wants = wanted_ns > need.launch_ns && wanted_ns + WANTS_FOR_NS > now_ns;
@@ -171,24 +174,25 @@ static struct sg_need need_of(const struct sg_seat *seat, uint64_t now_ns)
 }
 
 /* One process at a time, by a lease that runs out. The others go by what it last wrote. */
-static void step(struct sg_seat *seat, uint64_t now_ns)
+static void step(struct sg_time_share *share, uint64_t now_ns)
 {
-	struct sg_sharing *sharing = seat->sharing;
+	struct sg_sharing *sharing = share->sharing;
 	uint64_t lease_ns = sharing->lease_ns;
 
 	if (lease_ns - now_ns <= 2 * LEASE_NS ||
 	    !atomic_compare_exchange_strong(&sharing->lease_ns, &lease_ns, now_ns + LEASE_NS))
 		return;
 
-	struct sg_need need = need_of(seat, now_ns);
+	struct sg_or_die need = need_of(share, now_ns);
 	struct sg_turn turn = sharing->turn;
 
-	turn.stand.job = seat->job;
-	turn.stand.family = seat->family;
-	turn.stand.weight = seat->weight;
-	turn.stand.asks_for_turns = asks_for_turns(seat);
-	turn.stand.is_light = sharing->is_light && sg_job()->policy.turns == SG_TURNS_AUTO;
-	sg_turn_step(&turn, &need, seat->board.peers, seat->board.peer_count, now_ns);
+	turn.state.job = share->job;
+	turn.state.family = share->family;
+	turn.state.weight = share->weight;
+	turn.state.asks_for_turns = asks_for_turns(share);
+	turn.state.has_short_kernels =
+		sharing->has_short_kernels && sg_job()->policy.turns == SG_TURNS_AUTO;
+	sg_turn_step(&turn, &need, share->peer_dir.peers, share->peer_dir.peer_count, now_ns);
 
 	/* If this process was held up past its lease, another may have written a later turn. */
 	uint64_t renewed_ns = sg_monotonic_ns() + LEASE_NS;
@@ -198,122 +202,124 @@ static void step(struct sg_seat *seat, uint64_t now_ns)
 		return;
 	sharing->turn = turn;
 
-	uint32_t before = atomic_exchange(&sharing->phase, turn.stand.phase);
+	uint32_t before = atomic_exchange(&sharing->phase, turn.state.phase);
 
-	sg_board_publish(&seat->board, &turn.stand);
+	sg_peer_dir_publish(&share->peer_dir, &turn.state);
 	atomic_compare_exchange_strong(&sharing->lease_ns, &renewed_ns, 0);
-	if (sg_phase_holds(before) && !sg_phase_holds(turn.stand.phase))
-		sg_board_ring(&seat->board);
+	if (sg_phase_holds(before) && !sg_phase_holds(turn.state.phase))
+		sg_peer_dir_wake(&share->peer_dir);
 }
 
 static void set_gate(void)
 {
 	bool is_regulated = false;
 
-	for (const struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		const struct sg_seat *seat = card->time.seat;
+	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		const struct sg_time_share *share = card->time.share;
 
-		is_regulated |= seat && sg_seat_is_regulated(seat);
+		is_regulated |= share && sg_time_share_is_regulated(share);
 	}
 	sg_gate_set(SG_GATE_REGULATED, is_regulated);
 }
 
-static void report_no_board(const struct sg_seat *seat, int error)
+static void report_no_peer_dir(const struct sg_time_share *share, int error)
 {
 	char text[SG_MESSAGE_SIZE];
 
 	SG_FORMAT(text,
 	          "cannot write in %.300s (%s), so this job takes no turns with its neighbours",
-	          seat->board.path, strerror(error));
+	          share->peer_dir.path, strerror(error));
 	if (sg_message_is_new("no board"))
-		sg_account_say(text);
+		sg_recorder_say(text);
 }
 
 struct visit {
-	struct sg_seat *seat;
+	struct sg_time_share *share;
 	int error;
 };
 
-static void visit_board(void *argument)
+static void visit_peer_dir(void *argument)
 {
 	struct visit *visit = argument;
 	uint64_t now_ns = sg_monotonic_ns();
 
-	visit->error = sg_board_read(&visit->seat->board, now_ns) ? 0 : errno;
-	note_peers(visit->seat);
-	step(visit->seat, now_ns);
+	visit->error = sg_peer_dir_read(&visit->share->peer_dir, now_ns) ? 0 : errno;
+	note_peers(visit->share);
+	step(visit->share, now_ns);
 }
 
-static enum sg_admission admission_of(struct sg_seat *seat, uint64_t now_ns)
+static enum sg_admission admission_of(struct sg_time_share *share, uint64_t now_ns)
 {
-	if (!sg_seat_is_regulated(seat))
+	if (!sg_time_share_is_regulated(share))
 		return SG_UNREGULATED;
-	return sg_seat_has_turn(seat) && !sg_seat_rest_ns(seat, false, now_ns) ? SG_KEEP_PACE
-	                                                                       : SG_ASK_FIRST;
+	return sg_time_share_has_turn(share) && !sg_time_share_rest_ns(share, false, now_ns)
+	               ? SG_KEEP_PACE
+	               : SG_ASK_FIRST;
 }
 
-void sg_seat_update(struct sg_seat *seat)
+void sg_time_share_update(struct sg_time_share *share)
 {
 	SG_LOCKED(&lock);
 	uint64_t now_ns = sg_monotonic_ns();
-	struct visit visit = {.seat = seat};
+	struct visit visit = {.share = share};
 
-	sg_account_check(now_ns);
-	if (seat->noted_launches != seat->pace.launches)
-		sg_seat_note_work(seat, true, now_ns);
-	sg_files_thread_call(visit_board, &visit);
-	if (visit.error && asks_for_turns(seat))
-		report_no_board(seat, visit.error);
-	if (seat->has_limit || seat->has_peers)
-		sg_stamping_start(seat->card);
-	seat->admission = admission_of(seat, now_ns);
-	if (!atomic_exchange(&seat->is_seated, true))
-		seat->active_ns = now_ns;
+	sg_recorder_check(now_ns);
+	if (share->noted_launches != share->pace.launches)
+		sg_time_share_note_work(share, true, now_ns);
+	sg_files_thread_call(visit_peer_dir, &visit);
+	if (visit.error && asks_for_turns(share))
+		report_no_peer_dir(share, visit.error);
+	if (share->has_limit || share->has_peers)
+		sg_stamping_start(share->card);
+	share->admission = admission_of(share, now_ns);
+	if (!atomic_exchange(&share->has_joined, true))
+		share->active_ns = now_ns;
 	set_gate();
 }
 
-bool sg_seat_is_in_debt(struct sg_seat *seat)
+bool sg_time_share_is_in_debt(struct sg_time_share *share)
 {
 	SG_LOCKED(&lock);
 
-	return seat->takes_turns && sg_turn_is_in_debt(&seat->sharing->turn.stand,
-	                                               seat->board.peers, seat->board.peer_count);
+	return share->takes_turns &&
+	       sg_turn_is_in_debt(&share->sharing->turn.state, share->peer_dir.peers,
+	                          share->peer_dir.peer_count);
 }
 
-static void leave_board(void *board)
+static void leave_peer_dir(void *peer_dir)
 {
-	sg_board_leave(board);
-	sg_board_ring(board);
+	sg_peer_dir_leave(peer_dir);
+	sg_peer_dir_wake(peer_dir);
 }
 
-void sg_seat_leave(struct sg_seat *seat)
+void sg_time_share_leave(struct sg_time_share *share)
 {
 	SG_LOCKED(&lock);
-	if (!atomic_exchange(&seat->is_seated, false))
+	if (!atomic_exchange(&share->has_joined, false))
 		return;
 
 	uint64_t now_ns = sg_monotonic_ns();
 
-	seat->admission = SG_ASK_FIRST;
-	sg_account_check(now_ns);
-	*seat->busy_until_ns = 0;
-	if (!need_of(seat, now_ns).is_busy)
-		sg_files_thread_call(leave_board, &seat->board);
-	seat->takes_turns = seat->is_contested = seat->has_peers = false;
-	seat->card->time.rivals_ppm = seat->card->time.outsiders_ppm = 0;
+	share->admission = SG_ASK_FIRST;
+	sg_recorder_check(now_ns);
+	*share->busy_until_ns = 0;
+	if (!need_of(share, now_ns).is_busy)
+		sg_files_thread_call(leave_peer_dir, &share->peer_dir);
+	share->takes_turns = share->is_contested = share->has_peers = false;
+	share->card->time.competitors_ppm = share->card->time.external_jobs_ppm = 0;
 	set_gate();
 }
 
 /* ---- Limits ---- */
 
-uint64_t sg_seat_rest_ns(struct sg_seat *seat, bool is_resting, uint64_t now_ns)
+uint64_t sg_time_share_rest_ns(struct sg_time_share *share, bool is_resting, uint64_t now_ns)
 {
 	const struct sg_limits *limits;
 	struct sg_ledger_gpu *entry;
 	uint64_t longest_ns = 0;
 
-	EACH_ENTRY(entry, limits, seat->card) {
-		if (!seat->has_limit || !limits->time_ppm)
+	EACH_ENTRY(entry, limits, share->card) {
+		if (!share->has_limit || !limits->time_ppm)
 			continue;
 
 		int64_t seen_ns = entry->sharing.limit_origin_ns, origin_ns = seen_ns;
@@ -329,12 +335,12 @@ uint64_t sg_seat_rest_ns(struct sg_seat *seat, bool is_resting, uint64_t now_ns)
 }
 
 /* The job's threads wait side by side, and that counts once. */
-void sg_seat_count_held_back(struct sg_seat *seat, uint64_t from_ns, uint64_t to_ns)
+void sg_time_share_count_held_back(struct sg_time_share *share, uint64_t from_ns, uint64_t to_ns)
 {
 	const struct sg_limits *limits;
 	struct sg_ledger_gpu *entry;
 
-	EACH_ENTRY(entry, limits, seat->card) {
+	EACH_ENTRY(entry, limits, share->card) {
 		uint64_t until_ns = SG_RAISE(&entry->sharing.held_until_ns, to_ns);
 
 		if (until_ns < to_ns)

@@ -5,57 +5,57 @@
 
 #define LEAVE_AFTER_NS (250 * SG_MS)
 
-bool sg_seats_look(struct sg_card *card, uint64_t now_ns)
+bool sg_time_shares_sample(struct sg_card *card, uint64_t now_ns)
 {
 	bool has_work = card->time.is_busy || card->time.has_events;
-	struct sg_seat *seat = card->time.seat;
+	struct sg_time_share *share = card->time.share;
 
-	sg_account_check(now_ns);
-	sg_account_post();
+	sg_recorder_check(now_ns);
+	sg_recorder_post();
 	card->time.has_events = false;
-	if (!seat && has_work)
-		seat = sg_seat_take(card);
-	if (!seat || (!seat->is_seated && !has_work))
+	if (!share && has_work)
+		share = sg_time_share_join(card);
+	if (!share || (!share->has_joined && !has_work))
 		return false;
-	sg_seat_note_work(seat, has_work, now_ns);
-	if (now_ns > seat->active_ns + LEAVE_AFTER_NS && !sg_seat_is_in_debt(seat)) {
-		sg_seat_leave(seat);
+	sg_time_share_note_work(share, has_work, now_ns);
+	if (now_ns > share->active_ns + LEAVE_AFTER_NS && !sg_time_share_is_in_debt(share)) {
+		sg_time_share_leave(share);
 		return false;
 	}
-	sg_seat_update(seat);
-	return seat->has_limit || seat->has_peers;
+	sg_time_share_update(share);
+	return share->has_limit || share->has_peers;
 }
 
-void sg_seats_end_paused_turns(void)
+void sg_time_shares_end_paused_turns(void)
 {
-	for (struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		struct sg_seat *seat = card->time.seat;
+	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		struct sg_time_share *share = card->time.share;
 
-		if (seat && seat->takes_turns && seat->sharing->phase == SG_RUNNING &&
-		    !*seat->busy_until_ns) {
+		if (share && share->takes_turns && share->sharing->phase == SG_RUNNING &&
+		    !*share->busy_until_ns) {
 			sg_thread_sleep(SG_TURN_HOLD_NS);
-			sg_seat_update(seat);
+			sg_time_share_update(share);
 		}
 	}
 }
 
-bool sg_seats_any(void)
+bool sg_time_shares_any(void)
 {
-	for (const struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		const struct sg_seat *seat = card->time.seat;
+	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		const struct sg_time_share *share = card->time.share;
 
-		if (seat && seat->is_seated)
+		if (share && share->has_joined)
 			return true;
 	}
 	return false;
 }
 
-void sg_seats_leave(void)
+void sg_time_shares_leave(void)
 {
-	for (const struct sg_card *card = sg_account_cards(); card; card = card->next) {
-		struct sg_seat *seat = card->time.seat;
+	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+		struct sg_time_share *share = card->time.share;
 
-		if (seat)
-			sg_seat_leave(seat);
+		if (share)
+			sg_time_share_leave(share);
 	}
 }

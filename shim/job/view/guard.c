@@ -50,9 +50,9 @@ static const char *advice(int count, int in_slot)
 
 static void count_catch(const char *topic, const char *text)
 {
-	sg_account_count_catch();
+	sg_recorder_count_catch();
 	if (sg_message_is_new(topic))
-		sg_account_say(text);
+		sg_recorder_say(text);
 	if (policy() == SG_GUARD_ABORT)
 		abort();
 }
@@ -75,34 +75,36 @@ static void catch_index(const char *name, enum sg_vendor vendor, int64_t index, 
 	count_catch(name, text);
 }
 
-void sg_guard_stray_index(const char *name, enum sg_vendor vendor, int64_t index, int count)
+void sg_guard_out_of_range_index(const char *name, enum sg_vendor vendor, int64_t index, int count)
 {
 	catch_index(name, vendor, index, count, SG_UNKNOWN);
 }
 
-void sg_guard_stray_entry(const char *variable, const char *value, const struct sg_stray *stray)
+void sg_guard_out_of_range_entry(const char *variable, const char *value,
+                                 const struct sg_out_of_range *out_of_range)
 {
 	char topic[64], setting[160], range[SG_MESSAGE_SIZE / 2], text[SG_MESSAGE_SIZE];
-	bool can_fold =
-		stray->choices && (sg_is_digit(stray->entry[0]) || strchr(stray->entry, '-'));
+	bool can_fold = out_of_range->choices &&
+	                (sg_is_digit(out_of_range->entry[0]) || strchr(out_of_range->entry, '-'));
 
 	/* Four UUIDs are longer than what the message quotes. */
 	SG_FORMAT(topic, "%s %" PRIx64, variable, sg_hash(value));
 	if (!sg_message_is_new(topic))
 		return;
 	SG_FORMAT(setting, "%s=%s", variable, value);
-	describe_range(stray->choices, sg_job()->slot.gpus.count, range, sizeof range);
-	SG_FORMAT(text, "%s: %s, and '%s' is not among them; %s", setting, range, stray->entry,
+	describe_range(out_of_range->choices, sg_job()->slot.gpus.count, range, sizeof range);
+	SG_FORMAT(text, "%s: %s, and '%s' is not among them; %s", setting, range,
+	          out_of_range->entry,
 	          policy() == SG_GUARD_FOLD && can_fold
 	                  ? "it is mapped into the slot (guard = fold)"
 	                  : "the list ends there, and its numbers count within the slot");
-	sg_account_count_catch();
-	sg_account_say(text);
+	sg_recorder_count_catch();
+	sg_recorder_say(text);
 	if (policy() == SG_GUARD_ABORT)
 		abort();
 }
 
-void sg_guard_stray_handle(const char *name)
+void sg_guard_out_of_range_handle(const char *name)
 {
 	char text[SG_MESSAGE_SIZE];
 
@@ -166,9 +168,9 @@ static struct finding check(struct sg_guarded_call *call, int count)
 		if (letter == 'v')
 			letter = call->api->takes_locations ? 'l' : 'c';
 		finding.may_be_ignored = letter == 'c' || letter == 'l';
-		finding.found =
-			sg_ordinals_find_stray(letter, &call->words[i],
-		                               valid_count(call, letter, count), &finding.ordinal);
+		finding.found = sg_ordinals_find_out_of_range(letter, &call->words[i],
+		                                              valid_count(call, letter, count),
+		                                              &finding.ordinal);
 		if (policy() == SG_GUARD_FOLD && strchr("dshc", letter) &&
 		    should_fold(call, letter, (int)call->words[i], count)) {
 			finding.folded = finding.ordinal % count;

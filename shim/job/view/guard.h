@@ -46,12 +46,13 @@ struct sg_guarded_call {
 int sg_guard_call(struct sg_guarded_call *call);
 
 /* For a wrapper that has found by itself that `index` is not one of `count` devices. */
-void sg_guard_stray_index(const char *name, enum sg_vendor vendor, int64_t index, int count);
+void sg_guard_out_of_range_index(const char *name, enum sg_vendor vendor, int64_t index, int count);
 
 /* The same for an entry of the job's visibility list, which counts once for each value. */
-void sg_guard_stray_entry(const char *variable, const char *value, const struct sg_stray *stray);
+void sg_guard_out_of_range_entry(const char *variable, const char *value,
+                                 const struct sg_out_of_range *out_of_range);
 
 /* The same for a device handle that the program should never have had. */
-void sg_guard_stray_handle(const char *name);
+void sg_guard_out_of_range_handle(const char *name);
 
 #endif

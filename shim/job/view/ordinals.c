@@ -8,38 +8,40 @@
 #define LONGEST_ARRAY 65536 /* a longer one is a mistake for the vendor to refuse */
 
 struct search {
-	int count, *stray;
+	int count, *out_of_range;
 };
 
-static bool is_stray(const struct search *search, int ordinal)
+static bool is_out_of_range(const struct search *search, int ordinal)
 {
-	*search->stray = ordinal;
+	*search->out_of_range = ordinal;
 	return ordinal < 0 || ordinal >= search->count;
 }
 
-static bool is_stray_location(const struct search *search, const struct sg_location *location)
+static bool is_out_of_range_location(const struct search *search,
+                                     const struct sg_location *location)
 {
-	return location->type == CU_MEM_LOCATION_TYPE_DEVICE && is_stray(search, location->id);
+	return location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
+	       is_out_of_range(search, location->id);
 }
 
-static bool has_stray_location(const struct search *search, const char *array, size_t stride,
-                               size_t length)
+static bool has_location_out_of_range(const struct search *search, const char *array, size_t stride,
+                                      size_t length)
 {
 	for (size_t i = 0; i < length && length <= LONGEST_ARRAY; i++)
-		if (is_stray_location(search, (const void *)(array + i * stride)))
+		if (is_out_of_range_location(search, (const void *)(array + i * stride)))
 			return true;
 	return false;
 }
 
-static bool has_stray_ordinal(const struct search *search, const int *array, int length)
+static bool has_out_of_range_ordinal(const struct search *search, const int *array, int length)
 {
 	for (int i = 0; i < length && length <= LONGEST_ARRAY; i++)
-		if (is_stray(search, array[i]))
+		if (is_out_of_range(search, array[i]))
 			return true;
 	return false;
 }
 
-static bool points_to_stray(const struct search *search, char letter, const uintptr_t *word)
+static bool points_to_out_of_range(const struct search *search, char letter, const uintptr_t *word)
 {
 	const void *pointer = (const void *)word[0];
 	const struct sg_allocation_properties *properties = pointer;
@@ -47,39 +49,41 @@ static bool points_to_stray(const struct search *search, char letter, const uint
 
 	switch (pointer ? letter : '.') {
 	case 'L':
-		return is_stray_location(search, pointer);
+		return is_out_of_range_location(search, pointer);
 	case 'P':
-		return is_stray_location(search, &properties->location);
+		return is_out_of_range_location(search, &properties->location);
 	case 'M':
-		return is_stray(search, copy->ends[0].device) ||
-		       is_stray(search, copy->ends[1].device);
+		return is_out_of_range(search, copy->ends[0].device) ||
+		       is_out_of_range(search, copy->ends[1].device);
 	case 'N':
-		return has_stray_ordinal(search, pointer, (int)word[1]);
+		return has_out_of_range_ordinal(search, pointer, (int)word[1]);
 	case 'A':
-		return has_stray_location(search, pointer, sizeof(struct sg_access), word[1]);
+		return has_location_out_of_range(search, pointer, sizeof(struct sg_access),
+		                                 word[1]);
 	case 'B':
-		return has_stray_location(search, pointer, sizeof(struct sg_location), word[2]);
+		return has_location_out_of_range(search, pointer, sizeof(struct sg_location),
+		                                 word[2]);
 	default:
 		return false;
 	}
 }
 
-bool sg_ordinals_find_stray(char letter, const uintptr_t *word, int count, int *stray)
+bool sg_ordinals_find_out_of_range(char letter, const uintptr_t *word, int count, int *out_of_range)
 {
-	const struct search search = {count, stray};
+	const struct search search = {count, out_of_range};
 	struct sg_location location;
 
 	switch (letter) {
 	case 'd':
 	case 's':
 	case 'h':
-		return is_stray(&search, (int)*word);
+		return is_out_of_range(&search, (int)*word);
 	case 'c':
-		return (int)*word >= 0 && is_stray(&search, (int)*word);
+		return (int)*word >= 0 && is_out_of_range(&search, (int)*word);
 	case 'l':
 		memcpy(&location, word, sizeof location);
-		return is_stray_location(&search, &location);
+		return is_out_of_range_location(&search, &location);
 	default:
-		return points_to_stray(&search, letter, word);
+		return points_to_out_of_range(&search, letter, word);
 	}
 }

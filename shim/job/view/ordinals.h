@@ -22,6 +22,7 @@
 #include <stdint.h>
 
 /* Whether the argument at `word` holds an ordinal that is not below `count`, and which. */
-bool sg_ordinals_find_stray(char letter, const uintptr_t *word, int count, int *stray);
+bool sg_ordinals_find_out_of_range(char letter, const uintptr_t *word, int count,
+                                   int *out_of_range);
 
 #endif

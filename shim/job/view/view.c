@@ -58,13 +58,14 @@ void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct s
 	bool fold = job->policy.guard == SG_GUARD_FOLD;
 	struct sg_variables own;
 
-	sg_account_open();
+	sg_recorder_open();
 	sg_visibility_own(environ, &job->exported, &own);
 	sg_visibility_resolve(gpus, &own, reader, fold, visible);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		if (!visible->strays[i].found)
+		if (!visible->out_of_range_count[i].found)
 			continue;
-		sg_guard_stray_entry(sg_variable_names[i], own.value[i], &visible->strays[i]);
+		sg_guard_out_of_range_entry(sg_variable_names[i], own.value[i],
+		                            &visible->out_of_range_count[i]);
 		if (fold && i == visible->upper_variable && sg_gpus_have_vendor(gpus, SG_AMD))
 			fold_in_place(visible, own.value[i]);
 	}
@@ -92,7 +93,7 @@ static void report_closed_files(const struct sg_gpus *gpus)
 		sg_gpu_device_file(gpu, path);
 		SG_FORMAT(text, "%s has the GPU %s, but cannot open %s: %s", sg_job_title(),
 		          gpu->id, path, cause);
-		sg_account_say(text);
+		sg_recorder_say(text);
 	}
 }
 
@@ -171,7 +172,7 @@ static char *unit_mask(void)
 
 static char *amd_getenv(const char *name)
 {
-	char *mask = sg_after(name, "HSA_CU_MASK") ? unit_mask() : NULL;
+	char *mask = sg_skip_prefix(name, "HSA_CU_MASK") ? unit_mask() : NULL;
 
 	/* The other one, HSA_CU_MASK_SKIP_INIT, would undo it. */
 	if (mask)
@@ -190,7 +191,7 @@ bool sg_view_denies(enum sg_vendor caller, const char *path)
 	/* NVIDIA's cards have render nodes too, which its graphics libraries need. */
 	if (!path || !sg_device_file_parse(path, &vendor, &minor) || vendor != caller)
 		return false;
-	sg_account_open();
+	sg_recorder_open();
 
 	/* The card of a MIG instance that no map describes could be any. */
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, vendor))
@@ -219,9 +220,9 @@ DEFINE_OPEN(amd, SG_AMD)
 /* Whether `name` is the function, or its 64-bit or fortified twin. */
 static bool is_form_of(const char *name, const char *function)
 {
-	const char *rest = sg_after(sg_after(name, "__") ?: name, function);
+	const char *rest = sg_skip_prefix(sg_skip_prefix(name, "__") ?: name, function);
 
-	rest = rest ? sg_after(rest, "64") ?: rest : NULL;
+	rest = rest ? sg_skip_prefix(rest, "64") ?: rest : NULL;
 	return rest && strcmp(rest, *name == '_' ? "_2" : "") == 0;
 }
 
@@ -249,7 +250,7 @@ void *sg_view_amd_import(const char *name)
 
 void sg_view_report_leak(const char *runtime, const char *pci)
 {
-	sg_account_degrade(
+	sg_recorder_degrade(
 		"%s found a GPU at %s that %s does not have, so this process gets no GPU; "
 		"please report this with the output of `slotgpu list`",
 		runtime, pci, sg_job_title());

@@ -128,13 +128,13 @@ static void change_something(struct job *job, struct sg_settings *options)
 /* As the shim does it, which goes on with no GPU after a refusal. */
 static void enter(struct job *job, struct sg_settings options, struct sg_marker *marker)
 {
-	struct sg_entry entry = {
+	struct sg_job_setup setup = {
 		.env = env_of(job), .options = options, .complete_node = replace_node};
 
 	sg_buffer_add(&story, " [enters]");
-	MUST(sg_entry_plan(&entry) != SG_NO_JOB);
-	job->envs[job->count++] = sg_entry_commit(&entry);
-	sg_entry_free(&entry);
+	MUST(sg_job_setup_plan(&setup) != SG_NO_JOB);
+	job->envs[job->count++] = sg_job_setup_commit(&setup);
+	sg_job_setup_free(&setup);
 	MUST(sg_marker_decode(marker, sg_env_get(env_of(job), SG_MARKER_VARIABLE)));
 }
 
@@ -211,7 +211,7 @@ static void check_view(char *const *env, const struct sg_marker *marker)
 
 		SG_AUTO_FREE char *list = sg_export_private(slot, &visible.driver);
 
-		for (char *rest = list, *name; (name = sg_cut(&rest, ","));)
+		for (char *rest = list, *name; (name = sg_strsep(&rest, ","));)
 			MUST(strcmp(name, "-1") == 0 || sg_gpus_identify(slot, "", name));
 	}
 }

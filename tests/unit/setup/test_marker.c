@@ -14,12 +14,12 @@ static char *encode(char *const *env)
 	return sg_marker_encode(&marker, env);
 }
 
-static struct sg_news news_in(char *marker, char *word)
+static struct sg_env_changes changes_in(char *marker, char *word)
 {
-	struct sg_news news;
+	struct sg_env_changes changes;
 
-	sg_marker_news((char *[]){marker, word, NULL}, &news);
-	return news;
+	sg_marker_env_changes((char *[]){marker, word, NULL}, &changes);
+	return changes;
 }
 
 TEST(a_marker_survives_a_round_trip_and_a_shell)
@@ -53,17 +53,17 @@ TEST(a_marker_that_was_cut_short_is_refused)
 	}
 }
 
-TEST(only_a_changed_word_of_the_scheduler_is_news)
+TEST(only_the_schedulers_own_variables_count_as_changes)
 {
 	SG_AUTO_FREE char *marker = encode((char *[]){"SLURM_JOB_ID=7", NULL});
 
-	assert_false(news_in(marker, "SLURM_JOB_ID=7").any);
-	assert_false(news_in(marker, NULL).any);
-	assert_int_equal(news_in(marker, "SLURM_JOB_ID=70").scheduler, SG_SLURM);
-	assert_int_equal(news_in(marker, "_CONDOR_SLOT=slot1").scheduler, SG_HTCONDOR);
-	assert_true(news_in(marker, "SLOTGPU_GPUS=0").any);
+	assert_false(changes_in(marker, "SLURM_JOB_ID=7").any);
+	assert_false(changes_in(marker, NULL).any);
+	assert_int_equal(changes_in(marker, "SLURM_JOB_ID=70").scheduler, SG_SLURM);
+	assert_int_equal(changes_in(marker, "_CONDOR_SLOT=slot1").scheduler, SG_HTCONDOR);
+	assert_true(changes_in(marker, "SLOTGPU_GPUS=0").any);
 }
 
 RUN(cmocka_unit_test(a_marker_survives_a_round_trip_and_a_shell),
     cmocka_unit_test(a_marker_that_was_cut_short_is_refused),
-    cmocka_unit_test(only_a_changed_word_of_the_scheduler_is_news))
+    cmocka_unit_test(only_the_schedulers_own_variables_count_as_changes))

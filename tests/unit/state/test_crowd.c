@@ -42,7 +42,7 @@ static void end_member(pid_t member)
 static uint64_t pages(void)
 {
 	sg_ledger_reap(path, ledger, SG_UNKNOWN);
-	return sg_tally_sum(&ledger->gpus[0].memory, ledger->record_count);
+	return sg_memory_counters_sum(&ledger->gpus[0].memory, ledger->record_count);
 }
 
 TEST(each_of_1024_processes_counts_and_further_ones_share_the_last_record)

@@ -5,26 +5,26 @@
 #include "core/state/peer_dir.h"
 #include "support.h"
 
-static void sit(struct sg_board *board, const char *gpu, uint64_t job, uint64_t now_ns)
+static void sit(struct sg_peer_dir *peer_dir, const char *gpu, uint64_t job, uint64_t now_ns)
 {
-	if (!board->path[0])
-		sg_board_init(board, write_file("ledger", ""), gpu, job);
-	assert_true(sg_board_read(board, now_ns));
-	sg_board_publish(board,
-	                 &(struct sg_stand){.job = job, .heartbeat_ns = now_ns, .weight = 1});
+	if (!peer_dir->path[0])
+		sg_peer_dir_init(peer_dir, write_file("ledger", ""), gpu, job);
+	assert_true(sg_peer_dir_read(peer_dir, now_ns));
+	sg_peer_dir_publish(
+		peer_dir, &(struct sg_peer_state){.job = job, .heartbeat_ns = now_ns, .weight = 1});
 }
 
-static const char *file_on(const struct sg_board *board, const char *name)
+static const char *file_on(const struct sg_peer_dir *peer_dir, const char *name)
 {
 	static char path[2 * PATH_MAX];
 
-	SG_FORMAT(path, "%s/%s", board->path, name);
+	SG_FORMAT(path, "%s/%s", peer_dir->path, name);
 	return path;
 }
 
 TEST(jobs_see_each_other_while_their_hearts_beat)
 {
-	static struct sg_board one, other, elsewhere;
+	static struct sg_peer_dir one, other, elsewhere;
 
 	sit(&one, "a", 1, SG_SECOND);
 	sit(&elsewhere, "b", 3, SG_SECOND);
@@ -44,11 +44,11 @@ TEST(jobs_see_each_other_while_their_hearts_beat)
 
 TEST(a_job_keeps_its_place_when_one_of_its_processes_leaves)
 {
-	static struct sg_board leaver, stayer, neighbour;
+	static struct sg_peer_dir leaver, stayer, neighbour;
 
 	sit(&leaver, "c", 1, SG_SECOND);
 	sit(&stayer, "c", 1, SG_SECOND);
-	sg_board_leave(&leaver);
+	sg_peer_dir_leave(&leaver);
 	sit(&stayer, "c", 1, SG_SECOND);
 	sit(&neighbour, "c", 2, SG_SECOND);
 	assert_int_equal(neighbour.peer_count, 1);
@@ -56,7 +56,7 @@ TEST(a_job_keeps_its_place_when_one_of_its_processes_leaves)
 
 TEST(damaged_files_links_and_pipes_are_passed_over)
 {
-	static struct sg_board damaged, reader;
+	static struct sg_peer_dir damaged, reader;
 
 	sit(&damaged, "d", 1, SG_SECOND);
 
@@ -71,13 +71,13 @@ TEST(damaged_files_links_and_pipes_are_passed_over)
 
 	uint64_t start_ns = sg_monotonic_ns();
 
-	sg_board_listen(&reader, SG_MS);
+	sg_peer_dir_wait(&reader, SG_MS);
 	assert_true(sg_monotonic_ns() - start_ns >= SG_MS);
 }
 
-TEST(a_stand_that_is_cut_short_comes_back)
+TEST(a_peer_state_that_is_cut_short_comes_back)
 {
-	static struct sg_board cut, reader;
+	static struct sg_peer_dir cut, reader;
 
 	sit(&cut, "e", 1, SG_SECOND);
 	sit(&reader, "e", 2, SG_SECOND);
@@ -91,11 +91,11 @@ TEST(a_stand_that_is_cut_short_comes_back)
 
 TEST(a_job_whose_name_is_taken_shows_itself_under_another)
 {
-	static struct sg_board late, sibling, neighbour;
+	static struct sg_peer_dir late, sibling, neighbour;
 	struct stat target;
 
 	sit(&neighbour, "f", 2, SG_SECOND);
-	sg_board_init(&late, write_file("ledger", ""), "f", 1);
+	sg_peer_dir_init(&late, write_file("ledger", ""), "f", 1);
 	assert_int_equal(symlink(write_file("target", ""), file_on(&late, late.own_name)), 0);
 	sit(&late, "f", 1, SG_SECOND);
 	sit(&sibling, "f", 1, SG_SECOND);
@@ -106,12 +106,12 @@ TEST(a_job_whose_name_is_taken_shows_itself_under_another)
 	assert_int_equal(target.st_size, 0);
 }
 
-TEST(jobs_meet_on_another_board_when_its_name_is_taken)
+TEST(jobs_meet_on_another_peer_dir_when_its_name_is_taken)
 {
-	static struct sg_board one, other;
+	static struct sg_peer_dir one, other;
 	char closed[PATH_MAX];
 
-	sg_board_init(&one, write_file("ledger", ""), "g", 1);
+	sg_peer_dir_init(&one, write_file("ledger", ""), "g", 1);
 	SG_FORMAT(closed, "%s~1", one.path);
 	assert_int_equal(symlink(scratch(), one.path), 0);
 	assert_int_equal(mkdir(closed, 0700), 0);
@@ -121,9 +121,9 @@ TEST(jobs_meet_on_another_board_when_its_name_is_taken)
 	assert_contains(other.path, "~2");
 }
 
-RUN(cmocka_unit_test(a_stand_that_is_cut_short_comes_back),
+RUN(cmocka_unit_test(a_peer_state_that_is_cut_short_comes_back),
     cmocka_unit_test(a_job_whose_name_is_taken_shows_itself_under_another),
-    cmocka_unit_test(jobs_meet_on_another_board_when_its_name_is_taken),
+    cmocka_unit_test(jobs_meet_on_another_peer_dir_when_its_name_is_taken),
     cmocka_unit_test(jobs_see_each_other_while_their_hearts_beat),
     cmocka_unit_test(a_job_keeps_its_place_when_one_of_its_processes_leaves),
     cmocka_unit_test(damaged_files_links_and_pipes_are_passed_over))

@@ -35,11 +35,11 @@ static void *work(void *context)
 		worker->entries[at] = sg_ledger_gpu(ledger, &gpus.at[at], SG_WHOLE);
 	}
 	for (uint64_t cell = 0; cell < CELLS; cell++) {
-		uint64_t from_ns = SG_SECOND * 64 + cell * SG_COVER_CELL_NS,
-			 to_ns = from_ns + SG_COVER_CELL_NS;
+		uint64_t from_ns = SG_SECOND * 64 + cell * SG_INTERVAL_CELL_NS,
+			 to_ns = from_ns + SG_INTERVAL_CELL_NS;
 
-		worker->added_ns +=
-			sg_cover_add(&worker->entries[0]->busy, from_ns, to_ns, 65 * SG_SECOND - 1);
+		worker->added_ns += sg_interval_union_add(&worker->entries[0]->busy, from_ns, to_ns,
+		                                          65 * SG_SECOND - 1);
 		sg_ledger_touch(ledger);
 	}
 	return NULL;
@@ -65,7 +65,7 @@ static void race_once(void)
 		if (worker->first_message[0])
 			assert_string_equal(worker->first_message, sg_ledger_first_message(ledger));
 	}
-	assert_int_equal(added_ns, CELLS * SG_COVER_CELL_NS);
+	assert_int_equal(added_ns, CELLS * SG_INTERVAL_CELL_NS);
 	assert_int_equal(workers[0].entries[0]->busy.total_ns, added_ns);
 }
 

@@ -16,7 +16,7 @@ struct job {
 	uint32_t weight, limit_ppm;
 
 	struct sg_turn turn;
-	struct sg_need need;
+	struct sg_or_die need;
 	int64_t origin_ns;
 	bool is_resting;
 	uint64_t left_ns, next_launch_ns, used_ns, waiting_since_ns, longest_wait_ns;
@@ -25,7 +25,8 @@ struct job {
 struct card {
 	struct job jobs[MOST_JOBS];
 	int count;
-	const struct sg_stand *intruder; /* one more stand on the board, with a fresh heartbeat */
+	const struct sg_peer_state
+		*intruder; /* one more stand on the peer directory, with a fresh heartbeat */
 	uint64_t now_ns, ticks, overlap_ns;
 };
 
@@ -35,33 +36,34 @@ static bool is_present(const struct job *job, uint64_t now_ns)
 	       !(job->frozen_from_ns && now_ns >= START_NS + job->frozen_from_ns);
 }
 
-static int read_board(const struct card *card, const struct job *reader, struct sg_stand *peers)
+static int read_peer_dir(const struct card *card, const struct job *reader,
+                         struct sg_peer_state *peers)
 {
 	int count = 0;
 
 	for (const struct job *job = card->jobs; job < card->jobs + card->count; job++)
-		if (job != reader && sg_stand_counts(&job->turn.stand, card->now_ns))
-			peers[count++] = job->turn.stand;
+		if (job != reader && sg_peer_state_counts(&job->turn.state, card->now_ns))
+			peers[count++] = job->turn.state;
 	if (card->intruder) {
 		peers[count] = *card->intruder;
 		peers[count].heartbeat_ns = card->now_ns;
-		count += sg_stand_counts(&peers[count], card->now_ns);
+		count += sg_peer_state_counts(&peers[count], card->now_ns);
 	}
 	return count;
 }
 
 static void step_job(const struct card *card, struct job *job)
 {
-	struct sg_stand peers[MOST_JOBS + 1];
-	int count = read_board(card, job, peers);
+	struct sg_peer_state peers[MOST_JOBS + 1];
+	int count = read_peer_dir(card, job, peers);
 	uint64_t now_ns = card->now_ns;
 	bool is_ready = !job->left_ns && now_ns >= job->next_launch_ns;
 
 	if (is_ready && job->limit_ppm)
 		job->is_resting = sg_limit_rest_ns(&job->origin_ns, job->limit_ppm, job->used_ns,
 		                                   job->is_resting, now_ns);
-	job->turn.stand.job = (uint64_t)(job - card->jobs) + 1;
-	job->turn.stand.weight = job->weight;
+	job->turn.state.job = (uint64_t)(job - card->jobs) + 1;
+	job->turn.state.weight = job->weight;
 	job->need.takes_turns = count > 0;
 	job->need.is_busy = job->left_ns;
 	job->need.working_ppm = SG_WHOLE;
@@ -69,7 +71,7 @@ static void step_job(const struct card *card, struct job *job)
 	sg_turn_step(&job->turn, &job->need, peers, count, now_ns);
 	if (!job->need.wants) {
 		job->waiting_since_ns = now_ns;
-	} else if (sg_phase_may_launch(job->turn.stand.phase)) {
+	} else if (sg_phase_may_launch(job->turn.state.phase)) {
 		job->left_ns = job->kernel_ns;
 		job->need.launch_ns = now_ns;
 	} else if (job->waiting_since_ns) {
@@ -158,19 +160,19 @@ TEST(a_limit_is_repaid_in_full_however_long_the_kernel)
 	assert_in_range(part(&card, card.jobs[0].used_ns), 99, 102);
 }
 
-TEST(a_rival_takes_an_equal_part_or_what_it_needs)
+TEST(a_competitor_takes_an_equal_part_or_what_it_needs)
 {
-	const struct sg_stand peers[] = {{.busy = 1 + 900, .family = 1},
-	                                 {.busy = 1, .family = 2},
-	                                 {.busy = 1, .family = 2, .phase = SG_WAITING},
-	                                 {.busy = 0, .family = 2},
-	                                 {.busy = UINT16_MAX, .family = 3}};
+	const struct sg_peer_state peers[] = {{.busy = 1 + 900, .family = 1},
+	                                      {.busy = 1, .family = 2},
+	                                      {.busy = 1, .family = 2, .phase = SG_WAITING},
+	                                      {.busy = 0, .family = 2},
+	                                      {.busy = UINT16_MAX, .family = 3}};
 
-	assert_int_equal(sg_rivals_ppm(peers, 0, 0), 0);
-	assert_int_equal(sg_rivals_ppm(peers, 1, 0), 100000);
-	assert_int_equal(sg_rivals_ppm(peers, 4, 0), 550000);
-	assert_int_equal(sg_rivals_ppm(peers, 4, 1), 500000);
-	assert_int_equal(sg_rivals_ppm(peers + 4, 1, 0), 1000);
+	assert_int_equal(sg_competitors_ppm(peers, 0, 0), 0);
+	assert_int_equal(sg_competitors_ppm(peers, 1, 0), 100000);
+	assert_int_equal(sg_competitors_ppm(peers, 4, 0), 550000);
+	assert_int_equal(sg_competitors_ppm(peers, 4, 1), 500000);
+	assert_int_equal(sg_competitors_ppm(peers + 4, 1, 0), 1000);
 }
 
 TEST(a_light_job_gets_all_that_it_asks_and_the_hog_the_rest)
@@ -228,16 +230,17 @@ TEST(an_endless_kernel_is_waited_for_once)
 	assert_in_range(part(&card, card.jobs[0].used_ns), 130, 200);
 }
 
-TEST(no_stand_holds_a_job_up_for_long)
+TEST(no_peer_state_holds_a_job_up_for_long)
 {
 	const double times[] = {0, -1e17, 1e17, 1e300, NAN, -INFINITY};
 
 	for (uint64_t round = 0; round < 60; round++) {
 		uint64_t seed = round;
-		struct sg_stand intruder = {.job = draw(&seed, 3),
-		                            .virtual_ns = times[draw(&seed, SG_COUNT(times))],
-		                            .weight = (uint32_t)draw(&seed, 3) * INT32_MAX,
-		                            .phase = (uint32_t)draw(&seed, SG_PHASE_COUNT + 1)};
+		struct sg_peer_state intruder = {.job = draw(&seed, 3),
+		                                 .virtual_ns = times[draw(&seed, SG_COUNT(times))],
+		                                 .weight = (uint32_t)draw(&seed, 3) * INT32_MAX,
+		                                 .phase =
+		                                         (uint32_t)draw(&seed, SG_PHASE_COUNT + 1)};
 		struct card card = {
 			{{.kernel_ns = SG_MS, .weight = 1}}, .count = 1, .intruder = &intruder};
 
@@ -262,8 +265,9 @@ TEST(a_limit_holds_for_any_kernel_and_leaves_the_rest_to_others)
 
 TEST(only_light_jobs_of_one_weight_run_side_by_side)
 {
-	const struct sg_stand light = {.weight = 2, .is_light = true};
-	const struct sg_stand peers[] = {light, {.weight = 2}, {.weight = 3, .is_light = true}};
+	const struct sg_peer_state light = {.weight = 2, .has_short_kernels = true};
+	const struct sg_peer_state peers[] = {
+		light, {.weight = 2}, {.weight = 3, .has_short_kernels = true}};
 
 	assert_true(sg_turn_is_needless(&light, peers, 1));
 	assert_false(sg_turn_is_needless(&light, peers, 2));
@@ -275,11 +279,11 @@ RUN(cmocka_unit_test(only_light_jobs_of_one_weight_run_side_by_side),
     cmocka_unit_test(random_hogs_get_their_weights_whatever_their_kernels),
     cmocka_unit_test(weights_hold_for_kernels_of_any_length_with_pauses_between),
     cmocka_unit_test(a_limit_is_repaid_in_full_however_long_the_kernel),
-    cmocka_unit_test(a_rival_takes_an_equal_part_or_what_it_needs),
+    cmocka_unit_test(a_competitor_takes_an_equal_part_or_what_it_needs),
     cmocka_unit_test(a_light_job_gets_all_that_it_asks_and_the_hog_the_rest),
     cmocka_unit_test(a_job_with_short_pauses_keeps_its_turn),
     cmocka_unit_test(a_latecomer_is_owed_nothing_for_the_time_before_it_came),
     cmocka_unit_test(a_frozen_holder_costs_its_heartbeat),
     cmocka_unit_test(an_endless_kernel_is_waited_for_once),
-    cmocka_unit_test(no_stand_holds_a_job_up_for_long),
+    cmocka_unit_test(no_peer_state_holds_a_job_up_for_long),
     cmocka_unit_test(a_limit_holds_for_any_kernel_and_leaves_the_rest_to_others))
