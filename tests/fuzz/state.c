@@ -1,4 +1,5 @@
-/* What other users can write: ledgers, status files and peer states. And the history, and its times. */
+/* What other users can write: ledgers, status files and peer states. And the history, and its
+ * times. */
 #include <fcntl.h>
 #include <math.h>
 #include <unistd.h>
@@ -157,7 +158,7 @@ FUZZ(peer_dir)
 	assert_true(sg_peer_dir_read(&own, NOW_NS));
 	assert_true(own.peer_count == 1 || (size && !own.peer_count));
 	for (uint64_t ns = 0; ns < 2 * SG_TURN_LONGEST_WAIT_NS; ns += 100 * SG_MS) {
-		sg_turn_step(&turn, &(struct sg_or_die){.takes_turns = true, .wants = true},
+		sg_turn_step(&turn, &(struct sg_need){.takes_turns = true, .wants = true},
 		             own.peers, own.peer_count, NOW_NS + ns);
 		assert_true(isfinite(turn.state.virtual_ns));
 		has_run |= sg_phase_may_launch(turn.state.phase);

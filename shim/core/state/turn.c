@@ -149,7 +149,7 @@ static bool must_yield(const struct sg_turn *turn, const struct neighbours *othe
 	                          (double)LEAD_NS / (double)sg_max(own->weight, waiter->weight));
 }
 
-static bool has_paused(struct sg_turn *turn, const struct sg_or_die *need,
+static bool has_paused(struct sg_turn *turn, const struct sg_need *need,
                        const struct neighbours *others, uint64_t now_ns)
 {
 	const struct sg_peer_state *own = &turn->state, *waiter = others->first_waiter;
@@ -165,7 +165,7 @@ static bool has_paused(struct sg_turn *turn, const struct sg_or_die *need,
 }
 
 /* How long the others may need to catch up comes from the job's own last work, not their word. */
-static void end_turn(struct sg_turn *turn, const struct sg_or_die *need,
+static void end_turn(struct sg_turn *turn, const struct sg_need *need,
                      const struct neighbours *others, uint64_t now_ns)
 {
 	double ratio = others->active_weight / turn->state.weight;
@@ -185,7 +185,7 @@ static void begin_turn(struct sg_turn *turn, uint64_t owed_until_ns, uint64_t no
 	turn->owed_until_ns = owed_until_ns;
 }
 
-static void step_holder(struct sg_turn *turn, const struct sg_or_die *need,
+static void step_holder(struct sg_turn *turn, const struct sg_need *need,
                         const struct neighbours *others, uint64_t now_ns)
 {
 	const struct sg_peer_state *own = &turn->state;
@@ -202,7 +202,7 @@ static void step_holder(struct sg_turn *turn, const struct sg_or_die *need,
 		turn->state.phase = SG_OVERRUN;
 }
 
-static void step_waiter(struct sg_turn *turn, const struct sg_or_die *need,
+static void step_waiter(struct sg_turn *turn, const struct sg_need *need,
                         const struct neighbours *others, uint64_t now_ns)
 {
 	if (!need->wants)
@@ -213,7 +213,7 @@ static void step_waiter(struct sg_turn *turn, const struct sg_or_die *need,
 		begin_turn(turn, now_ns + LEAD_NS, now_ns);
 }
 
-void sg_turn_step(struct sg_turn *turn, const struct sg_or_die *need,
+void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
                   const struct sg_peer_state *peers, int peer_count, uint64_t now_ns)
 {
 	struct neighbours others = survey(peers, peer_count);

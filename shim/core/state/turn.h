@@ -47,7 +47,7 @@ struct sg_turn {
 		owed_until_ns; /* running: it need not yield till then; else: it has rest to take */
 };
 
-struct sg_or_die {
+struct sg_need {
 	bool takes_turns, is_busy;
 	bool wants;           /* a launch is waiting */
 	uint32_t working_ppm; /* the part of its pending time in which it runs */
@@ -84,7 +84,7 @@ bool sg_turn_is_in_debt(const struct sg_peer_state *own, const struct sg_peer_st
                         int peer_count);
 
 /* Brings the job's turn up to now. `peers` are the peer states that count. */
-void sg_turn_step(struct sg_turn *turn, const struct sg_or_die *need,
+void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
                   const struct sg_peer_state *peers, int peer_count, uint64_t now_ns);
 
 /*

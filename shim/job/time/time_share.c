@@ -153,11 +153,10 @@ static void note_peers(struct sg_time_share *share)
 	                                                    peer_dir->peers, peer_dir->peer_count);
 }
 
-static struct sg_or_die need_of(const struct sg_time_share *share, uint64_t now_ns)
+static struct sg_need need_of(const struct sg_time_share *share, uint64_t now_ns)
 {
 	const struct sg_sharing *sharing = share->sharing;
-	struct sg_or_die need = {.takes_turns = share->takes_turns,
-	                         .launch_ns = sharing->launch_ns};
+	struct sg_need need = {.takes_turns = share->takes_turns, .launch_ns = sharing->launch_ns};
 	uint64_t wanted_ns = sharing->wanted_ns;
 
 	need.wants = wanted_ns > need.launch_ns && wanted_ns + WANTS_FOR_NS > now_ns;
@@ -183,7 +182,7 @@ static void step(struct sg_time_share *share, uint64_t now_ns)
 	    !atomic_compare_exchange_strong(&sharing->lease_ns, &lease_ns, now_ns + LEASE_NS))
 		return;
 
-	struct sg_or_die need = need_of(share, now_ns);
+	struct sg_need need = need_of(share, now_ns);
 	struct sg_turn turn = sharing->turn;
 
 	turn.state.job = share->job;

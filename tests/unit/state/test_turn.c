@@ -16,7 +16,7 @@ struct job {
 	uint32_t weight, limit_ppm;
 
 	struct sg_turn turn;
-	struct sg_or_die need;
+	struct sg_need need;
 	int64_t origin_ns;
 	bool is_resting;
 	uint64_t left_ns, next_launch_ns, used_ns, waiting_since_ns, longest_wait_ns;
