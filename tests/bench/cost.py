@@ -1,4 +1,4 @@
-"""What the shim adds to programs, each beside the same program without it. docs/cost.md has the methods."""
+"""What the shim adds to programs, each beside the same program without it. docs/benchmarks.md has the methods."""
 import itertools
 import re
 import shutil
