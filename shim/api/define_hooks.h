@@ -12,7 +12,7 @@
  * Binding is code rather than a table, because every process would pay to relocate a table.
  */
 #include "hook/library.h"
-#include "job/time/gate.h"
+#include "job/time/admission.h"
 #include "job/view/guard.h"
 
 #ifndef SG_OWN

@@ -6,30 +6,16 @@
 #include "core/base/text.h"
 #include "hook/thread.h"
 #include "job/job.h"
-#include "job/memory/process_memory.h"
 #include "job/message.h"
 
 static struct sg_mutex lock = SG_MUTEX(NULL);
-
-/* NULL if the process counts no memory on the card in that ledger. */
-static struct sg_job_counter *level_of(const struct sg_card *card, int depth)
-{
-	struct sg_process_memory *memory = card->memory;
-
-	if (memory && card->entries[depth]) {
-		SG_EACH_JOB_COUNTER(job, memory)
-			if (job->counters == &card->entries[depth]->memory)
-				return job;
-	}
-	return NULL;
-}
 
 static void fill(struct sg_ledger *fresh, const struct sg_membership *member, int depth)
 {
 	sg_ledger_init(fresh, &member->identity);
 	fresh->record_count = (uint32_t)(member->place.record + 1);
-	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
-		const struct sg_job_counter *job = level_of(card, depth);
+	SG_EACH_CARD(card) {
+		const struct sg_own_pages *own = card->own_pages[depth];
 
 		if (!card->entries[depth])
 			continue;
@@ -38,12 +24,12 @@ static void fill(struct sg_ledger *fresh, const struct sg_membership *member, in
 			&fresh->gpus[card->entries[depth] - member->ledger->gpus];
 
 		entry->key = sg_ledger_gpu_key(&card->gpu);
-		if (job)
-			entry->memory.pages[member->place.record] = job->seen_pages;
+		if (own)
+			entry->memory.pages[member->place.record] = own->saved;
 	}
 }
 
-/* In one step, since other threads are using it. Returns whether this call did it. */
+/* Swaps the mapping in one step, since other threads use it. Returns whether this call did it. */
 static bool replace(struct sg_membership *member, int depth)
 {
 	SG_LOCKED(&lock);
@@ -62,16 +48,16 @@ static bool replace(struct sg_membership *member, int depth)
 	return member->is_lost;
 }
 
-/* What was held at the loss is an estimate, so frees can take the count below zero. */
-static void review_jobs(const struct sg_membership *member, int depth)
+/* Saves the counts. After a loss they were rebuilt from copies, so frees can take them below 0. */
+static void review_own_pages(const struct sg_membership *member, int depth)
 {
-	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
-		struct sg_job_counter *job = level_of(card, depth);
+	SG_EACH_CARD(card) {
+		struct sg_own_pages *own = card->own_pages[depth];
 
-		if (job && !member->is_lost)
-			job->seen_pages = *job->own;
-		else if (job && *job->own > INT32_MAX)
-			*job->own = 0;
+		if (own && !member->is_lost)
+			own->saved = *own->counter;
+		else if (own && *own->counter > INT32_MAX)
+			*own->counter = 0;
 	}
 }
 
@@ -81,7 +67,7 @@ void sg_ledger_recover(struct sg_membership *member, int depth)
 	int saved = errno;
 
 	if (member->is_lost || sg_ledger_is_intact(member->ledger, &member->identity)) {
-		review_jobs(member, depth);
+		review_own_pages(member, depth);
 	} else if (replace(member, depth) && sg_job_enforces()) {
 		SG_FORMAT(
 			text,

@@ -2,11 +2,26 @@
 #ifndef SG_JOB_LEDGER_RECOVER_H
 #define SG_JOB_LEDGER_RECOVER_H
 
-#include "job/recorder.h"
+#include "core/state/ledger_file.h"
+#include "job/card.h"
+
+/* This process's place in one ledger. */
+struct sg_membership {
+	struct sg_ledger *ledger; /* NULL if it cannot be used */
+	struct sg_ledger_place place;
+	struct sg_ledger_identity identity; /* as it was when the process joined */
+	atomic_bool is_lost; /* the file was damaged, and `ledger` is private memory */
+};
+
+/* The memory that this process holds on one card, as one ledger counts it. */
+struct sg_own_pages {
+	_Atomic uint32_t *counter; /* in the ledger */
+	_Atomic uint32_t saved;    /* a recent copy, from which a damaged ledger is rebuilt */
+};
 
 /*
  * Checks the member's mapping. A damaged one is replaced by private memory at the same address, so
- * that every pointer into it stays good, and one line says so. Keeps errno.
+ * that every pointer into it stays good, and one message says so. Keeps errno.
  */
 void sg_ledger_recover(struct sg_membership *member, int depth);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,7 +13,6 @@
 #include "hook/library.h"
 #include "hook/thread.h"
 #include "job/job.h"
-#include "job/ledger_recover.h"
 #include "job/message.h"
 
 #define CHECK_EVERY_NS (500 * SG_US)
@@ -24,17 +22,12 @@ static void forget_in_child(void);
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 static struct sg_membership members[SG_MAX_NESTING];
 static atomic_bool is_open;
-static struct sg_card *_Atomic cards;
-
-#define EACH_LEDGER(i)                                \
-	for (int(i) = 0; (i) < SG_MAX_NESTING; (i)++) \
-		if (members[i].ledger)
 
 /* A child keeps the mappings, but needs locks of its own. */
 static void forget_in_child(void)
 {
 	is_open = false;
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		sg_ledger_leave_to_parent(&members[i].place);
 }
 
@@ -46,7 +39,7 @@ static void print_once(const char *text)
 
 static void check_now(void)
 {
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		sg_ledger_recover(&members[i], i);
 }
 
@@ -128,7 +121,7 @@ void sg_recorder_check(uint64_t now_ns)
 	checked_ns = now_ns;
 }
 
-static void notice_deletion(int depth)
+static void report_deletion(int depth)
 {
 	const char *path = sg_job()->ledgers[depth];
 
@@ -148,10 +141,10 @@ static void post_heartbeat(void *depth)
 
 void sg_recorder_post(void)
 {
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		if (!members[i].is_lost && sg_status_file_take_heartbeat(members[i].ledger)) {
 			sg_files_thread_call(post_heartbeat, &i);
-			notice_deletion(i);
+			report_deletion(i);
 		}
 }
 
@@ -160,7 +153,7 @@ void sg_recorder_reap(void)
 	int saved = errno;
 
 	check_now();
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		if (!members[i].is_lost)
 			sg_ledger_reap(sg_job()->ledgers[i], members[i].ledger,
 			               members[i].place.record);
@@ -180,49 +173,18 @@ void sg_recorder_leave(void)
 		if (ledger)
 			sg_ledger_touch(ledger);
 		if (members[i].ledger && !members[i].is_lost) {
-			notice_deletion(i);
+			report_deletion(i);
 			sg_status_file_post(job->ledgers[i], ledger,
 			                    is_open ? members[i].place.record : SG_UNKNOWN, false);
 		}
 	}
 }
 
-struct sg_card *sg_recorder_card(const struct sg_gpu *gpu)
-{
-	SG_LOCKED(&lock);
-	struct sg_card *card = cards;
-
-	while (card && strcmp(card->gpu.id, gpu->id) != 0)
-		card = card->next;
-	if (card || !(card = calloc(1, sizeof *card)))
-		return card;
-	card->gpu = *gpu;
-	card->size_bytes = gpu->memory_bytes;
-	card->is_in_slot = sg_gpus_find(&sg_job()->slot.gpus, gpu->id) != NULL;
-	card->next = cards;
-	cards = card;
-	return card;
-}
-
-struct sg_card *sg_recorder_card_at(enum sg_vendor vendor, const char *pci, const char *uuid)
-{
-	const struct sg_gpu *in_slot = sg_gpus_identify(&sg_job()->slot.gpus, pci, uuid);
-	struct sg_gpu other = sg_gpu_make(vendor, pci);
-
-	SG_COPY(other.uuid, uuid);
-	return sg_recorder_card(in_slot ? in_slot : &other);
-}
-
-struct sg_card *sg_recorder_cards(void)
-{
-	return cards;
-}
-
 void sg_recorder_count_catch(void)
 {
 	sg_recorder_open();
 	check_now();
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		members[i].ledger->guarded_calls++;
 }
 
@@ -230,7 +192,7 @@ void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause
                                uint64_t reserved_pages)
 {
 	check_now();
-	EACH_LEDGER(i) {
+	SG_EACH_LEDGER(i) {
 		struct sg_ledger *ledger = members[i].ledger;
 		const struct sg_ledger_gpu *entry = card->entries[i];
 		uint64_t sum =
@@ -245,7 +207,7 @@ void sg_recorder_say(const char *text)
 {
 	sg_recorder_open();
 	check_now();
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		sg_ledger_note(members[i].ledger, text);
 	print_once(text);
 }
@@ -259,7 +221,7 @@ void sg_recorder_degrade(const char *format, ...)
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
 	sg_recorder_say(text);
-	EACH_LEDGER(i)
+	SG_EACH_LEDGER(i)
 		members[i].ledger->is_degraded = true;
 }
 

@@ -1,6 +1,7 @@
 /* Binds libcuda, and checks the devices that it finds against the slot. */
 #include "api/cuda/driver.h"
 
+#include "api/cards.h"
 #include "api/cuda/memory.h"
 #include "job/job.h"
 #include "job/view/guard.h"
@@ -51,7 +52,7 @@ static struct sg_card *identify(CUdevice device)
 		sg_pci_parse(text, pci);
 	if (get_uuid && get_uuid(bytes, device) == CUDA_SUCCESS)
 		sg_uuid_format(bytes, uuid);
-	return pci[0] || uuid[0] ? sg_recorder_card_at(SG_NVIDIA, pci, uuid) : NULL;
+	return pci[0] || uuid[0] ? sg_card_at(SG_NVIDIA, pci, uuid) : NULL;
 }
 
 struct sg_card *sg_cuda_card(CUdevice device)

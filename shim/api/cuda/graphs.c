@@ -7,6 +7,7 @@
 #include "api/cuda/memory.h"
 #include "api/cuda/submit.h"
 #include "core/base/hash.h"
+#include "job/time/estimate.h"
 #include "job/time/gate.h"
 
 /* An executable graph that has allocation nodes. */

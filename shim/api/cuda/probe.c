@@ -3,7 +3,7 @@
 #include "api/cuda/captures.h"
 #include "api/cuda/submit.h"
 #include "api/cuda/watches.h"
-#include "job/time/meter.h"
+#include "job/time/card_time.h"
 
 #define DRAIN_POLL_NS (100 * SG_US)
 #define LONGEST_DRAIN_NS (5 * SG_SECOND) /* a kernel may never end */
@@ -75,7 +75,7 @@ static bool is_alive(const struct sg_cuda_context *context)
 /* A call that ends a context first waits for its work, and meanwhile nothing may be asked. */
 static struct finding examine(struct sg_cuda_context *context)
 {
-	struct finding finding = {.epoch = context->card->time.estimate.epoch};
+	struct finding finding = {.epoch = context->card->time->estimate.epoch};
 
 	if (context->holds) {
 		finding.is_busy = finding.has_unknown_work = context->was_busy_when_held;
@@ -91,7 +91,7 @@ bool sg_cuda_is_busy(struct sg_cuda_context *context)
 	return examine(context).is_busy;
 }
 
-static bool look(void)
+static bool sample(void)
 {
 	int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 	bool is_pending = false;
@@ -102,8 +102,8 @@ static bool look(void)
 	EACH_CONTEXT(context) {
 		struct finding finding = examine(context);
 
-		context->card->time.is_busy |= finding.is_busy;
-		context->card->time.has_unknown_work |= finding.has_unknown_work;
+		context->card->time->found.is_busy |= finding.is_busy;
+		context->card->time->found.has_unknown_work |= finding.has_unknown_work;
 		is_pending |= finding.is_busy;
 	}
 	return is_pending;
@@ -136,9 +136,9 @@ static bool ask(struct sg_card *card, enum sg_question question)
 
 bool sg_cuda_probe_start(void)
 {
-	static struct sg_probe probe = {.look = look, .ask = ask};
+	static struct sg_probe probe = {.sample = sample, .ask = ask};
 
-	sg_meter_add_probe(&probe);
+	sg_probe_add(&probe);
 	return real_cuThreadExchangeStreamCaptureMode && real_cuDevicePrimaryCtxGetState &&
 	       real_cuCtxGetCurrent && real_cuCtxPushCurrent_v2 && real_cuCtxPopCurrent_v2 &&
 	       real_cuStreamQuery && real_cuStreamIsCapturing && real_cuEventCreate &&

@@ -1,6 +1,7 @@
 /* Tells the probe about streams, and about what they wait for. */
 #include "api/cuda/captures.h"
 #include "api/cuda/watches.h"
+#include "job/time/card_time.h"
 
 static CUresult created(CUresult result, const CUstream *stream, unsigned flags)
 {
@@ -75,7 +76,7 @@ static void note_wait(CUstream stream)
 	if (!context || sg_cuda_is_captured(stream))
 		return;
 
-	bool had_stamps = context->card->time.estimate.is_on;
+	bool had_stamps = context->card->time->estimate.is_on;
 
 	sg_stamping_note_wait(context->card);
 	if (!had_stamps)

@@ -4,6 +4,7 @@
 #include "api/cuda/watches.h"
 #include "job/time/admission.h"
 #include "job/time/gate.h"
+#include "job/time/meter.h"
 
 /* A smaller copy or fill takes less time than its launch. */
 #define SMALLEST_TIMED_BYTES (64 * 1024)
@@ -28,9 +29,9 @@ bool sg_cuda_submit_begin(struct sg_cuda_submission *submission, CUstream stream
 	sg_cuda_held_submission = submission;
 	sg_admit(card);
 	sg_cuda_held_submission = NULL;
-	if (!(card->time.methods & SG_SAMPLED))
+	if (!(card->time->billing.methods & SG_SAMPLED))
 		sg_busy_time_begin(card, SG_SAMPLED);
-	submission->is_due = slot != SG_UNTIMED && sg_estimate_launch(&card->time.estimate, slot);
+	submission->is_due = slot != SG_UNTIMED && sg_estimate_launch(&card->time->estimate, slot);
 	if (submission->is_due)
 		submission->stamp = sg_cuda_stamp_begin(context, stream, slot);
 	return submission->is_due || sg_gate_is_closed & SG_GATE_HIDDEN_STREAMS;
@@ -53,7 +54,7 @@ CUresult sg_cuda_submit_end(const struct sg_cuda_submission *submission, CUresul
 		return result;
 	}
 	if (submission->is_due)
-		sg_estimate_skip_stamp(&context->card->time.estimate, submission->slot);
+		sg_estimate_skip_stamp(&context->card->time->estimate, submission->slot);
 	if (is_hidden(submission))
 		sg_cuda_watch(context, submission->stream, SG_WATCH_TAIL);
 	return result;
@@ -70,8 +71,8 @@ static inline __attribute__((always_inline)) bool count_plain_launch(unsigned sl
 
 	struct sg_card *card = context->card;
 
-	if (!(card->time.methods & SG_SAMPLED) || !sg_admission_is_immediate(card) ||
-	    (slot != SG_UNTIMED && !sg_estimate_unstamped_launch(&card->time.estimate, slot)))
+	if (!(card->time->billing.methods & SG_SAMPLED) || !sg_admission_is_immediate(card) ||
+	    (slot != SG_UNTIMED && !sg_estimate_unstamped_launch(&card->time->estimate, slot)))
 		return false;
 	sg_admission_count(card);
 	return true;

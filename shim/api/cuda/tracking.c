@@ -4,6 +4,7 @@
 
 #include "api/cuda/captures.h"
 #include "api/cuda/watches.h"
+#include "job/time/card_time.h"
 #include "job/time/gate.h"
 
 static void forget_in_child(void)
@@ -183,7 +184,7 @@ static bool list_stream(struct sg_cuda_context *context, CUstream handle, unsign
 		return false;
 	*stream = (struct sg_cuda_stream){.handle = handle,
 	                                  .is_blocking = !(flags & CU_STREAM_NON_BLOCKING),
-	                                  .epoch = context->card->time.estimate.epoch};
+	                                  .epoch = context->card->time->estimate.epoch};
 	HASH_ADD_PTR(context->streams, handle, stream);
 	if (SG_HASH_ADDED(stream))
 		return true;

@@ -1,4 +1,5 @@
 #include "api/cuda/watches.h"
+#include "job/time/card_time.h"
 
 #include <stdlib.h>
 
@@ -35,7 +36,7 @@ static struct sg_cuda_watch *take(struct sg_cuda_context *context, CUstream stre
 	watch->stream = stream;
 	watch->thread = sg_cuda_thread_of(stream);
 	watch->is_marked = kind == SG_WATCH_MARK;
-	watch->stamp.epoch = context->card->time.estimate.epoch;
+	watch->stamp.epoch = context->card->time->estimate.epoch;
 	return watch;
 }
 
@@ -103,13 +104,14 @@ struct sg_cuda_watch *sg_cuda_stamp_begin(struct sg_cuda_context *context, CUstr
 
 	if (!watch)
 		return NULL;
-	watch->was_idle = !context->card->time.competitors_ppm && !sg_cuda_stream_has_work(stream);
+	watch->was_idle = !context->card->time->contention.competitors_ppm &&
+	                  !sg_cuda_stream_has_work(stream);
 	if (!make_event(context, &watch->start, 0) || !make_event(context, &watch->end, 0) ||
 	    real_cuEventRecord(watch->start, stream) != CUDA_SUCCESS) {
 		list(context, watch, false);
 		return NULL;
 	}
-	sg_stamp_begin(&watch->stamp, &context->card->time.estimate, slot);
+	sg_stamp_begin(&watch->stamp, &context->card->time->estimate, slot);
 	return watch;
 }
 
@@ -125,7 +127,7 @@ void sg_cuda_stamp_end(struct sg_cuda_context *context, struct sg_cuda_watch *wa
 		was_launched && real_cuEventRecord(watch->end, watch->stream) == CUDA_SUCCESS;
 
 	if (was_launched && !is_recorded)
-		sg_stamp_cancel(&watch->stamp, &context->card->time.estimate);
+		sg_stamp_cancel(&watch->stamp, &context->card->time->estimate);
 	list(context, watch, is_recorded);
 }
 
@@ -136,7 +138,7 @@ static void note_reached(struct sg_cuda_context *context, const struct sg_cuda_w
 {
 	struct sg_cuda_stream *stream = sg_cuda_stream_find(context, watch->stream);
 
-	if (watch->stamp.epoch == context->card->time.estimate.epoch)
+	if (watch->stamp.epoch == context->card->time->estimate.epoch)
 		*(stream && !stream->is_blocking ? &stream->epoch : &context->legacy_epoch) =
 			watch->stamp.epoch;
 }
@@ -153,7 +155,7 @@ static void end_stamp(struct sg_card_time *time, struct sg_cuda_watch *watch)
 	uint64_t ns = (uint64_t)(ms * (double)SG_MS);
 
 	sg_stamp_end(&watch->stamp, &time->estimate, ns - sg_min(watch->idle_ns, ns),
-	             time->competitors_ppm);
+	             time->contention.competitors_ppm);
 }
 
 static bool is_pending(struct sg_cuda_context *context, struct sg_cuda_watch *watch)
@@ -163,7 +165,7 @@ static bool is_pending(struct sg_cuda_context *context, struct sg_cuda_watch *wa
 	if (real_cuEventQuery(is_stamp ? watch->end : watch->untimed) == CUDA_ERROR_NOT_READY)
 		return true;
 	if (is_stamp)
-		end_stamp(&context->card->time, watch);
+		end_stamp(context->card->time, watch);
 	note_reached(context, watch);
 	drop(context, watch);
 	return false;
@@ -177,7 +179,7 @@ bool sg_cuda_watches_poll(struct sg_cuda_context *context)
 		if (is_pending(context, watch) && watch->kind == SG_WATCH_STAMP &&
 		    real_cuEventQuery(watch->start) == CUDA_SUCCESS) {
 			note_reached(context, watch);
-			sg_stamp_run(&watch->stamp, &context->card->time.estimate);
+			sg_stamp_run(&watch->stamp, &context->card->time->estimate);
 		}
 	return context->watches;
 }
@@ -206,7 +208,7 @@ void sg_cuda_watches_forget(struct sg_cuda_context *context)
 
 	while ((watch = context->watches)) {
 		if (watch->kind == SG_WATCH_STAMP)
-			sg_stamp_cancel(&watch->stamp, &context->card->time.estimate);
+			sg_stamp_cancel(&watch->stamp, &context->card->time->estimate);
 		drop(context, watch);
 	}
 	while ((watch = context->spare_watches)) {

@@ -1,6 +1,7 @@
 /* Binds and guards HIP. Its view and its time come from ROCr, in hsa/. */
 #include <string.h>
 
+#include "api/cards.h"
 #include "api/hip/runtime.h"
 #include "api/hsa/agents.h"
 #include "job/job.h"
@@ -46,7 +47,7 @@ static struct sg_card *identify(const char *pci, int device)
 
 	/* A HIP with ROCr linked in is not seen asking. */
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, SG_AMD))
-		if (may_be(card = sg_recorder_card(gpu), pci, device))
+		if (may_be(card = sg_card_of(gpu), pci, device))
 			return card;
 	return NULL;
 }

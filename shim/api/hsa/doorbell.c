@@ -1,7 +1,9 @@
 /* While the gate is closed, counts the packets that each ring of a doorbell hands over. */
+#include "api/cards.h"
 #include "api/hsa/queues.h"
 #include "job/job.h"
 #include "job/message.h"
+#include "job/time/card_time.h"
 #include "job/time/gate.h"
 #include "job/time/meter.h"
 
@@ -72,7 +74,7 @@ static void report_unknown_queue(const struct sg_hsa_signal *doorbell)
 		return;
 	}
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, SG_AMD))
-		if ((card = sg_recorder_card(gpu)))
+		if ((card = sg_card_of(gpu)))
 			sg_busy_time_give_up(card);
 }
 
@@ -86,7 +88,7 @@ static unsigned slot_of(const struct sg_hsa_packet *dispatch)
 static void count_packet(struct sg_hsa_watched *queue, uint64_t index)
 {
 	const struct sg_hsa_packet *packet = sg_hsa_packet_at(queue->handle, index);
-	struct sg_estimate *estimate = &queue->card->time.estimate;
+	struct sg_estimate *estimate = &queue->card->time->estimate;
 	uint8_t type = sg_hsa_packet_type(packet);
 
 	if (type == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
@@ -112,7 +114,7 @@ static void count_packets(struct sg_hsa_watched *queue, uint64_t last)
 
 		sg_hsa_stamps_poll(queue, 0);
 	}
-	if (index != last && queue->card->time.estimate.is_on)
+	if (index != last && queue->card->time->estimate.is_on)
 		index = sg_min(sg_max(index, real_hsa_queue_load_read_index_relaxed(queue->handle)),
 		               last);
 	else
@@ -155,7 +157,7 @@ static inline __attribute__((always_inline)) bool count_plain_launch(uint64_t si
 	const struct sg_hsa_packet *packet = sg_hsa_packet_at(queue->handle, index);
 
 	if (sg_hsa_packet_type(packet) != HSA_PACKET_TYPE_KERNEL_DISPATCH ||
-	    !sg_estimate_unstamped_launch(&queue->card->time.estimate, slot_of(packet)))
+	    !sg_estimate_unstamped_launch(&queue->card->time->estimate, slot_of(packet)))
 		return false;
 	queue->counted = index + 1;
 	return true;

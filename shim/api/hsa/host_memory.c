@@ -3,6 +3,7 @@
 #include "api/hsa/runtime.h"
 #include "core/base/system.h"
 #include "hook/loader.h"
+#include "job/memory/process_memory.h"
 
 #define LARGEST_OWN_BYTES (16 * SG_MIB)
 #define MI300A_CHIP_ID 0x74a0
@@ -57,7 +58,7 @@ static int rank(const struct apu *apu, uint64_t pool)
 
 	for (int i = 0; i < apu->pool_count; i++)
 		is_local |= apu->pools[i] == pool;
-	return 4 * apu->card->is_in_slot + 2 * is_local + apu->card->has_context;
+	return 4 * apu->card->is_in_slot + 2 * is_local + sg_process_memory_has_context(apu->card);
 }
 
 struct sg_card *sg_hsa_host_card(uint64_t pool)

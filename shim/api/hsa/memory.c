@@ -10,6 +10,7 @@
 #include "job/memory/blocks.h"
 #include "job/memory/chunks.h"
 #include "job/memory/mappings.h"
+#include "job/memory/process_memory.h"
 
 #define MOST_POOLS (4 * SG_MAX_GPUS)
 
@@ -102,9 +103,10 @@ static __attribute__((noinline)) bool open_context(struct sg_card *card)
 	return sg_quota_open_context(context_charge(card));
 }
 
-#define RESERVED(charge, call)                                                          \
-	(!(charge)->card || (charge)->card->has_context || open_context((charge)->card) \
-	         ? SG_RESERVED(charge, call)                                            \
+#define RESERVED(charge, call)                                               \
+	(!(charge)->card || sg_process_memory_has_context((charge)->card) || \
+	                 open_context((charge)->card)                        \
+	         ? SG_RESERVED(charge, call)                                 \
 	         : HSA_STATUS_ERROR_OUT_OF_RESOURCES)
 
 /* ---- Pools ---- */

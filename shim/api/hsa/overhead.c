@@ -94,7 +94,7 @@ static int on_ioctl(int fd, unsigned long request, void *argument)
 
 static void add_node(uint32_t gpu_id, const char *pci)
 {
-	struct sg_card *card = sg_recorder_cards();
+	struct sg_card *card = sg_cards();
 	uint64_t bytes = sg_hsa_context_bytes(), kept = sg_min(bytes, scratch_bytes());
 
 	while (card && strcmp(card->gpu.pci, pci) != 0)

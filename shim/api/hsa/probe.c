@@ -3,7 +3,7 @@
  * would block, and ruin captures.
  */
 #include "api/hsa/queues.h"
-#include "job/time/meter.h"
+#include "job/time/card_time.h"
 
 /* An idle queue is done with a fence well within this. */
 #define ANSWER_NS (400 * SG_US)
@@ -89,7 +89,7 @@ static enum state survey(struct sg_hsa_watched *queue)
 static enum state look_at(struct sg_hsa_watched *queue)
 {
 	const hsa_queue_t *handle = queue->handle;
-	struct sg_card_time *time = &queue->card->time;
+	struct sg_card_time *time = queue->card->time;
 	unsigned epoch = time->estimate.epoch;
 	uint64_t written = real_hsa_queue_load_write_index_relaxed(handle);
 	enum state state = survey(queue);
@@ -105,18 +105,18 @@ static enum state look_at(struct sg_hsa_watched *queue)
 	/* A kernel before a barrier may still run, which only the estimate can tell. */
 	bool is_known = time->estimate.is_on && queue->epoch == epoch;
 
-	time->is_busy |= state == BUSY || (state == WAITING && is_known);
-	time->has_unknown_work |= state == BUSY && !is_known;
+	time->found.is_busy |= state == BUSY || (state == WAITING && is_known);
+	time->found.has_unknown_work |= state == BUSY && !is_known;
 	return state;
 }
 
 /* One of a card's queues often waits for another, and that is not a wait of the card's. */
-static bool look(void)
+static bool sample(void)
 {
 	bool is_pending = false;
 	SG_LOCKED(&sg_hsa_lock);
 
-	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+	SG_EACH_CARD(card) {
 		enum state most = IDLE;
 
 		SG_EACH_QUEUE(queue) {
@@ -155,7 +155,7 @@ static bool ask(struct sg_card *card, enum sg_question question)
 
 void sg_hsa_probe_start(void)
 {
-	static struct sg_probe probe = {.look = look, .ask = ask};
+	static struct sg_probe probe = {.sample = sample, .ask = ask};
 
-	sg_meter_add_probe(&probe);
+	sg_probe_add(&probe);
 }

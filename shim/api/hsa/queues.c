@@ -4,6 +4,7 @@
 
 #include "api/hsa/agents.h"
 #include "job/job.h"
+#include "job/time/card_time.h"
 
 static void forget_in_child(void)
 {
@@ -47,7 +48,7 @@ static bool list(const hsa_queue_t *handle, const struct sg_hsa_watched *made)
 	queue->is_profiling = made->is_profiling;
 	queue->counted = queue->mark = real_hsa_queue_load_write_index_relaxed(handle);
 	queue->fence.index = queue->mark;
-	queue->epoch = made->card->time.estimate.epoch;
+	queue->epoch = made->card->time->estimate.epoch;
 	queue->doorbell = handle->doorbell;
 	queue->handle = handle;
 	return true;

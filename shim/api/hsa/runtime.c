@@ -1,6 +1,7 @@
 /* Binds ROCr, and checks the agents that it finds against the slot. */
 #include "api/hsa/runtime.h"
 
+#include "api/cards.h"
 #include "api/hsa/queues.h"
 #include "job/job.h"
 #include "job/view/view.h"
@@ -34,7 +35,7 @@ struct sg_card *sg_hsa_card(hsa_agent_t agent)
 		return NULL;
 	real_hsa_agent_get_info(agent, HSA_AMD_AGENT_INFO_DOMAIN, &domain);
 	sg_pci_format(domain, location, pci);
-	return sg_recorder_card_at(SG_AMD, pci, "");
+	return sg_card_at(SG_AMD, pci, "");
 }
 
 static hsa_status_t stop_at_foreign_gpu(hsa_agent_t agent, void *unused)

@@ -2,6 +2,7 @@
 
 #include "api/hsa/queues.h"
 #include "hook/machine.h"
+#include "job/time/card_time.h"
 
 static struct sg_hsa_stamp *at(struct sg_hsa_stamps *stamps, unsigned place)
 {
@@ -30,7 +31,7 @@ static bool choose_signal(struct sg_hsa_stamp *stamp, struct sg_hsa_packet *pack
 
 void sg_hsa_stamp_begin(struct sg_hsa_watched *queue, uint64_t index, unsigned slot)
 {
-	struct sg_estimate *estimate = &queue->card->time.estimate;
+	struct sg_estimate *estimate = &queue->card->time->estimate;
 	struct sg_hsa_stamps *stamps = &queue->stamps;
 	struct sg_hsa_stamp *stamp = at(stamps, stamps->end);
 
@@ -77,11 +78,11 @@ static bool length_of(const struct sg_hsa_watched *queue, const struct sg_hsa_st
 
 static void finish(struct sg_hsa_watched *queue, struct sg_hsa_stamp *stamp)
 {
-	struct sg_card_time *time = &queue->card->time;
+	struct sg_card_time *time = queue->card->time;
 	uint64_t ns;
 
 	if (has_times(stamp) && length_of(queue, stamp, &ns))
-		sg_stamp_end(&stamp->stamp, &time->estimate, ns, time->competitors_ppm);
+		sg_stamp_end(&stamp->stamp, &time->estimate, ns, time->contention.competitors_ppm);
 	else
 		sg_stamp_cancel(&stamp->stamp, &time->estimate);
 	queue->stamps.programs_signals -= stamp->signal != stamp->own;
@@ -90,7 +91,7 @@ static void finish(struct sg_hsa_watched *queue, struct sg_hsa_stamp *stamp)
 
 void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index)
 {
-	struct sg_estimate *estimate = &queue->card->time.estimate;
+	struct sg_estimate *estimate = &queue->card->time->estimate;
 	struct sg_hsa_stamps *stamps = &queue->stamps;
 	uint64_t read = real_hsa_queue_load_read_index_relaxed(queue->handle);
 	unsigned done = stamps->first;

@@ -6,6 +6,7 @@
 #define SG_API_HSA_STAMPS_H
 
 #include "api/hsa/runtime.h"
+#include "job/time/estimate.h"
 
 #define SG_HSA_MOST_STAMPS 64
 

@@ -1,4 +1,5 @@
 /* Shows the job's cap and its use as the card's memory. */
+#include "api/cards.h"
 #include "api/nvml/view.h"
 #include "job/memory/quota.h"
 
@@ -17,7 +18,7 @@ static uint64_t reserved_bytes(nvmlDevice_t device)
 static bool report(nvmlDevice_t device, uint64_t *total, uint64_t *used, uint64_t *free_bytes)
 {
 	const struct sg_gpu *gpu = sg_nvml_gpu(device);
-	struct sg_card *card = gpu ? sg_recorder_card(gpu) : NULL;
+	struct sg_card *card = gpu ? sg_card_of(gpu) : NULL;
 
 	if (!card)
 		return false;

@@ -3,7 +3,7 @@
  */
 #include "api/opencl/timing.h"
 #include "core/base/system.h"
-#include "job/time/gate.h"
+#include "job/time/admission.h"
 
 typedef cl_int enqueue_fn SG_ENQUEUE_PARAMETERS;
 
@@ -40,7 +40,7 @@ static cl_int enqueue(enqueue_fn *real, uintptr_t *words, int event_position)
 
 	if (!sg_cl_queue_card(queue))
 		return pass_on(real, words);
-	sg_gate_pass(queue, sg_cl_target);
+	sg_admit_if_closed(queue, sg_cl_target);
 	if (!programs)
 		words[event_position] = (uintptr_t)&own;
 

@@ -6,7 +6,7 @@
 #include "api/opencl/view.h"
 #include "core/base/system.h"
 #include "hook/thread.h"
-#include "job/time/gate.h"
+#include "job/time/admission.h"
 
 #define CREATE_QUEUE "clCreateCommandQueueWithPropertiesKHR"
 #define ENQUEUE_BUFFER "clEnqueueCommandBufferKHR"
@@ -61,19 +61,20 @@ static cl_int follow_buffer(cl_int code, void *buffer, cl_event own, cl_event *p
 	return code;
 }
 
-#define DEFINE_ENQUEUE_BUFFER(n)                                                                   \
-	static cl_int enqueue_buffer_##n(cl_uint queue_count, cl_command_queue *queues,            \
-	                                 void *buffer, cl_uint wait_count, const cl_event *waits,  \
-	                                 cl_event *event)                                          \
-	{                                                                                          \
-		sg_gate_pass(queue_count &&queues ? *queues : latest_buffer_queue, buffer_target); \
-                                                                                                   \
-		uint64_t enqueued_ns = sg_monotonic_ns();                                          \
-		cl_event own = NULL;                                                               \
-		cl_int code = real_enqueue_buffer[n](queue_count, queues, buffer, wait_count,      \
-		                                     waits, &own);                                 \
-                                                                                                   \
-		return follow_buffer(code, buffer, own, event, enqueued_ns, wait_count);           \
+#define DEFINE_ENQUEUE_BUFFER(n)                                                                  \
+	static cl_int enqueue_buffer_##n(cl_uint queue_count, cl_command_queue *queues,           \
+	                                 void *buffer, cl_uint wait_count, const cl_event *waits, \
+	                                 cl_event *event)                                         \
+	{                                                                                         \
+		sg_admit_if_closed(queue_count &&queues ? *queues : latest_buffer_queue,          \
+		                   buffer_target);                                                \
+                                                                                                  \
+		uint64_t enqueued_ns = sg_monotonic_ns();                                         \
+		cl_event own = NULL;                                                              \
+		cl_int code = real_enqueue_buffer[n](queue_count, queues, buffer, wait_count,     \
+		                                     waits, &own);                                \
+                                                                                                  \
+		return follow_buffer(code, buffer, own, event, enqueued_ns, wait_count);          \
 	}
 
 DEFINE_ENQUEUE_BUFFER(0)

@@ -5,6 +5,7 @@
 #include "api/opencl/timing.h"
 #include "api/opencl/view.h"
 #include "core/base/text.h"
+#include "job/time/card_time.h"
 
 static struct sg_card *card_for(cl_device_id id, cl_ulong flags)
 {

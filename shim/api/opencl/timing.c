@@ -5,6 +5,7 @@
 #include "core/base/hash.h"
 #include "core/base/system.h"
 #include "hook/thread.h"
+#include "job/time/card_time.h"
 #include "job/time/gate.h"
 #include "job/time/time_share.h"
 
@@ -85,7 +86,7 @@ static bool store(cl_command_queue handle, struct sg_card *card, bool is_in_orde
 	return queue != NULL;
 }
 
-static bool look(void)
+static bool sample(void)
 {
 	const struct queue *queue;
 	bool is_pending = sg_cl_collect();
@@ -93,7 +94,7 @@ static bool look(void)
 	SG_LOCKED(&lock);
 	for (queue = queues; queue; queue = queue->hh.next)
 		if (queue->card && queue->ended_count < queue->enqueued_count)
-			is_pending = queue->card->time.has_events = true;
+			is_pending = queue->card->time->found.has_events = true;
 	return is_pending;
 }
 
@@ -118,10 +119,10 @@ static bool ask(struct sg_card *card, enum sg_question question)
 void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_order,
                      const struct sg_cl_requested_properties *requested)
 {
-	static struct sg_probe probe = {.look = look, .ask = ask};
+	static struct sg_probe probe = {.sample = sample, .ask = ask};
 
 	if (card)
-		sg_meter_add_probe(&probe);
+		sg_probe_add(&probe);
 	if (!store(queue, card, is_in_order, requested) && card)
 		sg_busy_time_give_up(card);
 }
@@ -172,7 +173,7 @@ static bool append(cl_command_queue handle, struct command *command)
 	if (!queue || !queue->card)
 		return false;
 
-	struct sg_time_share *share = queue->card->time.share;
+	struct sg_time_share *share = queue->card->time->share;
 
 	if (share && share->admission != SG_UNREGULATED)
 		sg_pace_expect(&share->pace, lengths_ns[command->slot]);
@@ -227,7 +228,7 @@ static void charge_finished(struct queue *queue, struct sg_card *card,
 
 	queue->last_was_short = length_ns < SHORT_COMMAND_NS;
 	lengths_ns[command->slot] = sg_max(length_ns, 1);
-	sg_estimate_note_end(&card->time.estimate, length_ns, now_ns);
+	sg_estimate_note_end(&card->time->estimate, length_ns, now_ns);
 
 	/*
 	 * It was queued after we called, and has ended by now. The offset moves only as far as that
@@ -250,7 +251,7 @@ static void charge_running(const struct queue *queue, struct sg_card *card, stru
 {
 	if (!command->running_ns)
 		command->running_ns = command->charged_ns = now_ns;
-	if (card->time.competitors_ppm && queue->last_was_short &&
+	if (card->time->contention.competitors_ppm && queue->last_was_short &&
 	    now_ns - command->running_ns < LONGEST_SLICES_NS)
 		return;
 	if (now_ns - command->running_ns > LONG_COMMAND_NS && command->waiting_ns) {

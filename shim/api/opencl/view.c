@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/cards.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/opencl_device.h"
@@ -53,7 +54,7 @@ static struct sg_card *card_of(const struct sg_opencl_device *device, const stru
 	char id[SG_ID_SIZE];
 
 	if (gpu)
-		return sg_recorder_card(gpu);
+		return sg_card_of(gpu);
 	if (sg_job_enforces() || (!device->is_gpu && !slot_names_platform(device)))
 		return NULL;
 	SG_FORMAT(id, "opencl:%.60s:%d", device->platform, device->index);
@@ -61,7 +62,7 @@ static struct sg_card *card_of(const struct sg_opencl_device *device, const stru
 	struct sg_gpu foreign_gpu = sg_gpu_make(SG_OPENCL, device->pci[0] ? device->pci : id);
 
 	SG_COPY(foreign_gpu.model, device->model);
-	return sg_recorder_card(&foreign_gpu);
+	return sg_card_of(&foreign_gpu);
 }
 
 static void add_platform(cl_platform_id platform, const struct sg_pick *pick)

@@ -26,8 +26,6 @@ atomic_uint sg_overhead_filter[SG_OVERHEAD_FILTER_SIZE];
 static void forget_in_child(void)
 {
 	pieces = NULL;
-	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
-		card->overhead = (struct sg_overhead){0};
 }
 
 bool sg_overhead_prepare(void)
@@ -67,9 +65,14 @@ static uint64_t excess(const struct sg_overhead *overhead, uint64_t more_bytes)
 	return bytes - sg_min(bytes, overhead->allowed_bytes);
 }
 
-static void settle(struct sg_card *card)
+/* Unsigned sums wrap, so a change may be negative. */
+static void adjust(struct sg_card *card, uint64_t allowed_bytes, uint64_t taken_bytes)
 {
-	sg_quota_settle(card, &card->overhead.charged_bytes, excess(&card->overhead, 0));
+	struct sg_overhead *overhead = &sg_process_memory(card)->overhead;
+
+	overhead->allowed_bytes += allowed_bytes;
+	overhead->taken_bytes += taken_bytes;
+	sg_quota_settle(card, &overhead->charged_bytes, excess(overhead, 0));
 }
 
 void sg_overhead_allow(struct sg_card *card, int64_t bytes)
@@ -77,14 +80,13 @@ void sg_overhead_allow(struct sg_card *card, int64_t bytes)
 	AS_AN_IOCTL;
 	SG_LOCKED(&lock);
 
-	card->overhead.allowed_bytes += (uint64_t)bytes;
-	settle(card);
+	adjust(card, (uint64_t)bytes, 0);
 }
 
 bool sg_overhead_reserve(struct sg_overhead_request *request)
 {
-	const struct sg_overhead *overhead = &request->card->overhead;
 	AS_AN_IOCTL;
+	const struct sg_overhead *overhead = &sg_process_memory(request->card)->overhead;
 
 	sg_mutex_lock(&lock);
 	request->charge =
@@ -121,8 +123,8 @@ static bool insert(const struct piece *added)
 
 void sg_overhead_commit(const struct sg_overhead_request *request, uint64_t key, uint64_t parent)
 {
-	struct sg_overhead *overhead = &request->card->overhead;
 	AS_AN_IOCTL;
+	struct sg_overhead *overhead = &sg_process_memory(request->card)->overhead;
 	SG_LOCKED(&lock);
 
 	if (insert(&(struct piece){
@@ -167,10 +169,8 @@ int sg_overhead_free(uint64_t key, int fd, unsigned long request, void *argument
 		freed = piece->next_freed;
 
 		/* The runtime repeats a call that a signal interrupted. */
-		if (result != 0 && insert(piece))
-			continue;
-		piece->card->overhead.taken_bytes -= piece->bytes;
-		settle(piece->card);
+		if (result == 0 || !insert(piece))
+			adjust(piece->card, 0, -piece->bytes);
 	}
 	return result;
 }

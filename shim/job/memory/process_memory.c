@@ -11,9 +11,10 @@
 
 static void forget_in_child(void)
 {
-	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
+	SG_EACH_CARD(card) {
 		card->memory = NULL;
-		card->has_context = false;
+		for (int depth = 0; depth < SG_MAX_NESTING; depth++)
+			card->own_pages[depth] = NULL;
 	}
 }
 
@@ -61,13 +62,14 @@ static bool add_shared_job(struct sg_process_memory *memory, struct sg_card *car
 		sg_limits_narrow(&limits, &sg_job()->slot.limits);
 	add_job(memory,
 	        (struct sg_job_counter){.counters = counters,
-	                                .own = &counters->pages[member->place.record],
+	                                .own.counter = &counters->pages[member->place.record],
 	                                .record_count = &member->ledger->record_count},
 	        cap_on(card, counters, &limits));
+	card->own_pages[depth] = &memory->end[-1].own;
 	return true;
 }
 
-/* Where there is no ledger at all, that has been said, and only a cap needs a word more. */
+/* If the job has no ledger at all, the recorder has said so, and only a cap needs a message. */
 static void add_private_job(struct sg_process_memory *memory, struct sg_card *card, bool has_ledger)
 {
 	static _Atomic uint32_t one = 1;
@@ -81,7 +83,7 @@ static void add_private_job(struct sg_process_memory *memory, struct sg_card *ca
 
 	add_job(memory,
 	        (struct sg_job_counter){
-			.counters = counters, .own = counters->pages, .record_count = &one},
+			.counters = counters, .own.counter = counters->pages, .record_count = &one},
 	        cap_bytes);
 	if (cap_bytes || has_ledger)
 		sg_recorder_degrade("this process has no place in the job's ledger, so %s; a job "
@@ -150,13 +152,13 @@ void sg_process_memory_note_peak(struct sg_process_memory *memory)
 	SG_EACH_JOB_COUNTER(job, memory) {
 		uint64_t sum = sg_job_counter_sum(job), peak = job->counters->peak_pages;
 
-		if (sum > peak && sum > job->trusted_pages && sum > *job->own) {
+		if (sum > peak && sum > job->trusted_pages && sum > *job->own.counter) {
 			sg_recorder_reap();
 			sum = sg_job_counter_sum(job);
 			job->trusted_pages = sum + sum / TRUSTED_GROWTH;
 		}
 		if (sum > peak)
 			SG_RAISE(&job->counters->peak_pages, sum);
-		atomic_store_explicit(&job->seen_pages, *job->own, memory_order_relaxed);
+		atomic_store_explicit(&job->own.saved, *job->own.counter, memory_order_relaxed);
 	}
 }

@@ -1,5 +1,4 @@
-/* This process's record of what it holds on one card, in its job's memory counters and those around
- * it. */
+/* The memory that this process holds on one card, as its job and the jobs around that count it. */
 #ifndef SG_JOB_MEMORY_PROCESS_MEMORY_H
 #define SG_JOB_MEMORY_PROCESS_MEMORY_H
 
@@ -8,18 +7,22 @@
 
 #define SG_NO_CAP UINT64_MAX
 
+/* One job's count of memory on the card, and its cap. */
 struct sg_job_counter {
 	struct sg_memory_counters *counters;
-	_Atomic uint32_t *own, *record_count;
+	_Atomic uint32_t *record_count;
+	struct sg_own_pages own;
 	uint64_t cap_pages;
-	_Atomic uint64_t trusted_pages; /* a larger sum may include the dead */
-	_Atomic uint32_t
-		seen_pages; /* `*own` at the last peak or look, should the ledger be lost */
+	_Atomic uint64_t trusted_pages; /* a larger sum may include processes that are gone */
 };
 
 struct sg_process_memory {
-	uint64_t cap_pages;       /* the smallest of the levels' */
+	uint64_t cap_pages;       /* the smallest of the jobs' */
 	atomic_uint checked_tick; /* when the ledgers were last seen whole */
+	atomic_bool has_context;  /* see sg_quota_open_context */
+	struct sg_overhead {
+		uint64_t allowed_bytes, taken_bytes, charged_bytes;
+	} overhead;                                           /* see overhead.h */
 	struct sg_job_counter *end, jobs[SG_MAX_NESTING + 1]; /* the outermost job's first */
 };
 
@@ -29,7 +32,7 @@ struct sg_process_memory {
 struct sg_process_memory *sg_process_memory_renew(struct sg_card *card);
 
 /*
- * If memory runs out it has no level, so that nothing is counted. A store to a ledger that was cut
+ * If memory runs out it has no counter, so nothing is counted. A store to a ledger that was cut
  * short would raise SIGBUS, so the ledgers are checked first, unless that was done a moment ago.
  */
 static inline struct sg_process_memory *sg_process_memory(struct sg_card *card)
@@ -38,6 +41,13 @@ static inline struct sg_process_memory *sg_process_memory(struct sg_card *card)
 
 	return memory && memory->checked_tick == sg_machine_tick() ? memory
 	                                                           : sg_process_memory_renew(card);
+}
+
+static inline bool sg_process_memory_has_context(const struct sg_card *card)
+{
+	const struct sg_process_memory *memory = card->memory;
+
+	return memory && memory->has_context;
 }
 
 static inline uint64_t sg_job_counter_sum(const struct sg_job_counter *job)
@@ -53,7 +63,7 @@ static inline unsigned sg_process_memory_add(struct sg_process_memory *memory, u
 	unsigned result = 0;
 
 	SG_EACH_JOB_COUNTER(job, memory) {
-		*job->own += (uint32_t)pages;
+		*job->own.counter += (uint32_t)pages;
 
 		uint64_t sum = sg_job_counter_sum(job);
 
@@ -68,10 +78,10 @@ static inline unsigned sg_process_memory_add(struct sg_process_memory *memory, u
 static inline void sg_process_memory_subtract(struct sg_process_memory *memory, uint64_t pages)
 {
 	SG_EACH_JOB_COUNTER(job, memory)
-		*job->own -= (uint32_t)pages;
+		*job->own.counter -= (uint32_t)pages;
 }
 
-/* The pages that are left under the tightest cap. `*tightest`, unless NULL, is set to its level. */
+/* The pages that are left under the tightest cap. `*tightest`, unless NULL, is set to that job. */
 uint64_t sg_process_memory_room(struct sg_process_memory *memory,
                                 const struct sg_job_counter **tightest);
 

@@ -139,7 +139,7 @@ uint64_t sg_quota_context_bytes(uint64_t estimate)
 
 void sg_quota_commit_context(const struct sg_charge *charge)
 {
-	if (atomic_exchange(&charge->card->has_context, true))
+	if (atomic_exchange(&sg_process_memory(charge->card)->has_context, true))
 		sg_quota_cancel(charge);
 	else
 		sg_quota_commit(charge);
@@ -147,7 +147,7 @@ void sg_quota_commit_context(const struct sg_charge *charge)
 
 bool sg_quota_open_context(struct sg_charge charge)
 {
-	if (charge.card->has_context)
+	if (sg_process_memory_has_context(charge.card))
 		return true;
 	if (!sg_quota_reserve(&charge))
 		return false;

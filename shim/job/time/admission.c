@@ -3,11 +3,13 @@
 #include <errno.h>
 
 #include "hook/thread.h"
+#include "job/recorder.h"
 #include "job/time/meter.h"
 
 #define PEER_DIR_POLL_NS (2 * SG_MS)
 #define REST_POLL_NS (20 * SG_MS)
 
+/* Returns when the job has its turn and its limit allows work, or when its own work stalls. */
 static void wait_for_turn(struct sg_time_share *share)
 {
 	struct sg_sharing *sharing = share->sharing;
@@ -18,7 +20,7 @@ static void wait_for_turn(struct sg_time_share *share)
 		if (!rest_ns && sg_time_share_has_turn(share))
 			return;
 
-		bool is_busy = sg_meter_ask(share->card, SG_IS_BUSY);
+		bool is_busy = sg_probes_ask(share->card, SG_IS_BUSY);
 
 		share->active_ns = now_ns;
 		if (!rest_ns)
@@ -29,8 +31,8 @@ static void wait_for_turn(struct sg_time_share *share)
 			updated_ns = now_ns;
 		}
 		if (!is_busy)
-			sg_pace_end_wait(&share->pace, start_ns);
-		else if (!sg_pace_poll(&share->pace, share->card, SG_IS_BUSY, start_ns))
+			sg_stall_end_wait(&share->pace.stall, start_ns);
+		else if (!sg_stall_poll(&share->pace.stall, share->card, SG_IS_BUSY, start_ns))
 			return;
 		if (is_busy || (!rest_ns && sg_phase_may_launch(sharing->phase)))
 			continue;
@@ -52,7 +54,7 @@ static void admit(struct sg_time_share *share)
 	struct sg_pace *pace = &share->pace;
 
 	sg_recorder_check(sg_monotonic_ns());
-	if (!sg_pace_has_allowance(pace, share->card) &&
+	if (!sg_stall_lets_pass(&pace->stall, share->card) &&
 	    sg_pace_keep(pace, share->card, share->has_peers))
 		wait_for_turn(share);
 	share->sharing->has_short_kernels = pace->has_short_kernels;
@@ -69,3 +71,17 @@ void sg_admit_slowly(struct sg_card *card)
 		admit(share);
 	errno = saved;
 }
+
+void sg_admit_call(void *first_argument, sg_gate_target_fn *target)
+{
+	if (sg_gate_is_closed & SG_GATE_METER_IDLE)
+		sg_meter_wake();
+
+	struct sg_card *card = target(first_argument);
+
+	if (card)
+		sg_admit(card);
+}
+
+/* The rest of SG_GATE_WRAPPER. */
+SG_HIDDEN_ASSEMBLY(sg_admit_call_and_jump, SG_WAIT_AND_JUMP(sg_admit_call));

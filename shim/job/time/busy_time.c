@@ -1,17 +1,12 @@
-#include "job/time/busy_time.h"
-
 #include "core/base/text.h"
 #include "job/job.h"
 #include "job/recorder.h"
+#include "job/time/card_time.h"
 #include "job/time/stops.h"
 
-/* Two processes that look at the same moment may both claim the same room, and repay that. */
+/* Two processes that sample at the same moment may claim the same room, and repay that later. */
 #define MOST_ROOM_NS ((int64_t)(200 * SG_MS))
 #define LEAST_ROOM_NS (-(int64_t)(20 * SG_MS))
-
-#define EACH_LEDGER(i)                                \
-	for (int(i) = 0; (i) < SG_MAX_NESTING; (i)++) \
-		if (sg_recorder_membership(i)->ledger)
 
 static void report_foreign_gpu(const struct sg_card *card)
 {
@@ -25,14 +20,14 @@ static void report_foreign_gpu(const struct sg_card *card)
 
 void sg_busy_time_begin(struct sg_card *card, enum sg_method method)
 {
-	if (card->time.methods & method)
+	if (card->time->billing.methods & method)
 		return;
 	sg_recorder_open();
-	EACH_LEDGER(i) {
+	SG_EACH_LEDGER(i) {
 		if (sg_recorder_entry(card, i))
 			card->entries[i]->methods |= method;
 	}
-	if (!atomic_fetch_or(&card->time.methods, method) && !card->is_in_slot)
+	if (!atomic_fetch_or(&card->time->billing.methods, method) && !card->is_in_slot)
 		report_foreign_gpu(card);
 }
 
@@ -44,23 +39,24 @@ void sg_busy_time_give_up(struct sg_card *card)
 /* The part of the card that the job at that depth could have. */
 static double free_part(const struct sg_card *card, int depth)
 {
-	const struct sg_card_time *time = &card->time;
+	const struct sg_contention *contention = &card->time->contention;
 
-	return 1 - (double)(depth < time->turn_depth ? time->external_jobs_ppm
-	                                             : time->competitors_ppm) /
+	return 1 - (double)(depth < contention->turn_depth ? contention->external_jobs_ppm
+	                                                   : contention->competitors_ppm) /
 	                   SG_WHOLE;
 }
 
 /* The time of a long kernel includes the competitors' slices, so it is cut down to that part. */
 static uint64_t fair_ns(const struct sg_card *card, int depth, uint64_t ns)
 {
-	double wanted = 1 - (double)card->time.waiting_ppm / SG_WHOLE,
+	double wanted = 1 - (double)card->time->sampling.waiting_ppm / SG_WHOLE,
 	       free = free_part(card, depth);
 
 	return wanted > free ? (uint64_t)((double)ns * free / wanted) : ns;
 }
 
-/* Of `added_ns` of new busy time, `own_ns` is the job's. What is over comes from earlier time. */
+/* Of `added_ns` of new busy time, `own_ns` is the job's. An excess is taken from the others' time.
+ */
 static void split(struct sg_card *card, int depth, uint64_t added_ns, uint64_t own_ns)
 {
 	struct sg_sharing *sharing = &card->entries[depth]->sharing;
@@ -79,8 +75,8 @@ static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns
 {
 	if (from_ns >= to_ns)
 		return;
-	card->time.event_ns += to_ns - from_ns;
-	EACH_LEDGER(i) {
+	card->time->billing.event_ns += to_ns - from_ns;
+	SG_EACH_LEDGER(i) {
 		if (!card->entries[i])
 			continue;
 
@@ -109,7 +105,7 @@ void sg_busy_time_charge_events(struct sg_card *card, uint64_t from_ns, uint64_t
  */
 static uint64_t claim(struct sg_card *card, int depth, uint64_t added_ns, uint64_t wanted_ns)
 {
-	struct sg_billed *billed = &card->time.billed[depth];
+	struct sg_billed *billed = &card->time->billing.billed[depth];
 	uint64_t total_ns = card->entries[depth]->busy.total_ns;
 	uint64_t own_ns = sg_ledger_own_ns(card->entries[depth]) - added_ns;
 	int64_t room_ns = billed->room_ns - (int64_t)(own_ns - billed->own_ns) +
@@ -133,7 +129,7 @@ void sg_busy_time_charge_sample(struct sg_card *card, uint64_t from_ns, uint64_t
 	sg_recorder_open();
 	sg_recorder_check(now_ns);
 	sg_busy_time_begin(card, SG_SAMPLED);
-	EACH_LEDGER(i) {
+	SG_EACH_LEDGER(i) {
 		if (!card->entries[i])
 			continue;
 

@@ -18,7 +18,7 @@
 #define LONGEST_ADVANCE_NS ((int64_t)(20 * SG_MS))
 
 #define LONGEST_LAUNCH_LATENCY_NS (500 * SG_US)
-#define KEPT_PER_LOOK 0.95
+#define KEPT_PER_SAMPLE 0.95
 
 /* At random, so that no rhythm of the program's can hide a kernel. */
 static void plan_next_stamp(struct sg_estimate *estimate)
@@ -107,8 +107,8 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most)
 	return value < least ? least : value > most ? most : value;
 }
 
-/* Returns the launches since the last look. */
-static uint64_t take_in(struct sg_estimate *estimate, const struct sg_sample *sample)
+/* Returns the launches since the last sample. */
+static uint64_t add_sample(struct sg_estimate *estimate, const struct sg_sample *sample)
 {
 	uint64_t launches = estimate->launches - estimate->seen_launches;
 	uint64_t expected_ns = estimate->expected_ns;
@@ -121,9 +121,9 @@ static uint64_t take_in(struct sg_estimate *estimate, const struct sg_sample *sa
 	if (!sample->is_busy)
 		SG_RAISE(&estimate->finished_ns, expected_ns);
 
-	estimate->recent_launches = estimate->recent_launches * KEPT_PER_LOOK + (double)launches;
+	estimate->recent_launches = estimate->recent_launches * KEPT_PER_SAMPLE + (double)launches;
 	estimate->recent_pending_ns =
-		estimate->recent_pending_ns * KEPT_PER_LOOK + (double)sample->pending_ns;
+		estimate->recent_pending_ns * KEPT_PER_SAMPLE + (double)sample->pending_ns;
 	estimate->pending_per_launch_ns =
 		(uint64_t)(estimate->recent_pending_ns / (estimate->recent_launches + 1));
 	return launches;
@@ -131,7 +131,7 @@ static uint64_t take_in(struct sg_estimate *estimate, const struct sg_sample *sa
 
 uint64_t sg_estimate_own_ns(struct sg_estimate *estimate, const struct sg_sample *sample)
 {
-	uint64_t launches = take_in(estimate, sample), finished_ns = estimate->finished_ns;
+	uint64_t launches = add_sample(estimate, sample), finished_ns = estimate->finished_ns;
 	int64_t queued_ns = (int64_t)(estimate->expected_ns - finished_ns);
 	int64_t least_ns = (int64_t)sample->pending_ns;
 

@@ -4,7 +4,7 @@
  *
  * Some launches get a stamp: the device times them. A table keeps each kernel's mean length, and
  * the other launches count as that. There is a stamp for about every 10 ms, so long kernels all
- * have one. job/stamping.h decides when this is on.
+ * have one. stamping.h decides when this is on.
  */
 #ifndef SG_JOB_TIME_ESTIMATE_H
 #define SG_JOB_TIME_ESTIMATE_H
@@ -18,7 +18,7 @@
 #define SG_KERNEL_SLOT_BITS 12
 #define SG_UNKNOWN_KERNEL_NS SG_MS
 
-/* A new kernel may be of any length. This is not billed, but fills a batch: see job/pace.h. */
+/* A new kernel may be of any length. This is not billed, but fills a batch: see pace.h. */
 #define SG_UNTRIED_KERNEL_NS (20 * SG_MS)
 
 /* A launch waits longer after long work. Work counts as at most this long for that. */
@@ -40,7 +40,7 @@ struct sg_estimate {
 	 */
 	atomic_uint epoch;
 
-	/* The meter's. */
+	/* Only the meter's thread uses these. */
 	uint64_t seen_launches, seen_ns;
 	int64_t unbilled_work_ns, unbilled_pending_ns;
 	double recent_launches, recent_pending_ns;
@@ -101,7 +101,7 @@ void sg_stamp_begin(struct sg_stamp *stamp, struct sg_estimate *estimate, unsign
 /* Instead of that, after the launch, if no stamp could be had. */
 void sg_estimate_skip_stamp(struct sg_estimate *estimate, unsigned slot);
 
-/* At each look while it runs, so that a kill loses nothing. */
+/* At each sample while it runs, so that a kill loses nothing. */
 void sg_stamp_run(struct sg_stamp *stamp, struct sg_estimate *estimate);
 
 /* It took that long. `is_shared` if other jobs have work on the card. */
@@ -114,7 +114,7 @@ void sg_estimate_note_end(struct sg_estimate *estimate, uint64_t ns, uint64_t no
 /* It was launched, but could not be timed. */
 void sg_stamp_cancel(struct sg_stamp *stamp, struct sg_estimate *estimate);
 
-/* What the meter saw at one look. */
+/* What the meter saw at one sample. */
 struct sg_sample {
 	uint64_t pending_ns; /* since the last */
 	bool is_busy;
@@ -122,7 +122,7 @@ struct sg_sample {
 	bool may_wait;     /* for a neighbour, another card or the host */
 };
 
-/* The process's own time since the last look. Some may be from a little earlier. */
+/* The process's own time since the last sample. Some may be from a little earlier. */
 uint64_t sg_estimate_own_ns(struct sg_estimate *estimate, const struct sg_sample *sample);
 
 #endif

@@ -1,8 +1,6 @@
-#include "job/time/stamping.h"
-
 #include "hook/thread.h"
+#include "job/time/card_time.h"
 #include "job/time/gate.h"
-#include "job/time/time_share.h"
 
 #define WAITS_LAST_NS (10 * SG_SECOND)
 
@@ -20,46 +18,46 @@
 
 static struct sg_mutex lock = SG_MUTEX(NULL);
 
-/* With the lock. */
-static void turn(struct sg_card *card, bool is_on)
+/* Call it with the lock held. */
+static void set_stamps(struct sg_card *card, bool is_on)
 {
-	struct sg_estimate *estimate = &card->time.estimate;
+	struct sg_estimate *estimate = &card->time->estimate;
 	bool is_counting = false;
 
 	if (is_on && !estimate->is_on)
 		estimate->epoch++;
 	estimate->is_on = is_on;
-	for (card = sg_recorder_cards(); card; card = card->next)
-		is_counting |=
-			card->time.estimate.is_on || card->time.stamping.trial == SG_TRIAL_COUNTING;
+	SG_EACH_CARD(each)
+		is_counting |= each->time->estimate.is_on ||
+		               each->time->stamping.trial == SG_TRIAL_COUNTING;
 	sg_gate_set(SG_GATE_COUNTING, is_counting);
 }
 
 void sg_stamping_start(struct sg_card *card)
 {
-	if (card->time.estimate.is_on)
+	if (card->time->estimate.is_on)
 		return;
 
 	SG_LOCKED(&lock);
 
-	turn(card, true);
+	set_stamps(card, true);
 }
 
 void sg_stamping_require(struct sg_card *card)
 {
-	card->time.stamping.is_required = true;
+	card->time->stamping.is_required = true;
 	sg_stamping_start(card);
 }
 
 void sg_stamping_note_wait(struct sg_card *card)
 {
-	card->time.stamping.has_new_wait = true;
+	card->time->stamping.has_new_wait = true;
 	sg_stamping_start(card);
 }
 
 bool sg_stamping_has_waits(const struct sg_card *card)
 {
-	const struct sg_stamping *stamping = &card->time.stamping;
+	const struct sg_stamping *stamping = &card->time->stamping;
 
 	return stamping->is_required || stamping->has_new_wait || stamping->waited_ns;
 }
@@ -71,6 +69,10 @@ static void pause_trials(struct sg_stamping *stamping, uint64_t pause_ns, uint64
 	stamping->until_ns += stamping->pause_ns;
 }
 
+/*
+ * A trial counts launches for 4 ms. If they are frequent, it turns stamps on for 50 ms. While they
+ * take over 2% of the time off the bill, they stay on for another second. Otherwise it pauses.
+ */
 static void step_trial(struct sg_stamping *stamping, uint64_t launches, uint64_t now_ns)
 {
 	uint64_t took_ns = now_ns - stamping->since_ns;
@@ -98,11 +100,11 @@ static void step_trial(struct sg_stamping *stamping, uint64_t launches, uint64_t
 	stamping->unbilled_ns = 0;
 }
 
-bool sg_stamping_look(struct sg_card *card, const struct sg_sample *sample, uint64_t own_ns,
-                      uint64_t now_ns)
+bool sg_stamping_review(struct sg_card *card, const struct sg_sample *sample, uint64_t own_ns,
+                        uint64_t now_ns)
 {
-	struct sg_stamping *stamping = &card->time.stamping;
-	const struct sg_time_share *share = card->time.share;
+	struct sg_stamping *stamping = &card->time->stamping;
+	const struct sg_time_share *share = card->time->share;
 	SG_LOCKED(&lock);
 
 	/* A wait may be anywhere in the queue, until the card has been idle. */
@@ -114,11 +116,11 @@ bool sg_stamping_look(struct sg_card *card, const struct sg_sample *sample, uint
 	}
 
 	stamping->unbilled_ns += (int64_t)(sample->pending_ns - own_ns);
-	if (!(card->time.methods & SG_SAMPLED))
+	if (!(card->time->billing.methods & SG_SAMPLED))
 		stamping->trial = SG_TRIAL_PAUSED;
 	else if (now_ns >= stamping->until_ns)
-		step_trial(stamping, card->time.estimate.launches, now_ns);
-	turn(card, stamping->trial >= SG_TRIAL_ON || sg_stamping_has_waits(card) ||
-	                   (share && (share->has_limit || share->has_peers)));
+		step_trial(stamping, card->time->estimate.launches, now_ns);
+	set_stamps(card, stamping->trial >= SG_TRIAL_ON || sg_stamping_has_waits(card) ||
+	                         (share && (share->has_limit || share->has_peers)));
 	return stamping->trial == SG_TRIAL_COUNTING || stamping->trial == SG_TRIAL_ON;
 }

@@ -5,9 +5,8 @@
 #ifndef SG_JOB_TIME_STAMPING_H
 #define SG_JOB_TIME_STAMPING_H
 
+#include "job/card.h"
 #include "job/time/estimate.h"
-
-struct sg_card;
 
 /* Starts as zeros. */
 struct sg_stamping {
@@ -28,11 +27,11 @@ void sg_stamping_note_wait(struct sg_card *card);
 
 bool sg_stamping_has_waits(const struct sg_card *card);
 
-/* Turns them on at once. They stay on while the card is regulated or shared. */
+/* Turns stamps on at once. They stay on while the card is regulated or shared. */
 void sg_stamping_start(struct sg_card *card);
 
-/* After each look. Returns whether the next should come soon. */
-bool sg_stamping_look(struct sg_card *card, const struct sg_sample *sample, uint64_t own_ns,
-                      uint64_t now_ns);
+/* After each sample. Returns whether the next should come soon. */
+bool sg_stamping_review(struct sg_card *card, const struct sg_sample *sample, uint64_t own_ns,
+                        uint64_t now_ns);
 
 #endif

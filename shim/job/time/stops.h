@@ -14,7 +14,7 @@ struct sg_stop {
 	uint64_t from_ns, to_ns;
 };
 
-/* The meter calls the first at each look, and the second before it idles. */
+/* The meter calls the first at each sample, and the second before it idles. */
 void sg_stops_watch(uint64_t now_ns);
 void sg_stops_unwatch(void);
 

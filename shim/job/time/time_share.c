@@ -1,5 +1,3 @@
-#include "job/time/time_share.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,32 +7,37 @@
 #include "hook/thread.h"
 #include "job/job.h"
 #include "job/message.h"
+#include "job/recorder.h"
+#include "job/time/card_time.h"
 #include "job/time/gate.h"
 
-/* What a process said lasts this long, so that a killed one holds nothing up. */
+/* A process's claims expire, so that a killed one holds nothing up. */
 #define BUSY_FOR_NS (50 * SG_MS)
 #define WANTS_FOR_NS (10 * SG_MS)
 #define LEASE_NS (10 * SG_MS)
+#define LEAVE_AFTER_NS (250 * SG_MS)
 
-/*
- * The lowest bits of a process's `busy_until_ns` hold the thousandths of that time that it waits.
- */
+/* These bits of `busy_until_ns` hold the part of the time that the process waits, per mille. */
 #define WAITING_BITS UINT64_C(1023)
 
 static void forget_in_child(void)
 {
-	for (struct sg_card *card = sg_recorder_cards(); card; card = card->next)
-		card->time.share = NULL;
+	SG_EACH_CARD(card)
+		card->time->share = NULL;
 }
 
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
+
+#define EACH_SHARE(each)   \
+	SG_EACH_CARD(card) \
+		for (struct sg_time_share * (each) = card->time->share; (each); (each) = NULL)
 
 #define EACH_ENTRY(entry, limits, card)                              \
 	for (int depth = 0; depth < sg_job()->ledger_count; depth++) \
 		if (((entry) = (card)->entries[depth]) &&            \
 		    ((limits) = &sg_recorder_membership(depth)->identity.limits))
 
-/* ---- Taking a time share ---- */
+/* ---- Joining ---- */
 
 /* Jobs inside a job share its weight. Where it has none, they compete one by one. */
 static int find_turn_depth(const struct sg_card *card)
@@ -66,7 +69,7 @@ static struct sg_time_share *make(struct sg_card *card)
 
 	const struct sg_membership *member = sg_recorder_membership(depth);
 
-	card->time.turn_depth = depth;
+	card->time->contention.turn_depth = depth;
 	share->card = card;
 	share->sharing = &card->entries[depth]->sharing;
 	share->busy_until_ns =
@@ -86,19 +89,19 @@ static struct sg_time_share *make_once(struct sg_card *card)
 	sg_recorder_open();
 
 	SG_LOCKED(&lock);
-	if (!card->time.share)
-		card->time.share = make(card);
-	card->time.has_no_share = !card->time.share;
-	if (!card->time.share && sg_job()->slot.limits.time_ppm && sg_message_is_new("no seat"))
+	if (!card->time->share)
+		card->time->share = make(card);
+	card->time->contention.has_no_share = !card->time->share;
+	if (!card->time->share && sg_job()->slot.limits.time_ppm && sg_message_is_new("no share"))
 		sg_recorder_degrade("this process has no ledger, so its limit does not hold");
-	return card->time.share;
+	return card->time->share;
 }
 
 struct sg_time_share *sg_time_share_join(struct sg_card *card)
 {
-	struct sg_time_share *share = card->time.share;
+	struct sg_time_share *share = card->time->share;
 
-	if (!share && !card->time.has_no_share)
+	if (!share && !card->time->contention.has_no_share)
 		share = make_once(card);
 	if (share && !share->has_joined)
 		sg_time_share_update(share);
@@ -114,7 +117,7 @@ void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t
 	if (atomic_exchange(&share->noted_launches, launches) != launches)
 		share->sharing->launch_ns = share->active_ns = now_ns;
 	*share->busy_until_ns = is_busy ? ((now_ns + BUSY_FOR_NS) & ~WAITING_BITS) |
-	                                          share->card->time.waiting_ppm / 1000
+	                                          share->card->time->sampling.waiting_ppm / 1000
 	                                : 0;
 	if (is_busy)
 		share->active_ns = now_ns;
@@ -142,9 +145,9 @@ static void note_peers(struct sg_time_share *share)
 
 	for (int i = 0; i < peer_dir->peer_count; i++)
 		is_asked |= peer_dir->peers[i].asks_for_turns;
-	share->card->time.competitors_ppm =
+	share->card->time->contention.competitors_ppm =
 		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, 0);
-	share->card->time.external_jobs_ppm =
+	share->card->time->contention.external_jobs_ppm =
 		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, share->family);
 	share->has_peers = peer_dir->peer_count > 0;
 	share->is_contested = share->has_peers && is_asked && may_take_turns(share);
@@ -172,7 +175,7 @@ static struct sg_need need_of(const struct sg_time_share *share, uint64_t now_ns
 	return need;
 }
 
-/* One process at a time, by a lease that runs out. The others go by what it last wrote. */
+/* Only the process that holds the lease steps the turn. The others use what it last wrote. */
 static void step(struct sg_time_share *share, uint64_t now_ns)
 {
 	struct sg_sharing *sharing = share->sharing;
@@ -213,11 +216,8 @@ static void set_gate(void)
 {
 	bool is_regulated = false;
 
-	for (const struct sg_card *card = sg_recorder_cards(); card; card = card->next) {
-		const struct sg_time_share *share = card->time.share;
-
-		is_regulated |= share && sg_time_share_is_regulated(share);
-	}
+	EACH_SHARE(share)
+		is_regulated |= sg_time_share_is_regulated(share);
 	sg_gate_set(SG_GATE_REGULATED, is_regulated);
 }
 
@@ -228,7 +228,7 @@ static void report_no_peer_dir(const struct sg_time_share *share, int error)
 	SG_FORMAT(text,
 	          "cannot write in %.300s (%s), so this job takes no turns with its neighbours",
 	          share->peer_dir.path, strerror(error));
-	if (sg_message_is_new("no board"))
+	if (sg_message_is_new("no peer directory"))
 		sg_recorder_say(text);
 }
 
@@ -276,7 +276,8 @@ void sg_time_share_update(struct sg_time_share *share)
 	set_gate();
 }
 
-bool sg_time_share_is_in_debt(struct sg_time_share *share)
+/* Whether the job has had so much more than its share that leaving would wipe out a debt. */
+static bool is_in_debt(struct sg_time_share *share)
 {
 	SG_LOCKED(&lock);
 
@@ -291,7 +292,7 @@ static void leave_peer_dir(void *peer_dir)
 	sg_peer_dir_wake(peer_dir);
 }
 
-void sg_time_share_leave(struct sg_time_share *share)
+static void leave(struct sg_time_share *share)
 {
 	SG_LOCKED(&lock);
 	if (!atomic_exchange(&share->has_joined, false))
@@ -305,7 +306,8 @@ void sg_time_share_leave(struct sg_time_share *share)
 	if (!need_of(share, now_ns).is_busy)
 		sg_files_thread_call(leave_peer_dir, &share->peer_dir);
 	share->takes_turns = share->is_contested = share->has_peers = false;
-	share->card->time.competitors_ppm = share->card->time.external_jobs_ppm = 0;
+	share->card->time->contention.competitors_ppm =
+		share->card->time->contention.external_jobs_ppm = 0;
 	set_gate();
 }
 
@@ -345,4 +347,49 @@ void sg_time_share_count_held_back(struct sg_time_share *share, uint64_t from_ns
 		if (until_ns < to_ns)
 			entry->sharing.held_back_ns += to_ns - sg_max(from_ns, until_ns);
 	}
+}
+
+/* ---- For the meter's thread ---- */
+
+bool sg_time_share_sample(struct sg_card *card, bool has_work, uint64_t now_ns)
+{
+	struct sg_time_share *share = card->time->share;
+
+	sg_recorder_check(now_ns);
+	sg_recorder_post();
+	if (!share && has_work)
+		share = sg_time_share_join(card);
+	if (!share || (!share->has_joined && !has_work))
+		return false;
+	sg_time_share_note_work(share, has_work, now_ns);
+	if (now_ns > share->active_ns + LEAVE_AFTER_NS && !is_in_debt(share)) {
+		leave(share);
+		return false;
+	}
+	sg_time_share_update(share);
+	return share->has_limit || share->has_peers;
+}
+
+void sg_time_shares_end_paused_turns(void)
+{
+	EACH_SHARE(share)
+		if (share->takes_turns && share->sharing->phase == SG_RUNNING &&
+		    !*share->busy_until_ns) {
+			sg_thread_sleep(SG_TURN_HOLD_NS);
+			sg_time_share_update(share);
+		}
+}
+
+bool sg_time_shares_any_joined(void)
+{
+	EACH_SHARE(share)
+		if (share->has_joined)
+			return true;
+	return false;
+}
+
+void sg_time_shares_leave(void)
+{
+	EACH_SHARE(share)
+		leave(share);
 }

@@ -1,6 +1,7 @@
 /*
- * This process's time share at one card: it keeps the job's turn and its peer state on the peer
- * directory up to date. The turn is the whole job's, and lies in the ledger.
+ * This process's part in sharing one card's time. It reads the other jobs' states from the card's
+ * peer directory, steps its job's turn, and publishes the result there. The turn belongs to the
+ * whole job, so it is kept in the ledger.
  */
 #ifndef SG_JOB_TIME_TIME_SHARE_H
 #define SG_JOB_TIME_TIME_SHARE_H
@@ -8,14 +9,25 @@
 #include "core/state/peer_dir.h"
 #include "job/time/pace.h"
 
-/* What a launch must do. It is kept in the process, and renewed at every update. */
+/* What other jobs take of the card. */
+struct sg_contention {
+	/*
+	 * The part of the card that the jobs with work on it take from one that wants all of it.
+	 * The second counts only those that are outside the jobs around ours.
+	 */
+	atomic_uint competitors_ppm, external_jobs_ppm;
+	int turn_depth;           /* of the job that takes the turns */
+	atomic_bool has_no_share; /* the process has no ledger, so it will never have a share */
+};
+
+/* What a launch must do. Every update decides it anew. */
 enum sg_admission { SG_ASK_FIRST, SG_KEEP_PACE, SG_UNREGULATED };
 
 struct sg_time_share {
 	struct sg_card *card;
-	struct sg_sharing *sharing;      /* the turn's */
-	_Atomic uint64_t *busy_until_ns; /* this process's part in that */
-	uint64_t job, family;            /* for its peer state */
+	struct sg_sharing *sharing;      /* in the ledger of the job that takes the turns */
+	_Atomic uint64_t *busy_until_ns; /* this process's word in `sharing` */
+	uint64_t job, family;            /* as the peers know them */
 	uint32_t weight;
 	bool has_limit;
 	atomic_bool has_joined, has_peers, is_contested, takes_turns;
@@ -25,8 +37,7 @@ struct sg_time_share {
 	struct sg_peer_dir peer_dir;
 };
 
-/* Has a time share taken and updated if it was not. NULL if the job has no ledger to keep a turn
- * in. */
+/* The card's share, which joins its peers if it has not. NULL if the job has no ledger. */
 struct sg_time_share *sg_time_share_join(struct sg_card *card);
 
 static inline bool sg_time_share_is_regulated(const struct sg_time_share *share)
@@ -42,18 +53,24 @@ static inline bool sg_time_share_has_turn(const struct sg_time_share *share)
 /* Notes whether this process has work on the card. */
 void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t now_ns);
 
-/* Reads the peer directory, steps the job's turn and shows it. Sets the card's competitors. */
+/* Reads the peers, steps the job's turn and publishes it. Sets the card's contention. */
 void sg_time_share_update(struct sg_time_share *share);
-
-/* Whether the job has had so much more than its share that it must not leave, and so forget it. */
-bool sg_time_share_is_in_debt(struct sg_time_share *share);
-
-/* When the process is done with the card, for now. */
-void sg_time_share_leave(struct sg_time_share *share);
 
 /* How long the limits of the job and of those around it hold it back. */
 uint64_t sg_time_share_rest_ns(struct sg_time_share *share, bool is_resting, uint64_t now_ns);
 
 void sg_time_share_count_held_back(struct sg_time_share *share, uint64_t from_ns, uint64_t to_ns);
+
+/* ---- For the meter's thread ---- */
+
+/* Updates the share, or leaves an idle card. Returns whether the card is shared or limited. */
+bool sg_time_share_sample(struct sg_card *card, bool has_work, uint64_t now_ns);
+
+/* Ends a turn whose work has paused as soon as the rule allows, not a whole sample later. */
+void sg_time_shares_end_paused_turns(void);
+
+/* A share stays joined while there is work, or a launch that is being held back. */
+bool sg_time_shares_any_joined(void);
+void sg_time_shares_leave(void);
 
 #endif

@@ -1,6 +1,6 @@
 /* How much a process may queue, on a virtual clock, over a model of one queue. */
 #include "hook/thread.h"
-#include "job/time/pace.h"
+#include "job/time/card_time.h"
 #include "job/time/stops.h"
 #include "support.h"
 
@@ -9,6 +9,7 @@
 
 static struct model {
 	struct sg_card card;
+	struct sg_card_time time;
 	struct sg_pace pace;
 	uint64_t now_ns, ends_ns[MOST_LAUNCHES], lengths_ns[MOST_LAUNCHES];
 	unsigned launched, ended, mark;
@@ -27,11 +28,11 @@ void sg_thread_sleep(uint64_t ns)
 {
 	model.now_ns += ns;
 	while (model.ended < model.launched && model.ends_ns[model.ended] <= model.now_ns)
-		sg_estimate_note_end(&model.card.time.estimate, model.lengths_ns[model.ended++],
+		sg_estimate_note_end(&model.time.estimate, model.lengths_ns[model.ended++],
 		                     model.now_ns);
 }
 
-bool sg_meter_ask(struct sg_card *card, enum sg_question question)
+bool sg_probes_ask(struct sg_card *card, enum sg_question question)
 {
 	(void)card;
 	if (question == SG_SET_MARK)
@@ -55,6 +56,7 @@ struct sg_stop sg_stops_latest(uint64_t now_ns)
 static void begin(void)
 {
 	memset(&model, 0, sizeof model);
+	model.card.time = &model.time;
 	model.now_ns = 1000 * SG_SECOND;
 }
 
@@ -62,7 +64,7 @@ static void begin(void)
 static unsigned launch(unsigned count, uint64_t kernel_ns)
 {
 	while (count--) {
-		if (!sg_pace_has_allowance(&model.pace, &model.card))
+		if (!sg_stall_lets_pass(&model.pace.stall, &model.card))
 			sg_pace_keep(&model.pace, &model.card, false);
 		model.pace.launches++;
 

@@ -1,0 +1,30 @@
+/* The GPUs that this process uses. Each has one card, whichever APIs reach it. */
+#ifndef SG_JOB_CARD_H
+#define SG_JOB_CARD_H
+
+#include <stdatomic.h>
+
+#include "core/setup/marker.h"
+
+struct sg_card {
+	struct sg_gpu gpu;
+	bool is_in_slot;
+	_Atomic uint64_t size_bytes; /* 0 until it is known */
+	struct sg_card *next;
+
+	/* Each part belongs to the module beside it. Only `time` is never NULL. */
+	struct sg_ledger_gpu *_Atomic entries[SG_MAX_NESTING];  /* recorder.h */
+	struct sg_own_pages *_Atomic own_pages[SG_MAX_NESTING]; /* ledger_recover.h */
+	struct sg_process_memory *_Atomic memory;               /* memory/process_memory.h */
+	struct sg_card_time *time;                              /* time/card_time.h */
+};
+
+/* The list only grows, at its head, so it can be walked without a lock. */
+struct sg_card *sg_cards(void);
+
+#define SG_EACH_CARD(card) for (struct sg_card * (card) = sg_cards(); (card); (card) = (card)->next)
+
+/* Finds the GPU's card, or adds one whose `time` is that many zeros. NULL if memory ran out. */
+struct sg_card *sg_card_find_or_add(const struct sg_gpu *gpu, size_t time_size);
+
+#endif
