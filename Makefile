@@ -1,4 +1,4 @@
-# `make` builds build/slotgpu and build/libslotgpu.so, and installs nothing.
+# `make` builds build/slotgpu and the files that it finds beside it, and installs nothing.
 # The targets that install and package are in config/packaging/targets.mk, and those for tests in
 # tests/targets.mk.
 
@@ -8,7 +8,7 @@ CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wundef \
 	-Wconversion -Wno-sign-conversion $(if $(WERROR),-Werror)
-override CPPFLAGS += -D_GNU_SOURCE -Ishim -Itools -DSG_VERSION='"$(VERSION)"'
+override CPPFLAGS += -D_GNU_SOURCE -Ishim -Itools
 override CFLAGS += -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 
 # musl has no fortified functions, and one missing import would stop every process of a job.
@@ -18,20 +18,16 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 CORE := $(call objects,shim/core/*/*.c)
 SHIM := $(call objects,shim/*/*.c shim/*/*/*.c)
 STARTER := $(call objects,tools/starter/*.c)
-TOOL := $(filter-out $(STARTER),$(call objects,tools/*.c tools/*/*.c))
+FRONT := $(call objects,tools/front.c)
+TOOL := $(filter-out $(STARTER) $(FRONT),$(call objects,tools/*.c tools/*/*.c))
 
 # Static where the system has it so, as the programs that start a job cannot do without it.
 JANSSON := $(or $(abspath $(filter /%,$(shell $(CC) -print-file-name=libjansson.a))),-ljansson)
 TOOL_LIBRARIES := $(JANSSON) -lelf -lZydis -lzstd -llz4 -lz -lncursesw -ltinfo -ldl
 
-.PHONY: all clean
+.PHONY: all clean always
 .DELETE_ON_ERROR:
-BESIDE_LIBRARY := libslotgpu.so slotgpu-wrapper slotgpu-prolog htcondor.conf
-LINKED_TOOL := $(BUILD)/slotgpu
-LAZY_TOOL := $(BUILD)/obj/slotgpu-lazy
-# The stubs are written for x86-64.
-INSTALLED_TOOL := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),$(LAZY_TOOL),$(LINKED_TOOL))
-all: $(LINKED_TOOL) $(INSTALLED_TOOL) $(addprefix $(BUILD)/,$(BESIDE_LIBRARY))
+all: $(addprefix $(BUILD)/,slotgpu libslotgpu.so slotgpu-wrapper slotgpu-prolog htcondor.conf)
 
 # shim/hook/cancellation.c wraps these.
 CANCELLATION_POINTS := open openat close read write pread pwrite nanosleep sigtimedwait getpwuid_r
@@ -41,23 +37,28 @@ $(BUILD)/libslotgpu.so: $(SHIM)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libslotgpu.so -Wl,-z,defs,-z,nodelete,-z,lazy \
 		-Wl,--version-script=shim/exports.map $(CANCELLATION_POINTS:%=-Wl,--wrap=%) -o $@ $^
 
-$(LINKED_TOOL): $(TOOL) $(CORE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol=slotgpu_command -o $@ $^ \
-		-Wl,--as-needed $(TOOL_LIBRARIES) $(LDLIBS)
+# The shim knows our programs by the symbol that they export.
+link_program = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol=slotgpu_command -o $@ $^ \
+	-Wl,--as-needed $(1) $(LDLIBS)
 
-# The command as it is installed: it opens each library on first use, so `run` opens none.
-$(LAZY_TOOL): $(TOOL) $(CORE) $(BUILD)/obj/stubs.s
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--dynamic-list=$(BUILD)/obj/stubs.list -o $@ $^ \
-		-Wl,--as-needed $(TOOL_LIBRARIES) $(LDLIBS)
+$(BUILD)/slotgpu-main: $(TOOL) $(CORE) $(BUILD)/obj/version.o
+	$(call link_program,$(TOOL_LIBRARIES))
 
-$(BUILD)/obj/stubs.s: $(LINKED_TOOL) tools/lazy/stubs
-	tools/lazy/stubs $< $(basename $@) elf Zydis zstd lz4 z ncursesw tinfo
+# These three start jobs, under the job's LD_LIBRARY_PATH, so they take only what they need.
+$(BUILD)/slotgpu: $(FRONT) $(BUILD)/obj/tools/run.o $(BUILD)/obj/tools.a | $(BUILD)/slotgpu-main
+	$(call link_program,$(JANSSON) -ldl)
 
-# The schedulers run these for every job, under its LD_LIBRARY_PATH, so they take only what they need.
-$(BUILD)/slotgpu-%: $(BUILD)/obj/tools/starter/%.o $(BUILD)/obj/tools.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol=slotgpu_command -o $@ $^ \
-		-Wl,--as-needed $(JANSSON) -ldl $(LDLIBS)
-.SECONDARY: $(STARTER)
+$(BUILD)/slotgpu-wrapper $(BUILD)/slotgpu-prolog: $(BUILD)/slotgpu-%: \
+		$(BUILD)/obj/tools/starter/%.o $(BUILD)/obj/tools.a
+	$(call link_program,$(JANSSON) -ldl)
+
+# Written only when VERSION differs from the last build's.
+VERSION_SOURCE = const char sg_version[] = "$(VERSION)";
+$(BUILD)/obj/version.c: always | $(BUILD)/obj/.headers
+	@echo '$(VERSION_SOURCE)' | cmp -s - $@ || echo '$(VERSION_SOURCE)' >$@
+
+$(BUILD)/obj/version.o: $(BUILD)/obj/version.c
+	$(CC) $(CFLAGS) -c -o $@ $<
 
 $(BUILD)/obj/tools.a: $(TOOL) $(CORE)
 	rm -f $@ && $(AR) qcs $@ $^
@@ -72,13 +73,12 @@ $(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/obj/.headers
 $(BUILD)/obj/.headers:
 	@printf '#include <%s>\n' uthash.h jansson.h gelf.h Zydis/Zydis.h zstd.h lz4.h zlib.h curses.h | \
 		$(CC) $(CPPFLAGS) -E - >/dev/null || { \
-		echo "slotgpu needs some libraries. On Debian: apt-get install uthash-dev libjansson-dev" \
-			"libelf-dev libzydis-dev libzstd-dev liblz4-dev zlib1g-dev libncurses-dev" >&2; exit 1; }
+		echo "slotgpu needs some libraries. On Debian: apt-get build-dep ./config/packaging" >&2; exit 1; }
 	@mkdir -p $(@D) && touch $@
 
 clean:
 	rm -rf $(BUILD)
 
--include $(SHIM:.o=.d) $(TOOL:.o=.d) $(STARTER:.o=.d)
+-include $(SHIM:.o=.d) $(TOOL:.o=.d) $(STARTER:.o=.d) $(FRONT:.o=.d)
 include tests/targets.mk
 include config/packaging/targets.mk

@@ -58,7 +58,7 @@ address-programs:
 
 thread-programs:
 	@$(call SANITIZED,tsan,thread) $(BUILD)/tsan/libslotgpu.so $(BUILD)/tsan/tests/unit/state/test_threads
-	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/tsan
+	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/tsan
 
 # SANITIZE=all runs every end-to-end test under ASan and UBSan, and those of threads under TSan.
 listed = $(patsubst %,'$(2)%',$(shell grep '^test_' tests/sanitizers/$(1).txt))

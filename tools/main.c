@@ -1,4 +1,4 @@
-/* The slotgpu command: picks the subcommand. */
+/* slotgpu-main: picks the subcommand. front.c executes it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,13 +7,9 @@
 #include "core/base/text.h"
 #include "util/cli.h"
 
-/* The linker gathers what SG_COMMAND registers. */
-extern const struct sg_command *commands[] __asm__("__start_sg_commands");
-extern const struct sg_command *commands_end[] __asm__("__stop_sg_commands");
-
 static size_t count_commands(void)
 {
-	return ((uintptr_t)commands_end - (uintptr_t)commands) / sizeof(void *);
+	return ((uintptr_t)sg_commands_end - (uintptr_t)sg_commands) / sizeof(void *);
 }
 
 static int by_name(const void *a, const void *b)
@@ -28,7 +24,7 @@ static void print_help(FILE *out)
 	      "Shows each batch job only its slot's GPUs, and records what it used.\n\n",
 	      out);
 	for (size_t i = 0; i < count_commands(); i++)
-		fprintf(out, "  %-7s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-7s %s\n", sg_commands[i]->name, sg_commands[i]->summary);
 	fputs("\n`slotgpu COMMAND --help` describes one, and `slotgpu --version` prints the version.\n"
 	      "\nExample: slotgpu run --gpus 0 -- ./train\n",
 	      out);
@@ -39,7 +35,8 @@ int main(int argc, char **argv)
 	const char *names[count_commands() + 1];
 	struct sg_error error;
 
-	qsort(commands, count_commands(), sizeof(void *), by_name);
+	sg_command_file = argv[0];
+	qsort(sg_commands, count_commands(), sizeof(void *), by_name);
 	names[count_commands()] = NULL;
 	if (argc < 2) {
 		print_help(stderr);
@@ -51,15 +48,15 @@ int main(int argc, char **argv)
 		return sg_finish_output(SG_EXIT_OK);
 	}
 	if (strcmp(argv[1], "--version") == 0) {
-		puts("slotgpu " SG_VERSION);
+		printf("slotgpu %s\n", sg_version);
 		return sg_finish_output(SG_EXIT_OK);
 	}
 	for (size_t i = 0; i < count_commands(); i++)
-		names[i] = commands[i]->name;
+		names[i] = sg_commands[i]->name;
 
 	int chosen = sg_choose("command", argv[1], names, &error);
 
 	if (chosen < 0)
 		return SG_EXIT(SG_EXIT_USAGE, "%s", error.text);
-	return sg_finish_output(commands[chosen]->run(argc - 1, argv + 1));
+	return sg_finish_output(sg_commands[chosen]->run(argc - 1, argv + 1));
 }

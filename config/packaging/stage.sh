@@ -36,7 +36,8 @@ stage_system() {
     mv "$root/usr/lib/slotgpu" "$work/packaged"
     mkdir "$root/usr/lib/slotgpu"
     mv "$work/packaged" "$root/usr/lib/slotgpu"
-    strip_programs "$root"/usr/bin/slotgpu "$root"/usr/lib/slotgpu/packaged/*slotgpu*
+    mv "$root"/usr/lib/slotgpu/{packaged/slotgpu-main,}
+    strip_programs "$root"/usr/bin/slotgpu "$root"/usr/lib/slotgpu/slotgpu-main "$root"/usr/lib/slotgpu/packaged/*slotgpu*
     gzip -9n "$root"/usr/share/man/*/*
     {
         cat config/packaging/copyright

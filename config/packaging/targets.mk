@@ -5,13 +5,12 @@ sysconfdir ?= $(if $(filter /usr /usr/local,$(prefix)),/etc,$(prefix)/etc)
 PACKAGES ?= $(BUILD)
 
 PACKAGING := config/packaging
-SCRIPTS += tools/lazy/stubs config/completion/slotgpu \
+SCRIPTS += config/completion/slotgpu \
 	$(addprefix $(PACKAGING)/,files lifecycle.sh stage.sh deb rpm portable)
 C_FILES += $(PACKAGING)/old_glibc.c
 
 # What the scripts in this directory are told.
-SETTINGS = BUILD='$(BUILD)' VERSION='$(VERSION)' LINKED_TOOL='$(LINKED_TOOL)' \
-	INSTALLED_TOOL='$(INSTALLED_TOOL)' JANSSON='$(JANSSON)' PACKAGES='$(PACKAGES)'
+SETTINGS = BUILD='$(BUILD)' VERSION='$(VERSION)' JANSSON='$(JANSSON)' PACKAGES='$(PACKAGES)'
 
 .PHONY: install uninstall deb rpm portable
 
@@ -26,4 +25,4 @@ deb rpm: all
 portable: all
 	@tests/sim/setup glibc217 old_libelf
 	@$(SETTINGS) CC='$(CC)' OLD_LIBC='$(OLD_LIBC)' OLD_LIBELF='$(RIG_CACHE)/old_libelf' \
-		$(PACKAGING)/portable $(TOOL) $(CORE)
+		$(PACKAGING)/portable $(TOOL) $(CORE) $(BUILD)/obj/version.o

@@ -11,7 +11,6 @@ from report import Report
 from simnode import POCL, PROGRAMS, SHIM, STACKS, STANDIN_OPENCL, TESTS, TOOL, finish, python
 
 SIMULATOR = PROGRAMS / "lib/libgpusim.so"
-INSTALLED_TOOL = TOOL.parent / "obj/slotgpu-lazy"
 
 CALLGRIND_SLOWNESS = 5
 
@@ -177,10 +176,8 @@ def measure_enqueue(report):
 def measure_run(report):
     report.heading("Added by `slotgpu run -- true` (target: 3 ms)")
     node = report.node("driver")
-    timer, installed = helper(node, "alternate"), shutil.copy(INSTALLED_TOOL, node.directory / "slotgpu")
-    shutil.copy(SHIM, node.directory)
-    for build, tool in (("installed", installed), ("in build/", TOOL)):
-        for label, options in (("with no slot", []), ("as a job on one GPU", ["--gpus", "0"])):
-            result = node.run("env", "-u", "LD_LIBRARY_PATH", timer, 200, 1, "", "", "/bin/true",
-                              "--or", tool, "run", *options, "--", "/bin/true", env=IN_MEMORY)
-            time_row(report, f"{build}, {label}", result, None if tool == TOOL else 3)
+    timer = helper(node, "alternate")
+    for label, options in (("with no slot", []), ("as a job on one GPU", ["--gpus", "0"])):
+        result = node.run("env", "-u", "LD_LIBRARY_PATH", timer, 200, 1, "", "", "/bin/true",
+                          "--or", TOOL, "run", *options, "--", "/bin/true", env=IN_MEMORY)
+        time_row(report, label, result, 3)

@@ -191,7 +191,7 @@ def test_a_user_has_a_history_of_their_own_unless_root_keeps_the_nodes(nvidia):
         as run --gpus 0 --job second true; as collect; {TOOL} collect
         cut -d'"' -f6 /run/home/.local/state/slotgpu/usage.jsonl /var/lib/slotgpu/usage.jsonl
         as usage --json | cut -d'"' -f6"""
-    for built in ("slotgpu-copy", "libslotgpu.so"):
+    for built in ("slotgpu-copy", "slotgpu-main", "libslotgpu.so"):
         shutil.copy(TOOL.parent / built.replace("-copy", ""), nvidia.directory / "run" / built)
         os.chmod(nvidia.directory / "run" / built, 0o755)
     result = nvidia.run("env", "-u", "SLOTGPU_HISTORY", "sh", "-c", script)

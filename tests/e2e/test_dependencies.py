@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from binaries import SANITIZED, SANITIZER_OPTIONS, compile_c, damaged_copies, library, program
-from simnode import PROGRAMS, ROOT, TESTS, TOOL
+from simnode import MAIN, PROGRAMS, ROOT, TESTS
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"
@@ -44,7 +44,7 @@ def agreed(closure, path, library_path="", **options):
     return {row[0]: row[1] for row in ours["object"]}
 
 
-@pytest.mark.parametrize("path", ["/bin/ls", "/usr/bin/python3", "/usr/bin/readelf", TOOL])
+@pytest.mark.parametrize("path", ["/bin/ls", "/usr/bin/python3", "/usr/bin/readelf", MAIN])
 def test_installed_programs(closure, path):
     assert set(agreed(closure, path).values()) == {"path", "ld.so.cache", "interpreter"}
 

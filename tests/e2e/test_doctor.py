@@ -5,7 +5,7 @@ import shutil
 import pytest
 from diagnosis import DOCUMENTED, after, bare_metal, device, doctor, faults, job, library, set_target
 from marks import as_root
-from simnode import POCL, ROOT, SHIM, STANDIN_MIG, STANDIN_OPENCL, TESTS, TOOL
+from simnode import MAIN, POCL, ROOT, SHIM, STANDIN_MIG, STANDIN_OPENCL, TESTS, TOOL
 
 NOBODY = 65534
 
@@ -266,6 +266,7 @@ def test_hooks_that_miss_are_caught(nvidia, inside):
 def test_a_library_without_hooks_is_caught_on_a_node_with_one_gpu(make_node):
     node = make_node(nvidia=1)
     shutil.copy(TOOL, node.directory)
+    shutil.copy(MAIN, node.directory)
     copy = ("sh", "-c", 'shift; exec ./slotgpu "$@"', "sh")
     doctor(node, inside=copy).finding("shim-unusable", "libslotgpu.so")
     library(node.directory / "libslotgpu.so")

@@ -8,7 +8,7 @@ import pytest
 from containers import apptainer, needs_image
 from diagnosis import Diagnosis, after, doctor, library, set_target
 from machine import BUILD, SLOTGPU, SYSTEM
-from simnode import CACHE, PROGRAMS, TOOL
+from simnode import CACHE, MAIN, PROGRAMS, TOOL
 
 SYSTEM_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 ROCM5 = (PROGRAMS / "hip5/hip-client", f"/{SYSTEM_LIBRARIES}/libamd_comgr.so.2")
@@ -55,7 +55,7 @@ def make_image(root, *programs, glibc=Path("/")):
     libraries = root / SYSTEM_LIBRARIES
     for directory in (libraries, *(root / name for name in "bin dev etc lib64 var/tmp .singularity.d/env".split())):
         directory.mkdir(parents=True)
-    needed = subprocess.check_output(["ldd", TOOL, "/bin/sh", *programs], text=True)
+    needed = subprocess.check_output(["ldd", MAIN, "/bin/sh", *programs], text=True)
     for path in set(re.findall(r"=> (/\S+)", needed)) | {str(path) for path in programs if ".so" in str(path)}:
         shutil.copy(path, libraries)
     for name in ("c.so.6", "pthread.so.0", "dl.so.2", "rt.so.1", "m.so.6"):

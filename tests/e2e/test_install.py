@@ -1,11 +1,12 @@
 """`make install` and `make uninstall`, and the installed programs."""
 import gzip
 import os
+import re
 import shutil
 
 import pytest
 from installing import check_main_job, check_other_libraries, make, make_installable, run
-from simnode import ROOT
+from simnode import MAIN, ROOT
 
 
 def files_in(directory):
@@ -79,10 +80,32 @@ def test_a_jobs_own_libraries_do_not_reach_the_programs_that_start_it(host, pref
                     (prefix / "lib/slotgpu/slotgpu-wrapper", "true"), (prefix / "lib/slotgpu/slotgpu-prolog",)):
         assert host.run(*command, env=env).err == ""
     assert '"gpus"' in report.read_text()
-    assert "needs a working libelf.so.1" in host.run(tool, "inspect", "/bin/sh", env=env, status=1).messages[0]
+    assert "libelf.so.1" in host.run(tool, "inspect", "/bin/sh", env=env, status=127).err
 
 
-def test_the_installed_command_opens_its_libraries_when_it_needs_them(host, prefix):
+def test_a_moved_prefix_works_through_a_link_and_names_its_real_files(nvidia, prefix):
+    moved = prefix.rename(nvidia.directory / "moved")
+    link = nvidia.etc / "gpu"
+    link.symlink_to(moved / "bin/slotgpu")
+    for arguments in ["--help"], ["--version"], [], ["rnu"], ["run", "--help"], ["list", "--jsno"]:
+        assert nvidia.run(link, *arguments, status=None) == nvidia.run(MAIN, *arguments, status=None)
+    drop_in = nvidia.run("gpu", "condor", "config", env={"PATH": f"{nvidia.etc}:/usr/bin"}).out
+    assert set(re.findall(rf"{moved}/([\w./-]+)", drop_in)) == {
+        "bin/slotgpu", *(f"lib/slotgpu/{name}" for name in ("libslotgpu.so", "slotgpu-wrapper", "htcondor.conf"))}
+    assert f"TaskProlog={moved}/lib/slotgpu/slotgpu-prolog" in nvidia.run(link, "slurm", "config").lines
+    assert "the hooks work in" in nvidia.run(link, "doctor").out
+
+
+def test_run_works_without_the_second_program_and_the_rest_say_what_is_missing(host, prefix):
+    tool, main = prefix / "bin/slotgpu", prefix / "lib/slotgpu/slotgpu-main"
+    main.chmod(0o644)
+    assert f"cannot run {main}: Permission denied" in host.run(tool, "list", status=1).messages[0]
+    main.unlink()
+    assert "cannot find slotgpu-main" in host.run(tool, "list", status=1).messages[0]
+    host.run(tool, "run", "--gpus", "none", "true")
+
+
+def test_the_installed_command_finds_its_libraries(host, prefix):
     tool, history = prefix / "bin/slotgpu", host.etc / "usage.jsonl.gz"
     check_other_libraries(host, tool)
     host.job("none --job old", "true")

@@ -3,7 +3,7 @@ import hashlib
 import re
 
 import pytest
-from simnode import MIB, SHIM, TOOL, Node, python
+from simnode import MAIN, MIB, SHIM, Node, python
 
 pytestmark = pytest.mark.needs("sim")
 
@@ -95,17 +95,17 @@ def costs_by_gpus(node):
     every = range(node.count)
     (node.directory / "found").write_text(f'DetectedGPUs="{listed(f"CUDA{n}" for n in every)}"\n' + "".join(
         f'CUDA{n}DeviceName="H100"\nCUDA{n}DevicePciBusId="{address(n)}"\n' for n in every))
-    return {"map": node.instructions(TOOL, "map", "-o", MAP),
-            "map --check": node.instructions(TOOL, "map", "--check", MAP),
-            "map --from": node.instructions(TOOL, "map", "--from", "found"),
+    return {"map": node.instructions(MAIN, "map", "-o", MAP),
+            "map --check": node.instructions(MAIN, "map", "--check", MAP),
+            "map --from": node.instructions(MAIN, "map", "--from", "found"),
             "entry by address": node.entry(SLOTGPU_GPUS=listed(map(address, every))),
             "entry under HTCondor": node.entry(_CONDOR_AssignedGPUs=listed(uuid(n)[:12] for n in every)),
             "entry under Slurm": node.entry(SLURM_JOB_GPUS=listed(every))}
 
 
 def costs_by_slots(node, amd, slots):
-    costs = {"map": node.instructions(TOOL, "map", "--divide", slots // node.count, "-o", MAP),
-             "map --check": node.instructions(TOOL, "map", "--check", MAP)}
+    costs = {"map": node.instructions(MAIN, "map", "--divide", slots // node.count, "-o", MAP),
+             "map --check": node.instructions(MAIN, "map", "--check", MAP)}
     amd.map((node.etc / "slots.map").read_text().split("[gpu ")[0])
     amd.policy("amd_share = cu_mask")  # for which it reads every slot
     return {**costs, "entry": amd.entry(SLOTGPU_SLOT=f"slot{slots}")}

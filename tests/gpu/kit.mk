@@ -39,7 +39,7 @@ $(K)/hip%-client: $(K)/hip.o $(K)/streams.o
 KIT_CLIENTS := $(patsubst %,$(K)/%-client,cu cuda hip5 hip6 hip7)
 KIT_SCRIPTS := $(wildcard tests/gpu/*.py) $(patsubst %,tests/harness/%.py,simnode gpuapi allocators frameworks)
 
-$(KIT): $(KIT_CLIENTS) $(KIT_SCRIPTS) tests/gpu/pack tests/gpu/run $(INSTALLED_TOOL) $(BUILD)/libslotgpu.so
+$(KIT): $(KIT_CLIENTS) $(KIT_SCRIPTS) tests/gpu/pack tests/gpu/run $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/libslotgpu.so
 	portable=$$($(MAKE) --no-print-directory -s portable PACKAGES=$(K)) && \
 		tests/gpu/pack $@ "$$portable" $(CUDA_13)/../.. $(KIT_CLIENTS) $(KIT_SCRIPTS)
 
@@ -50,10 +50,8 @@ gpu-kit:
 
 # ---- The same checks from this tree. It installs nothing, as a GPU node may be offline. ----
 
-# The command as it is installed, which starts without the libraries that only `inspect` uses.
-hardware-programs: $(INSTALLED_TOOL) $(BUILD)/libslotgpu.so $(HARDWARE_PROGRAMS)
-	install -D $(INSTALLED_TOOL) $(T)/hardware/slotgpu
-	install $(BUILD)/libslotgpu.so $(filter $(T)/bin/cu%,$^) $(T)/hardware
+hardware-programs: $(BUILD)/slotgpu $(BUILD)/libslotgpu.so $(HARDWARE_PROGRAMS)
+	install -D -t $(T)/hardware $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/libslotgpu.so $(filter $(T)/bin/cu%,$^)
 
 CHECK_FLAGS = --report $(BUILD)/gpu-report.txt $(CHECKS)
 

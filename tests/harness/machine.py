@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from simnode import CACHE, TESTS, TIMEOUT, TOOL, Node, clean_environment, finish
+from simnode import CACHE, MAIN, TESTS, TIMEOUT, Node, clean_environment, finish
 
 SYSTEM = CACHE / "cluster/root"
 PARTS = ("sim", "cluster", "glibc217", "hip5", "hip6", "cuda", "nvml")
@@ -50,7 +50,7 @@ class Machine(Node):
         lent = self.directory / "tool-libraries"
         lent.mkdir()
         self.directory.chmod(0o755)
-        for path in re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", TOOL], text=True)):
+        for path in re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", MAIN], text=True)):
             if not re.search(r"/lib[cm]\.so", path):
                 shutil.copy(path, lent)
 

@@ -16,6 +16,7 @@ PROGRAMS = Path(os.environ.get("RIG_BUILD", ROOT / "build/tests"))
 CACHE = Path(os.environ.get("RIG_CACHE")
              or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "slotgpu-sim")
 TOOL = PROGRAMS.parent / "slotgpu"
+MAIN = PROGRAMS.parent / "slotgpu-main"  # what TOOL executes for every command but `run`
 SHIM = PROGRAMS.parent / "libslotgpu.so"
 PYTHON = "/usr/bin/python3"
 MIB = 1 << 20

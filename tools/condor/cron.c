@@ -116,7 +116,7 @@ static int cron(int argc, char **argv)
 	       health.is_healthy || policy.mode != SG_MODE_ENFORCE ? "true" : "false");
 	sg_classad_print_string("SlotgpuLostGPUs", lost);
 	sg_classad_print_string("SlotgpuProblem", health.problem.text);
-	sg_classad_print_string("SlotgpuVersion", SG_VERSION);
+	sg_classad_print_string("SlotgpuVersion", sg_version);
 	sg_runtime_query_free(&health.query);
 	sg_site_free(&health.site);
 	return SG_EXIT_OK;

@@ -26,7 +26,7 @@ struct paths {
 
 static bool find_paths(struct paths *paths, struct sg_error *error)
 {
-	if (!realpath("/proc/self/exe", paths->tool))
+	if (!realpath(sg_command_file, paths->tool))
 		return SG_FAIL(error, "cannot find this program: %s", strerror(errno));
 	return sg_preload_find(paths->library, error) &&
 	       sg_preload_find_beside(WRAPPER, paths->wrapper, error) &&

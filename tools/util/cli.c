@@ -13,6 +13,8 @@
 __attribute__((visibility("default"))) extern const char slotgpu_command;
 const char slotgpu_command = 1;
 
+const char *sg_command_file = "/proc/self/exe";
+
 void sg_complain(const char *format, ...)
 {
 	char text[2 * SG_MESSAGE_SIZE];

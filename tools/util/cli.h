@@ -22,6 +22,16 @@ struct sg_command {
 		__attribute__((section("sg_commands"), used)) = &variable; \
 	static const struct sg_command variable
 
+/* The subcommands that are linked into this program, as the linker gathers them. */
+extern const struct sg_command *sg_commands[] __asm__("__start_sg_commands");
+extern const struct sg_command *sg_commands_end[] __asm__("__stop_sg_commands");
+
+/* A path to the program that the user ran. bin/slotgpu passes its own to slotgpu-main. */
+extern const char *sg_command_file;
+
+/* The Makefile writes its definition. */
+extern const char sg_version[];
+
 /* Runs the one of a group's NULL-terminated commands that argv[1] names: "config" for "condor
  * config". */
 int sg_run_member(const struct sg_command *group, const struct sg_command *const *members, int argc,

@@ -48,25 +48,30 @@ static bool check_library(const char *path, struct sg_error *error)
 	       SG_FAIL(error, "%s is damaged or not a library; install it again", path);
 }
 
-bool sg_preload_find(char path[PATH_MAX], struct sg_error *error)
+bool sg_find_installed(const char *name, char path[PATH_MAX], struct sg_error *error)
 {
 	/* The last is where a package that was only unpacked has it. */
 	static const char *const places[] = {".",      "../lib/slotgpu", "../lib64/slotgpu",
 	                                     "../lib", "../lib64",       "../lib/slotgpu/packaged"};
 	char program[PATH_MAX], candidate[PATH_MAX];
 
-	if (!realpath("/proc/self/exe", program))
-		return SG_FAIL(error, "cannot find this program through /proc/self/exe: %s",
+	if (!realpath(sg_command_file, program))
+		return SG_FAIL(error, "cannot find this program through %s: %s", sg_command_file,
 		               strerror(errno));
 
 	const char *directory = dirname(program);
 
 	for (size_t i = 0; i < SG_COUNT(places); i++)
-		if (SG_FORMAT(candidate, "%s/%s/" LIBRARY, directory, places[i]) &&
+		if (SG_FORMAT(candidate, "%s/%s/%s", directory, places[i], name) &&
 		    realpath(candidate, path))
-			return check_library(path, error);
-	return SG_FAIL(error, "cannot find " LIBRARY " in %s or in %s/../lib/slotgpu", directory,
+			return true;
+	return SG_FAIL(error, "cannot find %s in %s or in %s/../lib/slotgpu", name, directory,
 	               directory);
+}
+
+bool sg_preload_find(char path[PATH_MAX], struct sg_error *error)
+{
+	return sg_find_installed(LIBRARY, path, error) && check_library(path, error);
 }
 
 /* Two copies in one process would each wrap the other. */

@@ -6,7 +6,10 @@
 
 #include "core/base/error.h"
 
-/* Looks beside this program and in its prefix, and checks that the loader could use the file. */
+/* Looks for a file of lib/slotgpu beside the command and in its prefix. */
+bool sg_find_installed(const char *name, char path[PATH_MAX], struct sg_error *error);
+
+/* Finds the shim so, and checks that the loader could use it. */
 bool sg_preload_find(char path[PATH_MAX], struct sg_error *error);
 
 /* Finds one of the files that are installed with the shim. */
