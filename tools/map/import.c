@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/array.h"
 #include "core/base/plain_text.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
@@ -59,8 +60,7 @@ bool sg_import_share(struct sg_import *import, const char *name, struct sg_error
 		return SG_NO_MEMORY(error);
 	gpu = gpu ?: &import->gpus.at[import->gpus.count - 1];
 	gpu->shares++;
-	import->order =
-		sg_or_die(reallocarray(import->order, import->share_count + 1, sizeof(int)));
+	import->order = sg_or_die(sg_array_grow(import->order, import->share_count, sizeof(int)));
 	import->order[import->share_count++] = (int)(gpu - import->gpus.at);
 	return true;
 }

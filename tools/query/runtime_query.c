@@ -15,6 +15,7 @@
 #include "core/base/text.h"
 #include "core/gpu/visibility.h"
 #include "runtimes.h"
+#include "util/array.h"
 #include "util/cli.h"
 #include "util/preload.h"
 
@@ -155,8 +156,7 @@ static bool receive(struct sg_runtime_query *query, enum sg_api api, int input)
 	}
 	if (query->count == MOST_DEVICES)
 		return false;
-	query->at = sg_or_die(reallocarray(query->at, query->count + 1, sizeof *query->at));
-	query->at[query->count++] = message.found;
+	SG_APPEND(query, message.found);
 	return true;
 }
 

@@ -14,6 +14,7 @@
 #include "core/base/text.h"
 #include "core/state/state.h"
 #include "util/cli.h"
+#include "util/output_file.h"
 
 #define LONGEST_LINE (8 << 20)
 #define READ_SIZE (128 << 10)
@@ -246,16 +247,6 @@ void sg_history_close(struct sg_history *history)
 	sg_close_at(&history->lock);
 }
 
-static bool write_all(int fd, const char *text)
-{
-	ssize_t written = 0;
-
-	for (size_t left = strlen(text); left && written >= 0; left -= (size_t)written)
-		if ((written = write(fd, text, left)) > 0)
-			text += written;
-	return written >= 0;
-}
-
 bool sg_history_append(struct sg_history *history, const char *lines, struct sg_error *error)
 {
 	off_t size = lseek(history->fd, 0, SEEK_END);
@@ -264,8 +255,8 @@ bool sg_history_append(struct sg_history *history, const char *lines, struct sg_
 	/* A line that a killed writer tore must not spoil the next. */
 	if (size > 0 && pread(history->fd, &last, 1, size - 1) != 1)
 		return fail_to_write(history, error);
-	if (!write_all(history->fd, last == '\n' ? "" : "\n") || !write_all(history->fd, lines) ||
-	    fsync(history->fd) != 0) {
+	if (!sg_write_all(history->fd, last == '\n' ? "" : "\n") ||
+	    !sg_write_all(history->fd, lines) || fsync(history->fd) != 0) {
 		fail_to_write(history, error);
 		if (ftruncate(history->fd, size) != 0)
 			sg_error_prefix(error, "its last line may be torn: ");

@@ -4,18 +4,14 @@
 #include <string.h>
 
 #include "core/base/system.h"
-#include "util/cli.h"
+#include "util/array.h"
 #include "util/json.h"
 
 static struct sg_line *add(struct sg_lines *lines, const char *text, struct sg_line line)
 {
-	if (lines->count == lines->capacity) {
-		lines->capacity = 2 * lines->capacity + 64;
-		lines->at = sg_or_die(reallocarray(lines->at, lines->capacity, sizeof *lines->at));
-	}
 	line.text = sg_or_die(strndup(text, strcspn(text, "\n")));
-	lines->at[lines->count] = line;
-	return &lines->at[lines->count++];
+	SG_APPEND(lines, line);
+	return &lines->at[lines->count - 1];
 }
 
 struct sg_line *sg_lines_add(struct sg_lines *lines, json_t *record, double start, uint64_t key)

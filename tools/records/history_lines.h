@@ -17,7 +17,7 @@ struct sg_line {
 /* Starts as zeros. */
 struct sg_lines {
 	struct sg_line *at;
-	size_t count, capacity;
+	size_t count;
 };
 
 /* Releases the record. Both return the new line, which stays where it is until the next. */

@@ -123,19 +123,19 @@ static void read_directory(struct sg_scan *scan, const char *directory, bool mus
 
 void sg_scan_state(struct sg_scan *scan)
 {
-	struct sg_process_list process_list = {.is_lenient =
-	                                               scan->with_status_files && geteuid() != 0};
+	struct sg_process_list processes = {.is_lenient =
+	                                            scan->with_status_files && geteuid() != 0};
 	struct sg_runs directories = {0};
 	char directory[PATH_MAX];
 	struct stat status;
 
-	sg_process_keep_process_list(&process_list);
+	sg_process_cache_list(&processes);
 	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
 		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
 		     sg_runs_add(&directories, sg_run_key(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);
-	sg_process_keep_process_list(NULL);
+	sg_process_cache_list(NULL);
 	sg_runs_free(&directories);
 }

@@ -5,6 +5,7 @@
 #include "records/runs.h"
 #include "usage/prometheus.h"
 #include "usage/reports.h"
+#include "util/array.h"
 #include "util/cli.h"
 
 #define OF_JOB(member) false, offsetof(struct sg_row, member)
@@ -39,7 +40,7 @@ struct gathering {
 		bool is_of_gpu;
 		double values[SG_COUNT(metrics)];
 	} * at;
-	size_t count, capacity, job_count;
+	size_t count, job_count;
 	struct sg_runs seen;
 };
 
@@ -81,11 +82,7 @@ static void add_series(struct gathering *all, const struct sg_row *row,
 	for (size_t i = 0; i < SG_COUNT(metrics); i++)
 		if (metrics[i].is_of_gpu == series.is_of_gpu)
 			series.values[i] = *(const double *)(figures + metrics[i].offset);
-	if (all->count == all->capacity) {
-		all->capacity = 2 * all->capacity + 64;
-		all->at = sg_or_die(reallocarray(all->at, all->capacity, sizeof *all->at));
-	}
-	all->at[all->count++] = series;
+	SG_APPEND(all, series);
 }
 
 static void gather(const struct sg_row *row, void *context)

@@ -1,18 +1,9 @@
-#include "array.h"
+#include "util/array.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "cli.h"
-
-void *sg_list_grow(void *at, size_t count, size_t item_size)
-{
-	if (count & (count - 1)) /* the capacity is the next power of 2 */
-		return at;
-	return sg_or_die(reallocarray(at, count ? 2 * count : 1, item_size));
-}
 
 void sg_strings_add(struct sg_strings *strings, const char *format, ...)
 {

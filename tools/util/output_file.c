@@ -40,7 +40,7 @@ static int open_draft(const struct sg_output_file *file, char draft[DRAFT_SIZE])
 	return mkostemp(draft, O_CLOEXEC);
 }
 
-static bool write_all(int fd, const char *text)
+bool sg_write_all(int fd, const char *text)
 {
 	for (size_t left = strlen(text); left;) {
 		ssize_t written = write(fd, text, left);
@@ -97,8 +97,8 @@ bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t 
 	SG_AUTO_CLOSE int fd = file->stream >= 0 ? file->stream : open_draft(file, draft);
 
 	if (fd < 0 || file->stream >= 0)
-		return (fd >= 0 && write_all(fd, text)) || fail(file->name, error);
-	if (take_attributes(fd, file->path, mode) && write_all(fd, text) && fsync(fd) == 0 &&
+		return (fd >= 0 && sg_write_all(fd, text)) || fail(file->name, error);
+	if (take_attributes(fd, file->path, mode) && sg_write_all(fd, text) && fsync(fd) == 0 &&
 	    rename(draft, file->path) == 0)
 		return true;
 	fail(file->name, error);

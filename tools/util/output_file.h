@@ -22,4 +22,7 @@ bool sg_output_file_open(struct sg_output_file *file, const char *name, struct s
 bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t mode,
                           struct sg_error *error);
 
+/* Goes on after a short or interrupted write. False and errno on failure. */
+bool sg_write_all(int fd, const char *text);
+
 #endif

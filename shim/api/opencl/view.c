@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/cards.h"
+#include "core/base/array.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/opencl_device.h"
@@ -75,17 +76,16 @@ static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 		return;
 	if (count > MOST_DEVICES)
 		count = MOST_DEVICES;
-
-	struct sg_cl_device *larger = realloc(devices, (device_count + count) * sizeof *larger);
-
-	if (!larger) {
-		sg_recorder_degrade("out of memory, so OpenCL may show GPUs outside the slot");
-		return;
-	}
-	devices = larger;
 	for (cl_uint i = 0; i < count; i++) {
+		struct sg_cl_device *larger = sg_array_grow(devices, device_count, sizeof *larger);
 		struct sg_opencl_device device;
 
+		if (!larger) {
+			sg_recorder_degrade(
+				"out of memory, so OpenCL may show GPUs outside the slot");
+			return;
+		}
+		devices = larger;
 		sg_opencl_describe(&queries, platform, ids[i], (int)i, &device);
 
 		const struct sg_gpu *gpu = sg_opencl_identify(&sg_job()->slot.gpus, &device);

@@ -7,13 +7,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/array.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 
 #define FIELDS_FROM_STATE_TO_START 19
-#define PROCESS_LIST_STEP 1024
 
-static struct sg_process_list *kept_process_list;
+static struct sg_process_list *cached_list;
 
 /* 0 if the process is gone or a zombie. */
 static uint64_t start_ticks(const char *directory)
@@ -65,64 +65,60 @@ static uint64_t ticks_now(void)
 	return (uint64_t)now.tv_sec * per_second + (uint64_t)now.tv_nsec * per_second / SG_SECOND;
 }
 
-static void take_process_list(struct sg_process_list *process_list)
+static void list_processes(struct sg_process_list *list)
 {
 	DIR *listing = opendir("/proc");
 	char directory[32];
 
-	process_list->count = 0;
-	process_list->ticks = ticks_now();
+	list->count = 0;
+	list->ticks = ticks_now();
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		if (!sg_is_digit(entry->d_name[0]) ||
 		    !SG_FORMAT(directory, "/proc/%s", entry->d_name))
 			continue;
-		if (process_list->count % PROCESS_LIST_STEP == 0) {
-			void *larger = realloc(process_list->at,
-			                       (process_list->count + PROCESS_LIST_STEP) *
-			                               sizeof *process_list->at);
 
-			if (!larger)
-				break;
-			process_list->at = larger;
-		}
-		process_list->at[process_list->count++] =
+		struct sg_process *larger = sg_array_grow(list->at, list->count, sizeof *larger);
+
+		if (!larger)
+			break;
+		list->at = larger;
+		list->at[list->count++] =
 			(struct sg_process){0, pid_namespace(directory), start_ticks(directory)};
 	}
 	closedir(listing);
-	if (process_list->count)
-		qsort(process_list->at, process_list->count, sizeof *process_list->at, by_start);
+	if (list->count)
+		qsort(list->at, list->count, sizeof *list->at, by_start);
 }
 
-static bool is_in(const struct sg_process_list *process_list, struct sg_process process)
+static bool is_in(const struct sg_process_list *list, struct sg_process process)
 {
-	return process_list->count &&
-	       bsearch(&process, process_list->at, process_list->count, sizeof process, by_start);
+	return list->count && bsearch(&process, list->at, list->count, sizeof process, by_start);
 }
 
-static bool is_alive_elsewhere(const struct sg_process *process)
+static bool is_alive_in_other_namespace(const struct sg_process *process)
 {
-	struct sg_process_list once = {0}, *process_list = kept_process_list ?: &once;
+	struct sg_process_list once = {0}, *list = cached_list ?: &once;
 
-	if (!process_list->ticks ||
-	    (process->start_ticks >= process_list->ticks && process->start_ticks <= ticks_now()))
-		take_process_list(process_list);
+	/* A list cannot hold a process that started after it was made. */
+	if (!list->ticks ||
+	    (process->start_ticks >= list->ticks && process->start_ticks <= ticks_now()))
+		list_processes(list);
 
-	/* Another user's process does not tell its namespace. */
-	bool is_alive = is_in(process_list, *process) ||
-	                (process_list->is_lenient &&
-	                 is_in(process_list, (struct sg_process){0, 0, process->start_ticks}));
+	bool is_alive =
+		is_in(list, *process) ||
+		(list->is_lenient && is_in(list, (struct sg_process){0, 0, process->start_ticks}));
 
 	free(once.at);
 	return is_alive;
 }
 
-void sg_process_keep_process_list(struct sg_process_list *process_list)
+void sg_process_cache_list(struct sg_process_list *list)
 {
-	if (kept_process_list)
-		free(kept_process_list->at);
-	kept_process_list = process_list;
+	if (cached_list)
+		free(cached_list->at);
+	cached_list = list;
 }
 
 bool sg_process_is_alive(const struct sg_process *process)
@@ -132,7 +128,7 @@ bool sg_process_is_alive(const struct sg_process *process)
 	if (!process->pid || !process->start_ticks)
 		return false;
 	if (process->pid_namespace != pid_namespace("/proc/self"))
-		return is_alive_elsewhere(process);
+		return is_alive_in_other_namespace(process);
 	SG_FORMAT(directory, "/proc/%" PRIu64, process->pid);
 	return start_ticks(directory) == process->start_ticks;
 }

@@ -18,16 +18,20 @@ struct sg_process sg_process_self(void);
 /* A zombie is not alive. */
 bool sg_process_is_alive(const struct sg_process *process);
 
-/* A process of another pid namespace is looked for among all. This keeps that list. */
+/* All processes in /proc. One in another pid namespace can only be found by a search of these. */
 struct sg_process_list {
-	bool is_lenient; /* one whose namespace is hidden from us counts, if it started then */
+	bool is_lenient; /* another user's process hides its namespace; match it by its start alone
+	                  */
 	struct sg_process *at;
 	size_t count;
-	uint64_t ticks;
+	uint64_t ticks; /* when the list was made */
 };
 
-/* For a program with one thread that asks about many. It starts as zeros, and NULL ends it. */
-void sg_process_keep_process_list(struct sg_process_list *process_list);
+/*
+ * Makes sg_process_is_alive read /proc into `list` once, and not for each question. The list starts
+ * empty, and a call with NULL frees it. Only for a program with one thread.
+ */
+void sg_process_cache_list(struct sg_process_list *list);
 
 /* "" if /proc does not tell. */
 void sg_boot_id(char id[SG_BOOT_ID_SIZE]);
