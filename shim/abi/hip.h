@@ -14,7 +14,7 @@ typedef int hipError_t;
 #define hipMemPoolAttrReservedMemCurrent 5
 #define hipMemPoolAttrUsedMemCurrent 7
 
-/* Of totalGlobalMem, in the two layouts of the device properties. */
+/* Where totalGlobalMem is in the two versions of hipDeviceProp_t. */
 #define SG_HIP_R0000_TOTAL_OFFSET 256
 #define SG_HIP_R0600_TOTAL_OFFSET 288
 

@@ -1,4 +1,4 @@
-/* Where ordinals lie inside structs. The CUDA driver, its runtime and HIP agree on all of it. */
+/* The structs that hold a device's index. They are alike in CUDA's driver, its runtime and HIP. */
 #ifndef SG_ABI_LOCATION_H
 #define SG_ABI_LOCATION_H
 
@@ -10,7 +10,7 @@ struct sg_location {
 #define CU_MEM_LOCATION_TYPE_DEVICE 1
 #define CU_MEM_LOCATION_TYPE_HOST_NUMA 3
 
-/* How CUmemAllocationProp and CUmemPoolProps begin. */
+/* The first fields of CUmemAllocationProp and CUmemPoolProps. */
 struct sg_allocation_properties {
 	int type, handle_types;
 	struct sg_location location;
@@ -22,7 +22,7 @@ struct sg_access {
 	int flags;
 };
 
-/* How cudaMemcpy3DPeerParms begins: the source, then the destination. */
+/* The first fields of cudaMemcpy3DPeerParms: the source, then the destination. */
 struct sg_peer_copy {
 	struct {
 		void *array_position_and_pointer[8];

@@ -16,9 +16,9 @@
 #define NVOS32_FUNCTION_ALLOC_SIZE 2
 #define NVOS32_FUNCTION_FREE 3
 #define NVOS32_ALLOC_FLAGS_VIRTUAL 0x80000
-#define SG_NVOS32_LOCATION_BITS (3u << 25) /* of the attributes; 0 is the card */
+#define SG_NVOS32_LOCATION_BITS (3u << 25) /* in `attributes`; 0 means the card's memory */
 
-/* Handles belong to a client. */
+/* A handle is unique only within its client. */
 struct sg_nv_object {
 	uint32_t client, parent, handle;
 };
@@ -29,13 +29,13 @@ struct sg_nv_free {
 	uint32_t status;
 };
 
-/* How NV_MEMORY_ALLOCATION_PARAMS begins. */
+/* The first fields of NV_MEMORY_ALLOCATION_PARAMS. */
 struct sg_nv_memory {
 	uint32_t unused[16];
 	uint64_t bytes;
 };
 
-/* NVOS21_PARAMETERS. Older drivers have their status in the place of the size. */
+/* NVOS21_PARAMETERS. Older drivers have no `size`, and write their status there. */
 struct sg_nv_create {
 	struct sg_nv_object object;
 	uint32_t class;
@@ -49,7 +49,7 @@ struct sg_nv_long_create {
 	uint32_t unused[2], status;
 };
 
-/* NVOS32_PARAMETERS, for the two functions above. */
+/* NVOS32_PARAMETERS, as NVOS32_FUNCTION_ALLOC_SIZE and NVOS32_FUNCTION_FREE use it. */
 struct sg_nv_heap {
 	uint32_t client, parent, function, unused[2], status, unused_2[5];
 	uint32_t handle, type, flags, attributes, unused_3[7];

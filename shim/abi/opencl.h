@@ -20,7 +20,6 @@ typedef struct _cl_event *cl_event;
 #define CL_DEVICE_NOT_FOUND (-1)
 #define CL_MEM_OBJECT_ALLOCATION_FAILURE (-4)
 #define CL_OUT_OF_RESOURCES (-5)
-#define CL_OUT_OF_HOST_MEMORY (-6)
 #define CL_PROFILING_INFO_NOT_AVAILABLE (-7)
 #define CL_INVALID_VALUE (-30)
 #define CL_INVALID_DEVICE (-33)
