@@ -1,4 +1,4 @@
-/* Binds NVML, and answers every way of finding a device from the slot's view. */
+/* Binds NVML, and makes every way of finding a device find only the slot's. */
 #include "api/nvml/view.h"
 #include "job/job.h"
 #include "job/view/view.h"
@@ -14,7 +14,7 @@ static void bind(struct sg_binder *binder)
 
 SG_LIBRARY(sg_libnvml) = {.name = "libnvidia-ml", .bind = bind, .import = sg_view_nvidia_import};
 
-/* NULL where the call should go to NVML as it is: to be observed, or to fail there. */
+/* NULL if the call goes to NVML unchanged: the job is only observed, or NVML will refuse it. */
 static const struct sg_nvml_view *view_for(const void *result)
 {
 	if (!result || !sg_job_enforces() || !real_nvmlDeviceGetCount_v2 ||
@@ -175,48 +175,42 @@ BY_KEY(nvmlDeviceGetHandleBySerial)
 BY_KEY(nvmlDeviceGetHandleByUUID)
 BY_KEY(nvmlDeviceGetHandleByUUIDV)
 
-/* ---- Sets. A count of 0 asks how many there are. ---- */
+/* ---- Lists of devices. A count of 0 asks how many there are. ---- */
 
-struct set {
+struct device_list {
 	unsigned count;
 	nvmlDevice_t at[SG_MAX_GPUS];
 };
 
 static nvmlReturn_t give_visible(nvmlReturn_t result, const struct sg_nvml_view *view,
-                                 const struct set *set, unsigned *count, nvmlDevice_t *devices)
+                                 const struct device_list *all, unsigned *count,
+                                 nvmlDevice_t *devices)
 {
 	unsigned room = devices ? *count : 0, found = 0;
 
 	if (result != NVML_SUCCESS)
 		return result;
-	for (unsigned i = 0; i < set->count; i++)
-		if (entry_of(view, set->at[i]) && found++ < room)
-			devices[found - 1] = set->at[i];
+	for (unsigned i = 0; i < all->count; i++)
+		if (entry_of(view, all->at[i]) && found++ < room)
+			devices[found - 1] = all->at[i];
 	*count = found;
 	return room && found > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
-#define GIVE_SET(name, ...)                                                                  \
-	const struct sg_nvml_view *view = view_for(count);                                   \
-	struct set set = {.count = SG_MAX_GPUS};                                             \
-                                                                                             \
-	if (!view)                                                                           \
-		return real_##name(__VA_ARGS__, count, devices);                             \
-	return give_visible(real_##name(__VA_ARGS__, &set.count, set.at), view, &set, count, \
-	                    devices)
+#define LIST_DEVICES(name, parameters, ...)                                                   \
+	nvmlReturn_t on_##name parameters                                                     \
+	{                                                                                     \
+		const struct sg_nvml_view *view = view_for(count);                            \
+		struct device_list all = {.count = SG_MAX_GPUS};                              \
+                                                                                              \
+		if (!view)                                                                    \
+			return real_##name(__VA_ARGS__, count, devices);                      \
+		return give_visible(real_##name(__VA_ARGS__, &all.count, all.at), view, &all, \
+		                    count, devices);                                          \
+	}
 
-nvmlReturn_t on_nvmlDeviceGetTopologyNearestGpus(nvmlDevice_t device, int level, unsigned *count,
-                                                 nvmlDevice_t *devices)
-{
-	GIVE_SET(nvmlDeviceGetTopologyNearestGpus, device, level);
-}
-
-nvmlReturn_t on_nvmlSystemGetTopologyGpuSet(unsigned cpu, unsigned *count, nvmlDevice_t *devices)
-{
-	GIVE_SET(nvmlSystemGetTopologyGpuSet, cpu);
-}
-
-nvmlReturn_t on_nvmlUnitGetDevices(void *unit, unsigned *count, nvmlDevice_t *devices)
-{
-	GIVE_SET(nvmlUnitGetDevices, unit);
-}
+/* clang-format off */
+LIST_DEVICES(nvmlDeviceGetTopologyNearestGpus,
+             (nvmlDevice_t device, int level, unsigned *count, nvmlDevice_t *devices), device, level)
+LIST_DEVICES(nvmlSystemGetTopologyGpuSet, (unsigned cpu, unsigned *count, nvmlDevice_t *devices), cpu)
+LIST_DEVICES(nvmlUnitGetDevices, (void *unit, unsigned *count, nvmlDevice_t *devices), unit)

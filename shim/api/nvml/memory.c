@@ -3,7 +3,7 @@
 #include "api/nvml/view.h"
 #include "job/memory/quota.h"
 
-/* The total includes what the driver keeps for itself, which CUDA's leaves out. */
+/* NVML's total includes what the driver keeps for itself. CUDA's total does not. */
 static uint64_t reserved_bytes(nvmlDevice_t device)
 {
 	struct sg_nvml_memory_v2 memory = {.version = SG_NVML_MEMORY_V2};
@@ -14,7 +14,10 @@ static uint64_t reserved_bytes(nvmlDevice_t device)
 	               : 0;
 }
 
-/* Returns whether there is a cap. What is then neither used nor free, other jobs hold. */
+/*
+ * Returns whether there is a cap. If `used` and `free_bytes` then add up to less than `total`,
+ * other jobs have filled the card.
+ */
 static bool report(nvmlDevice_t device, uint64_t *total, uint64_t *used, uint64_t *free_bytes)
 {
 	const struct sg_gpu *gpu = sg_nvml_gpu(device);

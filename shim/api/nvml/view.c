@@ -47,7 +47,7 @@ static void place_instances(struct sg_nvml_view *view, nvmlDevice_t card)
 	}
 }
 
-/* Closes the gaps, and numbers the cards and each card's instances. */
+/* Drops the slot's GPUs that NVML did not find, and numbers the cards and their instances. */
 static void number_entries(struct sg_nvml_view *view, int positions)
 {
 	for (int i = 0; i < positions; i++) {
@@ -92,10 +92,10 @@ static void fill(struct sg_nvml_view *view, unsigned card_count)
 }
 
 /*
- * Other threads read a view without the lock, so none is changed or freed once it has been given
- * out. An equal one is used again, or a program that starts NVML for each question would grow.
+ * Other threads read a view without the lock, so none is ever changed or freed. An equal view is
+ * reused, or a program that restarts NVML for each query would leak one each time.
  */
-static const struct sg_nvml_view *keep(struct sg_nvml_view *view)
+static const struct sg_nvml_view *intern(struct sg_nvml_view *view)
 {
 	static struct sg_nvml_view *kept;
 
@@ -127,7 +127,7 @@ static const struct sg_nvml_view *build(void)
 	if (!view)
 		return &empty;
 	fill(view, count);
-	current = keep(view);
+	current = intern(view);
 	return current;
 }
 
@@ -149,7 +149,7 @@ void sg_nvml_view_forget(void)
 nvmlReturn_t on_nvmlShutdown(void)
 {
 	nvmlReturn_t result = real_nvmlShutdown();
-	SG_LOCKED(&lock); /* a view that is being built may have handles from before */
+	SG_LOCKED(&lock); /* waits for a view that is being built with old handles */
 
 	sg_nvml_view_forget();
 	return result;

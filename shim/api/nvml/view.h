@@ -22,7 +22,7 @@ struct sg_nvml_view {
 	} at[];
 };
 
-/* NULL if NVML is not started. It never changes: after a shutdown there is a new one. */
+/* NULL if NVML is not started. A view never changes; after a shutdown there is a new one. */
 const struct sg_nvml_view *sg_nvml_view(void);
 void sg_nvml_view_forget(void);
 
