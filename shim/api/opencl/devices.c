@@ -11,8 +11,11 @@ struct handles {
 	void *at[MOST_HANDLES];
 };
 
-/* Drops the hidden ones and sorts the rest, stably. Returns whether any is hidden or the slot's. */
-static bool arrange(struct handles *list, int (*rank_of)(void *))
+/*
+ * Drops the hidden handles and sorts the rest by rank, keeping the order of equals. Returns whether
+ * any handle was hidden or is the slot's.
+ */
+static bool filter_and_sort(struct handles *list, int (*rank_of)(void *))
 {
 	int ranks[MOST_HANDLES];
 	cl_uint kept = 0;
@@ -47,15 +50,15 @@ static int platform_rank(void *platform)
 	return sg_cl_platform_rank(platform);
 }
 
-/* Left to the loader: a call that it must refuse, and any call while we only observe. */
-static bool is_loaders(cl_uint room, const void *handles, const cl_uint *count)
+/* The loader answers a call with invalid arguments, and any call while we only observe. */
+static bool is_left_to_loader(cl_uint room, const void *handles, const cl_uint *count)
 {
 	return !sg_job_enforces() || (handles && !room) || (!handles && !count);
 }
 
-/* A count is written even on failure, so that a caller that ignores the code indexes nothing. */
-static cl_int give(cl_int code, const struct handles *list, cl_uint room, void *handles,
-                   cl_uint *count)
+/* The count is set to 0 on failure, for callers that ignore the error and read the array. */
+static cl_int return_list(cl_int code, const struct handles *list, cl_uint room, void *handles,
+                          cl_uint *count)
 {
 	cl_uint found = code == CL_SUCCESS ? list->count : 0;
 
@@ -71,14 +74,14 @@ cl_int on_clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *cou
 {
 	struct handles list = {0};
 
-	if (is_loaders(room, platforms, count))
+	if (is_left_to_loader(room, platforms, count))
 		return real_clGetPlatformIDs(room, platforms, count);
-	sg_cl_first_platform(); /* the variables are read before any driver starts */
+	sg_cl_first_platform(); /* reads the variables before any driver starts */
 
 	cl_int code = real_clGetPlatformIDs(MOST_HANDLES, (cl_platform_id *)list.at, &list.count);
 
-	arrange(&list, platform_rank);
-	return give(code, &list, room, platforms, count);
+	filter_and_sort(&list, platform_rank);
+	return return_list(code, &list, room, platforms, count);
 }
 
 static cl_int ask_devices(cl_platform_id platform, cl_device_type type, struct handles *list)
@@ -96,7 +99,7 @@ static cl_int find_visible(cl_platform_id platform, cl_device_type type, struct 
                            bool *concerns_us)
 {
 	ask_devices(platform, CL_DEVICE_TYPE_ALL, list);
-	*concerns_us = arrange(list, device_rank);
+	*concerns_us = filter_and_sort(list, device_rank);
 
 	/* The default device is the first that the job sees. */
 	bool wants_default =
@@ -110,7 +113,7 @@ static cl_int find_visible(cl_platform_id platform, cl_device_type type, struct 
 		                   list);
 	if (code != CL_SUCCESS && code != CL_DEVICE_NOT_FOUND)
 		return code;
-	arrange(list, device_rank);
+	filter_and_sort(list, device_rank);
 	if (wants_default && first && (!list->count || list->at[0] != first) &&
 	    list->count < MOST_HANDLES) {
 		memmove(list->at + 1, list->at, list->count++ * sizeof *list->at);
@@ -125,10 +128,10 @@ cl_int on_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint r
 	struct handles list;
 	bool unused;
 
-	if (is_loaders(room, devices, count))
+	if (is_left_to_loader(room, devices, count))
 		return real_clGetDeviceIDs(platform, type, room, devices, count);
-	return give(find_visible(platform ?: sg_cl_first_platform(), type, &list, &unused), &list,
-	            room, devices, count);
+	return return_list(find_visible(platform ?: sg_cl_first_platform(), type, &list, &unused),
+	                   &list, room, devices, count);
 }
 
 cl_int on_clGetGLContextInfoKHR(const cl_context_properties *properties, cl_uint question,
@@ -147,7 +150,7 @@ cl_int on_clGetGLContextInfoKHR(const cl_context_properties *properties, cl_uint
 	if (code != CL_SUCCESS)
 		return code;
 	list.count = (cl_uint)(found / sizeof *list.at);
-	arrange(&list, device_rank);
+	filter_and_sort(&list, device_rank);
 	return sg_opencl_answer(list.at, list.count * sizeof *list.at, room, answer, size);
 }
 
@@ -155,7 +158,7 @@ cl_context on_clCreateContext(const cl_context_properties *properties, cl_uint c
                               const cl_device_id *devices, void *notify, void *data, cl_int *code)
 {
 	for (cl_uint i = 0; devices && i < count; i++)
-		if (!sg_cl_admits("clCreateContext", devices[i]))
+		if (!sg_cl_guard_device("clCreateContext", devices[i]))
 			return sg_opencl_fail(CL_INVALID_DEVICE, code);
 	return real_clCreateContext(properties, count, devices, notify, data, code);
 }
@@ -201,7 +204,7 @@ cl_context on_clCreateContextFromType(const cl_context_properties *properties, c
 cl_int on_clCreateSubDevices(cl_device_id device, const void *properties, cl_uint room,
                              cl_device_id *parts, cl_uint *count)
 {
-	if (!sg_cl_admits("clCreateSubDevices", device))
+	if (!sg_cl_guard_device("clCreateSubDevices", device))
 		return CL_INVALID_DEVICE;
 	return real_clCreateSubDevices(device, properties, room, parts, count);
 }
@@ -209,7 +212,7 @@ cl_int on_clCreateSubDevices(cl_device_id device, const void *properties, cl_uin
 cl_int on_clCreateSubDevicesEXT(cl_device_id device, const void *properties, cl_uint room,
                                 cl_device_id *parts, cl_uint *count)
 {
-	if (!sg_cl_admits("clCreateSubDevicesEXT", device))
+	if (!sg_cl_guard_device("clCreateSubDevicesEXT", device))
 		return CL_INVALID_DEVICE;
 	return real_clCreateSubDevicesEXT(device, properties, room, parts, count);
 }

@@ -1,6 +1,4 @@
-/*
- * Gets an event for every command that gives a device work, whether or not the program wants one.
- */
+/* Gets an event for each command that gives a device work, even if the program wants none. */
 #include "api/opencl/timing.h"
 #include "core/base/system.h"
 #include "job/time/admission.h"
@@ -22,7 +20,10 @@ static uint64_t work_items(cl_uint dimensions, const size_t *sizes)
 	return items;
 }
 
-/* For a call that succeeded. A kernel is known by its handle and size, and the rest by the call. */
+/*
+ * The command's sg_kernel_slot. Kernels are told apart by their handle and size, and other commands
+ * by their function. This follows the arguments' pointers, so the call must have succeeded.
+ */
 static unsigned slot_of(enqueue_fn *real, const uintptr_t *words)
 {
 	if (real == real_clEnqueueNDRangeKernel)
@@ -36,12 +37,12 @@ static unsigned slot_of(enqueue_fn *real, const uintptr_t *words)
 static cl_int enqueue(enqueue_fn *real, uintptr_t *words, int event_position)
 {
 	cl_command_queue queue = (cl_command_queue)words[0];
-	cl_event own = NULL, *programs = (cl_event *)words[event_position];
+	cl_event own = NULL, *program_event = (cl_event *)words[event_position];
 
 	if (!sg_cl_queue_card(queue))
 		return pass_on(real, words);
 	sg_admit_if_closed(queue, sg_cl_target);
-	if (!programs)
+	if (!program_event)
 		words[event_position] = (uintptr_t)&own;
 
 	uint64_t enqueued_ns = sg_monotonic_ns();
@@ -49,8 +50,9 @@ static cl_int enqueue(enqueue_fn *real, uintptr_t *words, int event_position)
 
 	words[event_position] = 0;
 	if (code == CL_SUCCESS &&
-	    (own || (programs && real_clRetainEvent(*programs) == CL_SUCCESS)))
-		sg_cl_follow(queue, own ?: *programs, enqueued_ns, slot_of(real, words), false);
+	    (own || (program_event && real_clRetainEvent(*program_event) == CL_SUCCESS)))
+		sg_cl_time_command(queue, own ?: *program_event, enqueued_ns, slot_of(real, words),
+		                   false);
 	return code;
 }
 

@@ -33,10 +33,13 @@ static cl_command_queue create_queue(cl_context context, cl_device_id device,
 	return sg_cl_create_queue(CREATE_QUEUE, real, context, device, properties, code);
 }
 
-/* A command buffer does not tell whose it is, so each driver's function has its own wrapper. */
+/* A command buffer does not tell which driver made it, so each driver gets its own wrapper. */
 static enqueue_buffer_fn *_Atomic real_enqueue_buffer[MOST_DRIVERS];
 
-/* Nor does it tell its queue, so the gate goes by that of the thread's last one. It may be gone. */
+/*
+ * A command buffer does not tell its queue either, so the gate uses the queue of the thread's
+ * previous buffer. That queue may have been released, and must not be passed to OpenCL.
+ */
 static SG_THREAD_LOCAL cl_command_queue latest_buffer_queue;
 
 static struct sg_card *buffer_target(void *queue)
@@ -45,19 +48,19 @@ static struct sg_card *buffer_target(void *queue)
 }
 
 /* On PoCL the event only marks the buffer's end, so its own start cannot be trusted. */
-static cl_int follow_buffer(cl_int code, void *buffer, cl_event own, cl_event *programs,
-                            uint64_t enqueued_ns, cl_uint wait_count)
+static cl_int time_buffer(cl_int code, void *buffer, cl_event own, cl_event *program_event,
+                          uint64_t enqueued_ns, cl_uint wait_count)
 {
 	cl_command_queue queue = NULL;
 
 	if (code != CL_SUCCESS || !own)
 		return code;
-	if (programs && real_clRetainEvent(own) == CL_SUCCESS)
-		*programs = own;
+	if (program_event && real_clRetainEvent(own) == CL_SUCCESS)
+		*program_event = own;
 	real_clGetEventInfo(own, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &queue, NULL);
 	latest_buffer_queue = queue;
-	sg_cl_follow(queue, own, enqueued_ns, sg_kernel_slot((uintptr_t)buffer, 0),
-	             wait_count == 0);
+	sg_cl_time_command(queue, own, enqueued_ns, sg_kernel_slot((uintptr_t)buffer, 0),
+	                   wait_count == 0);
 	return code;
 }
 
@@ -74,7 +77,7 @@ static cl_int follow_buffer(cl_int code, void *buffer, cl_event own, cl_event *p
 		cl_int code = real_enqueue_buffer[n](queue_count, queues, buffer, wait_count,     \
 		                                     waits, &own);                                \
                                                                                                   \
-		return follow_buffer(code, buffer, own, event, enqueued_ns, wait_count);          \
+		return time_buffer(code, buffer, own, event, enqueued_ns, wait_count);            \
 	}
 
 DEFINE_ENQUEUE_BUFFER(0)
@@ -106,9 +109,7 @@ static void *wrap(const char *name, void *function)
 	if (strcmp(name, ENQUEUE_BUFFER) == 0)
 		return wrap_enqueue_buffer(function);
 
-	/*
-	 * The loader's own function reaches the same driver, through the object that it is given.
-	 */
+	/* The loader's function of that name finds the same driver through its arguments. */
 	return sg_opencl_wrapper(name) ?: function;
 }
 

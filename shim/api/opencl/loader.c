@@ -10,13 +10,15 @@ SG_LIBRARY(sg_libopencl) = {.name = "libOpenCL", .copies = SG_COPIES_SHARE, .bin
 
 void *sg_opencl_wrapper(const char *name)
 {
+	void *wrapper = NULL;
+
 #define USE(function, type, parameters)
-#define HOOK(function, type, parameters)                     \
-	if (real_##function && strcmp(name, #function) == 0) \
-		return on_##function;
+#define HOOK(function, type, parameters)                                 \
+	if (!wrapper && real_##function && strcmp(name, #function) == 0) \
+		wrapper = on_##function;
 #include SG_HOOKS
 #include "api/undefine_hooks.h"
-	return NULL;
+	return wrapper;
 }
 
 cl_int sg_opencl_answer(const void *value, size_t value_size, size_t room, void *answer,

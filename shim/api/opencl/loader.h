@@ -5,7 +5,7 @@
 #include "abi/opencl.h"
 #include "hook/library.h"
 
-/* As many as the longest enqueue takes. None is a floating-point number. */
+/* One list serves every enqueue: none takes more arguments, or a floating-point one. */
 #define SG_ENQUEUE_PARAMETERS                                                                  \
 	(uintptr_t a0, uintptr_t a1, uintptr_t a2, uintptr_t a3, uintptr_t a4, uintptr_t a5,   \
 	 uintptr_t a6, uintptr_t a7, uintptr_t a8, uintptr_t a9, uintptr_t a10, uintptr_t a11, \

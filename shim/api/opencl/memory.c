@@ -12,7 +12,10 @@
 #define LATE_CALLBACK_NS (10 * SG_MS)
 #define WIDEST_PIXEL_BYTES 16
 
-/* An object lasts until its commands' events are let go, and a driver may tell of its end late. */
+/*
+ * A released object lives on while we hold the events of commands that used it. So release those,
+ * and give the driver time to call the object's destructor callback.
+ */
 static void reclaim(struct sg_card *card)
 {
 	(void)card;
@@ -52,7 +55,7 @@ static bool reserve(struct charges *charges, cl_context context, uint64_t bytes)
 		const struct sg_cl_device *device = sg_cl_device(ids[i]);
 		struct sg_card *card = device && !device->is_on_rocr ? device->card : NULL;
 
-		/* Parts of one device are one card. */
+		/* Sub-devices of one device are charged once. */
 		for (size_t j = 0; j < charges->count && card; j++)
 			card = charges->at[j].card == card ? NULL : card;
 		if (!card)
@@ -72,7 +75,7 @@ static bool reserve(struct charges *charges, cl_context context, uint64_t bytes)
 	return true;
 }
 
-static void give_back(void *object, void *unused)
+static void refund(void *object, void *unused)
 {
 	struct sg_freeing freeing;
 
@@ -86,7 +89,7 @@ static void give_back(void *object, void *unused)
 }
 
 /* Ends the reservations, whether or not the object was made. */
-static void *keep(const struct charges *charges, void *object)
+static void *commit(const struct charges *charges, void *object)
 {
 	if (!object)
 		cancel(charges);
@@ -95,39 +98,47 @@ static void *keep(const struct charges *charges, void *object)
 	return object;
 }
 
-static void *keep_until_destroyed(const struct charges *charges, void *object)
+static void *commit_until_destroyed(const struct charges *charges, void *object)
 {
-	if (keep(charges, object) && charges->count &&
-	    real_clSetMemObjectDestructorCallback(object, give_back, NULL) != CL_SUCCESS)
-		give_back(object, NULL);
+	if (commit(charges, object) && charges->count &&
+	    real_clSetMemObjectDestructorCallback(object, refund, NULL) != CL_SUCCESS)
+		refund(object, NULL);
 	return object;
 }
 
-static bool waits(struct charges *charges, cl_int code)
+/* If the card was full and the policy says to wait, this waits and returns true. */
+static bool should_retry(struct charges *charges, cl_int code)
 {
 	return charges->count &&
 	       (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_RESOURCES) &&
 	       sg_quota_waits(charges->at);
 }
 
+/* Calls `function` under a reservation, and gives its object. Uses `context` and `code`. */
 #define CREATE(bytes, function, ...)                                                     \
-	struct charges charges;                                                          \
-	cl_int own = CL_SUCCESS;                                                         \
-	void *object;                                                                    \
+	({                                                                               \
+		struct charges charges;                                                  \
+		cl_int own = CL_SUCCESS;                                                 \
+		void *object;                                                            \
                                                                                          \
-	if (!reserve(&charges, context, bytes))                                          \
-		return sg_opencl_fail(CL_MEM_OBJECT_ALLOCATION_FAILURE, code);           \
-	while (!(object = function(context, __VA_ARGS__, &own)) && waits(&charges, own)) \
-		;                                                                        \
-	if (code)                                                                        \
-		*code = own;                                                             \
-	return keep_until_destroyed(&charges, object)
+		if (reserve(&charges, context, bytes)) {                                 \
+			while (!(object = function(context, __VA_ARGS__, &own)) &&       \
+			       should_retry(&charges, own))                              \
+				;                                                        \
+			if (code)                                                        \
+				*code = own;                                             \
+			object = commit_until_destroyed(&charges, object);               \
+		} else {                                                                 \
+			object = sg_opencl_fail(CL_MEM_OBJECT_ALLOCATION_FAILURE, code); \
+		}                                                                        \
+		object;                                                                  \
+	})
 
 /* ---- Buffers and images. A sub-buffer costs nothing, so it has no wrapper. ---- */
 
 void *on_clCreateBuffer(cl_context context, cl_ulong flags, size_t bytes, void *host, cl_int *code)
 {
-	CREATE(bytes, real_clCreateBuffer, flags, bytes, host);
+	return CREATE(bytes, real_clCreateBuffer, flags, bytes, host);
 }
 
 static bool is_imported(const cl_ulong *properties)
@@ -139,14 +150,16 @@ static bool is_imported(const cl_ulong *properties)
 void *on_clCreateBufferWithProperties(cl_context context, const cl_ulong *properties,
                                       cl_ulong flags, size_t bytes, void *host, cl_int *code)
 {
-	CREATE(is_imported(properties) ? 0 : bytes, real_clCreateBufferWithProperties, properties,
-	       flags, bytes, host);
+	return CREATE(is_imported(properties) ? 0 : bytes, real_clCreateBufferWithProperties,
+	              properties, flags, bytes, host);
 }
 
 static uint64_t pixel_bytes(const struct sg_cl_image_format *format)
 {
-	/* In the order of the constants, from CL_R and from CL_SNORM_INT8. A packed type is
-	 * negative. */
+	/*
+	 * Indexed from CL_R and from CL_SNORM_INT8. For a packed type, the entry is the size of a
+	 * whole pixel, negated.
+	 */
 	static const uint8_t channels[] = {1, 1, 2, 2, 3, 4, 4, 4, 1, 1,
 	                                   2, 3, 4, 1, 2, 3, 4, 4, 4, 4};
 	static const int8_t channel_bytes[] = {1, 2, 1, 2, -2, -2, -4, 1, 2,
@@ -191,23 +204,23 @@ static uint64_t image_bytes(const struct sg_cl_image_format *format,
 void *on_clCreateImage(cl_context context, cl_ulong flags, const struct sg_cl_image_format *format,
                        const struct sg_cl_image *image, void *host, cl_int *code)
 {
-	CREATE(image_bytes(format, image), real_clCreateImage, flags, format, image, host);
+	return CREATE(image_bytes(format, image), real_clCreateImage, flags, format, image, host);
 }
 
 void *on_clCreateImageWithProperties(cl_context context, const cl_ulong *properties, cl_ulong flags,
                                      const struct sg_cl_image_format *format,
                                      const struct sg_cl_image *image, void *host, cl_int *code)
 {
-	CREATE(is_imported(properties) ? 0 : image_bytes(format, image),
-	       real_clCreateImageWithProperties, properties, flags, format, image, host);
+	return CREATE(is_imported(properties) ? 0 : image_bytes(format, image),
+	              real_clCreateImageWithProperties, properties, flags, format, image, host);
 }
 
 void *on_clCreateImage2D(cl_context context, cl_ulong flags,
                          const struct sg_cl_image_format *format, size_t width, size_t height,
                          size_t pitch, void *host, cl_int *code)
 {
-	CREATE(pixels_bytes(format, width, height, 1), real_clCreateImage2D, flags, format, width,
-	       height, pitch, host);
+	return CREATE(pixels_bytes(format, width, height, 1), real_clCreateImage2D, flags, format,
+	              width, height, pitch, host);
 }
 
 void *on_clCreateImage3D(cl_context context, cl_ulong flags,
@@ -215,8 +228,8 @@ void *on_clCreateImage3D(cl_context context, cl_ulong flags,
                          size_t depth, size_t row_pitch, size_t slice_pitch, void *host,
                          cl_int *code)
 {
-	CREATE(pixels_bytes(format, width, height, depth), real_clCreateImage3D, flags, format,
-	       width, height, depth, row_pitch, slice_pitch, host);
+	return CREATE(pixels_bytes(format, width, height, depth), real_clCreateImage3D, flags,
+	              format, width, height, depth, row_pitch, slice_pitch, host);
 }
 
 /* ---- SVM, which has no code for a failure and no callback for its end ---- */
@@ -226,17 +239,17 @@ void *on_clSVMAlloc(cl_context context, cl_ulong flags, size_t bytes, cl_uint al
 	struct charges charges;
 
 	return reserve(&charges, context, bytes)
-	               ? keep(&charges, real_clSVMAlloc(context, flags, bytes, alignment))
+	               ? commit(&charges, real_clSVMAlloc(context, flags, bytes, alignment))
 	               : NULL;
 }
 
 void on_clSVMFree(cl_context context, void *address)
 {
-	give_back(address, NULL);
+	refund(address, NULL);
 	real_clSVMFree(context, address);
 }
 
-/* With a function of its own, the program frees them itself. */
+/* If the program passes a function, that function frees the memory with clSVMFree. */
 cl_int on_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void **addresses, void *function,
                            void *data, cl_uint wait_count, const cl_event *waits_for,
                            cl_event *event)
@@ -245,7 +258,7 @@ cl_int on_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void **address
 	                                    waits_for, event);
 
 	for (cl_uint i = 0; code == CL_SUCCESS && !function && i < count; i++)
-		give_back(addresses[i], NULL);
+		refund(addresses[i], NULL);
 	return code;
 }
 
@@ -276,7 +289,7 @@ cl_int on_clGetDeviceInfo(cl_device_id id, cl_uint question, size_t room, void *
 
 	if (device && is_size)
 		sg_quota_report(device->card, answer, NULL);
-	else if (device) /* all that is free, and the largest piece */
+	else if (device) /* the free memory, then its largest piece */
 		report_free_kib(device->card, answer, sg_min(room / sizeof(size_t), 2));
 	return code;
 }

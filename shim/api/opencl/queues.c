@@ -14,8 +14,8 @@ static struct sg_card *card_for(cl_device_id id, cl_ulong flags)
 	return device && !device->is_on_rocr && !(flags & CL_QUEUE_ON_DEVICE) ? device->card : NULL;
 }
 
-static cl_command_queue created(cl_command_queue queue, struct sg_card *card, cl_ulong flags,
-                                const struct sg_cl_requested_properties *requested)
+static cl_command_queue register_queue(cl_command_queue queue, struct sg_card *card, cl_ulong flags,
+                                       const struct sg_cl_requested_properties *requested)
 {
 	if (!queue)
 		return NULL;
@@ -34,14 +34,14 @@ cl_command_queue on_clCreateCommandQueue(cl_context context, cl_device_id device
 	struct sg_cl_requested_properties requested = {0};
 	cl_command_queue queue = NULL;
 
-	if (!sg_cl_admits("clCreateCommandQueue", device))
+	if (!sg_cl_guard_device("clCreateCommandQueue", device))
 		return sg_opencl_fail(CL_INVALID_DEVICE, code);
 	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE))
 		queue = real_clCreateCommandQueue(context, device,
 		                                  flags | CL_QUEUE_PROFILING_ENABLE, code);
 	requested.hides_profiling = queue != NULL;
-	return created(queue ?: real_clCreateCommandQueue(context, device, flags, code), card,
-	               flags, &requested);
+	return register_queue(queue ?: real_clCreateCommandQueue(context, device, flags, code),
+	                      card, flags, &requested);
 }
 
 static cl_ulong flags_in(const cl_ulong *properties)
@@ -52,7 +52,10 @@ static cl_ulong flags_in(const cl_ulong *properties)
 	return 0;
 }
 
-/* Keeps the program's list in the disguise. False if it is too long. */
+/*
+ * Copies the properties to `changed` with profiling on, and saves the original list in `requested`.
+ * False if the list is too long.
+ */
 static bool add_profiling(const cl_ulong *properties, struct sg_cl_requested_properties *requested,
                           cl_ulong *changed)
 {
@@ -87,13 +90,14 @@ cl_command_queue sg_cl_create_queue(const char *name, sg_cl_create_queue_fn *rea
 	cl_ulong changed[SG_COUNT(requested.properties)];
 	cl_command_queue queue = NULL;
 
-	if (!sg_cl_admits(name, device))
+	if (!sg_cl_guard_device(name, device))
 		return sg_opencl_fail(CL_INVALID_DEVICE, code);
 	if (card && !(flags & CL_QUEUE_PROFILING_ENABLE) &&
 	    add_profiling(properties, &requested, changed))
 		queue = real(context, device, changed, code);
 	requested.hides_profiling = queue != NULL;
-	return created(queue ?: real(context, device, properties, code), card, flags, &requested);
+	return register_queue(queue ?: real(context, device, properties, code), card, flags,
+	                      &requested);
 }
 
 cl_command_queue on_clCreateCommandQueueWithProperties(cl_context context, cl_device_id device,

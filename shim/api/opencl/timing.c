@@ -9,10 +9,17 @@
 #include "job/time/gate.h"
 #include "job/time/time_share.h"
 
-/* Past this age, the start of a running command might leave the ledger's ring uncharged. */
+/*
+ * The ledger accepts only time from the last second. So the start of a command that runs for longer
+ * than this is charged before the command ends.
+ */
 #define LONG_COMMAND_NS (500 * SG_MS)
 
-/* A card gives each process about 2 ms, and a command counts as running while it waits for that. */
+/*
+ * A shared card runs each process for about 2 ms at a time, and a command shows as running while it
+ * waits for that. So after a short command, the next is not charged as running until it has shown
+ * so for longer than such a wait could last.
+ */
 #define SHORT_COMMAND_NS (2 * SG_MS)
 #define LONGEST_SLICES_NS (50 * SG_MS)
 
@@ -151,7 +158,7 @@ struct sg_card *sg_cl_target(void *queue)
 {
 	struct sg_card *card = sg_cl_queue_card(queue);
 
-	/* Commands from before the gate closed were not flushed. */
+	/* Commands that were enqueued while the gate was open have not been flushed yet. */
 	if (card && sg_gate_is_closed & SG_GATE_REGULATED)
 		real_clFlush(queue);
 	return card;
@@ -183,16 +190,15 @@ static bool append(cl_command_queue handle, struct command *command)
 	return true;
 }
 
-void sg_cl_follow(cl_command_queue queue, cl_event event, uint64_t enqueued_ns, unsigned slot,
-                  bool starts_when_ready)
+void sg_cl_time_command(cl_command_queue queue, cl_event event, uint64_t enqueued_ns, unsigned slot,
+                        bool starts_when_ready)
 {
 	struct command *command = malloc(sizeof *command);
 
 	if (command)
 		*command = (struct command){event, enqueued_ns, slot, starts_when_ready,
 		                            .waiting_ns = enqueued_ns};
-	/* A driver may keep a command back until it is flushed, and the gate will wait for this
-	 * one. */
+	/* The gate will wait for this command, and a driver may not start it until a flush. */
 	if (queue && sg_gate_is_closed & SG_GATE_REGULATED)
 		real_clFlush(queue);
 	if (command && append(queue, command))
@@ -231,8 +237,9 @@ static void charge_finished(struct queue *queue, struct sg_card *card,
 	sg_estimate_note_end(&card->time->estimate, length_ns, now_ns);
 
 	/*
-	 * It was queued after we called, and has ended by now. The offset moves only as far as that
-	 * demands, so that commands which follow each other on the device do so on our clock too.
+	 * The command was queued after we called, and has ended by now, which bounds the offset
+	 * between the clocks. The offset changes only when it is out of those bounds, so that
+	 * commands that follow each other on the device do so on our clock too.
 	 */
 	int64_t least = (int64_t)command->enqueued_ns - (queued > 0 ? queued : start);
 	int64_t most = (int64_t)now_ns - end;
@@ -245,7 +252,10 @@ static void charge_finished(struct queue *queue, struct sg_card *card,
 	                           (uint64_t)(end + queue->offset_ns));
 }
 
-/* So that a kill loses nothing. The ledger counts this time once when the command ends. */
+/*
+ * Charges a command before it ends, so that a kill loses nothing. It is charged again when it ends,
+ * and the ledger counts the overlap once.
+ */
 static void charge_running(const struct queue *queue, struct sg_card *card, struct command *command,
                            uint64_t now_ns)
 {

@@ -15,7 +15,10 @@ struct sg_cl_requested_properties {
 	size_t property_count;
 };
 
-/* Call for every new queue: it may have a dead one's address. With no card it is not timed. */
+/*
+ * Call it for every new queue, which may have the address of a released one. A queue with no card
+ * is not timed.
+ */
 void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_order,
                      const struct sg_cl_requested_properties *requested);
 
@@ -23,17 +26,17 @@ void sg_cl_queue_add(cl_command_queue queue, struct sg_card *card, bool is_in_or
 bool sg_cl_queue_requested_properties(cl_command_queue queue,
                                       struct sg_cl_requested_properties *requested);
 
-/* NULL if the queue is not timed. The second is for the gate. */
+/* Both give the queue's card, or NULL if it is not timed. The second is for the gate. */
 struct sg_card *sg_cl_queue_card(cl_command_queue queue);
 struct sg_card *sg_cl_target(void *queue);
 
 /*
- * Takes over one reference to the event of a command that was enqueued at that time. Commands with
- * one sg_kernel_slot are expected to take about as long. With `starts_when_ready`, it is charged
- * from the moment that nothing was ahead of it in its queue.
+ * Charges a command as it runs and ends, and takes over one reference to its event. Commands with
+ * the same sg_kernel_slot are expected to take about as long. With `starts_when_ready`, it is
+ * charged from the moment that nothing was ahead of it in its queue.
  */
-void sg_cl_follow(cl_command_queue queue, cl_event event, uint64_t enqueued_ns, unsigned slot,
-                  bool starts_when_ready);
+void sg_cl_time_command(cl_command_queue queue, cl_event event, uint64_t enqueued_ns, unsigned slot,
+                        bool starts_when_ready);
 
 /* Charges what has finished or is running. Returns whether any work is pending. */
 bool sg_cl_collect(void);

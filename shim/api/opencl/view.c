@@ -187,7 +187,7 @@ cl_platform_id sg_cl_first_platform(void)
 	return first ? first->platform : NULL;
 }
 
-bool sg_cl_admits(const char *name, cl_device_id id)
+bool sg_cl_guard_device(const char *name, cl_device_id id)
 {
 	if (sg_cl_rank(id) != SG_CL_HIDDEN)
 		return true;

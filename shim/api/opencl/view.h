@@ -15,22 +15,22 @@ struct sg_cl_device {
 	cl_platform_id platform;
 	int rank;             /* its index in the job's view, or one of the two above */
 	struct sg_card *card; /* NULL if its use is not recorded */
-	bool is_on_rocr;      /* AMD's OpenCL: its time and memory are counted there */
+	bool is_on_rocr;      /* AMD's OpenCL, whose use is counted in api/hsa */
 };
 
 /* The device, or the one that it is a part of. NULL if the handle is not known. */
 const struct sg_cl_device *sg_cl_device(cl_device_id id);
 
-/* A handle that is not known is never refused. */
+/* The device's rank. An unknown handle is SG_CL_NOT_OURS, so it is never refused. */
 int sg_cl_rank(cl_device_id id);
 
-/* The best rank among the platform's visible devices. */
+/* The lowest rank among the platform's visible devices. */
 int sg_cl_platform_rank(cl_platform_id platform);
 
 /* The platform of the slot's first device, or NULL. */
 cl_platform_id sg_cl_first_platform(void);
 
-/* Refuses a hidden device on behalf of the call `name`. */
-bool sg_cl_admits(const char *name, cl_device_id id);
+/* Whether the job may use the device. If not, the guard reports the call `name`. */
+bool sg_cl_guard_device(const char *name, cl_device_id id);
 
 #endif
