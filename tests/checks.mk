@@ -40,7 +40,7 @@ ifdef SANITIZER
 # library it does, wherever the shim is preloaded.
 RUNTIME := $(notdir $(realpath $(shell gcc -print-file-name=lib$(SANITIZER).so)))
 $(BUILD)/libslotgpu.so: $(BUILD)/obj/tests/sanitizers/start.o
-$(BUILD)/libslotgpu.so: private override LDFLAGS += -Wl,--wrap=sg_hooks_start,--wrap=sg_loader_find_next \
+$(BUILD)/libslotgpu.so: private override LDFLAGS += -Wl,--wrap=sg_start,--wrap=sg_loader_find_next \
 	-Wl,--auxiliary=$(basename $(basename $(RUNTIME)))
 
 # These run while the runtime starts, when it calls dlsym.

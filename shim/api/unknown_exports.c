@@ -1,16 +1,11 @@
-/*
- * Watches the functions of a newer vendor library that look as if they needed a hook. The record is
- * degraded only when the program calls one, since most never do.
- */
+#include "api/unknown_exports.h"
+
 #include <errno.h>
-#include <string.h>
 
 #include "api/export_names.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "hook/library.h"
 #include "hook/trampolines.h"
-#include "job/job.h"
 #include "job/recorder.h"
 #include "job/time/gate.h"
 #include "job/time/meter.h"
@@ -53,15 +48,6 @@ void *sg_before_unknown_call(unsigned number)
 extern char sg_trampolines[] __attribute__((visibility("hidden")));
 SG_HIDDEN_ASSEMBLY(sg_trampolines, TRAMPOLINES(MOST_WATCHED));
 
-/*
- * cudart reaches the GPU through libcuda, and OpenCL's loader exports only what the standard has.
- */
-static bool is_watched(const struct sg_library *library)
-{
-	return strcmp(library->name, "libcuda") == 0 || strcmp(library->name, "libamdhip64") == 0 ||
-	       strcmp(library->name, "libhsa-runtime64") == 0;
-}
-
 static bool watch(struct sg_binder *binder, const char *name, void *library)
 {
 	enum sg_export_kind kind = sg_export_kind(name);
@@ -78,22 +64,11 @@ static bool watch(struct sg_binder *binder, const char *name, void *library)
 	return false;
 }
 
-bool sg_hooks_watch_unknown(struct sg_library *library, struct sg_binder *binder)
+bool sg_watch_unknown_exports(struct sg_library *library, struct sg_binder *binder)
 {
-	if (!is_watched(library) || !sg_job_exists() || sg_job()->policy.mode == SG_MODE_OFF)
-		return true;
-
 	/* These are from a copy that has been unloaded. */
 	for (size_t i = 0; i < MOST_WATCHED; i++)
 		if (watched[i].library == library)
 			watched[i].library = NULL;
 	return sg_binder_each_unwrapped(binder, watch, library);
-}
-
-void sg_hooks_report_unwatched(const char *name)
-{
-	sg_recorder_degrade(
-		"%s has more new functions than this slotgpu can watch, so what goes "
-		"through them may be neither recorded nor limited; look for a newer slotgpu",
-		name);
 }

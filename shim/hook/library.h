@@ -19,21 +19,22 @@ enum sg_copies {
 	SG_COPIES_SHARE,  /* its calls go to the first copy, through our wrappers */
 };
 
+enum sg_library_problem { SG_UNHOOKED_COPY = 1, SG_TOO_MANY_UNKNOWN = 2, SG_OTHER_NAMESPACE = 4 };
+
 struct sg_library {
 	char name[20]; /* as for sg_object_is */
 	enum sg_copies copies;
+	bool watches_unknown_exports; /* see api/unknown_exports.h */
 
-	/*
-	 * Either may be NULL. `bind` calls sg_bind for each function; `import` gives a replacement.
-	 */
+	/* Either may be NULL. `bind` calls sg_bind for each function. `import` replaces one. */
 	void (*bind)(struct sg_binder *binder);
 	void *(*import)(const char *name);
 
 	/* The bound copy. */
 	uintptr_t base;
 	char *path;
-	const ElfW(Sym) *signal_probe; /* a symbol that we repointed, which a reload would reset */
-	void *signal_probe_wrapper;
+	const ElfW(Sym) *first_symbol; /* that we repointed; a reload would reset it */
+	void *first_wrapper;
 	struct sg_swap {
 		void *real, *wrapper;
 	} * swaps;
@@ -41,7 +42,8 @@ struct sg_library {
 	bool is_still_loaded;
 
 	/* Dealt with after a scan, outside the loader's lock. */
-	atomic_bool has_unhooked_copy, has_unwatched, needs_pin, is_pinned;
+	atomic_bool needs_pin, is_pinned;
+	atomic_uint problems;
 	atomic_int patch_error;
 };
 
@@ -55,11 +57,10 @@ struct sg_library {
 /* Sets the function pointer at `real`, to NULL if the library lacks it. `wrapper` may be NULL. */
 void sg_bind(struct sg_binder *binder, const char *name, void *real, void *wrapper);
 
-/* Puts `wrapper` in front of what the function is now, which goes to `inner`. False if there is
- * none. */
+/* Wraps the function as it now is, and stores that in `inner`. False if the library lacks it. */
 bool sg_bind_around(struct sg_binder *binder, const char *name, void *inner, void *wrapper);
 
-/* Visits the library's functions that have no wrapper, until `visit` is false. So is it then. */
+/* Visits the library's functions that have no wrapper. Stops and is false when `visit` is. */
 typedef bool sg_function_fn(struct sg_binder *binder, const char *name, void *context);
 bool sg_binder_each_unwrapped(struct sg_binder *binder, sg_function_fn *visit, void *context);
 
@@ -68,40 +69,26 @@ const char *sg_binder_soname(const struct sg_binder *binder);
 /* The wrapper for a real function's address; any other address comes back as it is. */
 void *sg_library_swap(const struct sg_library *library, void *function);
 
-/* For a library whose functions we will call from a thread of our own. */
+/* Keeps the library loaded, as we will call its functions from a thread of our own. */
 void sg_library_pin(struct sg_library *library);
 
-/* Counts loads and unloads. */
-uint64_t sg_libraries_generation(void);
-bool sg_libraries_are_scanned(uint64_t generation);
+/* How a scan reaches the rest of the shim. */
+struct sg_hook_callbacks {
+	/* Is told of each new library. Returns whether to bind it, should it be a vendor's. */
+	bool (*meet)(const struct sg_object *object, bool is_vendors);
 
-/*
- * Binds what has loaded since the last scan. Every object must be relocated: with a `generation`
- * other than 0, it does nothing and is false if the loader has moved on from that one.
- */
-bool sg_libraries_scan(uint64_t generation);
+	/* These call the library's own `bind` and `import`, and may add to them. */
+	void (*bind)(struct sg_library *library, struct sg_binder *binder);
+	void *(*import)(const struct sg_library *library, const char *name);
 
-/* Reports a vendor library that came from dlmopen, which no scan sees. */
-void sg_libraries_check_handle(void *handle);
+	/* Runs outside the loader's lock. `error` is the errno of a patch that failed, or 0. */
+	void (*report)(const char *name, unsigned problems, int error);
+};
 
-/* ---- Defined by the job ---- */
-
-/* Enters the job, once. Returns whether this process is in one, or is traced. */
-bool sg_hooks_start(void);
-
-/* Told of each library. Returns whether to bind it, should it be a vendor's. */
-bool sg_hooks_meet(const struct sg_object *object, bool is_vendors);
-
-/* These call the library's own `bind` and `import`, and may add to them. */
-void sg_hooks_bind(const struct sg_library *library, struct sg_binder *binder);
-void *sg_hooks_import(const struct sg_library *library, const char *name);
-
-/* Called after sg_hooks_bind, for the functions that it left. False if there are too many. */
-bool sg_hooks_watch_unknown(struct sg_library *library, struct sg_binder *binder);
-
-void sg_hooks_report_unwatched(const char *name);
-void sg_hooks_report_copy(const char *name);
-void sg_hooks_report_namespace(const char *name);
-void sg_hooks_report_failure(const char *name, int error);
+/* For a scan that has found a copy of the library. */
+void sg_library_bind(struct sg_library *library, const struct sg_object *object,
+                     const struct sg_hook_callbacks *callbacks);
+void sg_library_patch_imports(struct sg_library *library, const struct sg_object *object,
+                              const struct sg_hook_callbacks *callbacks);
 
 #endif

@@ -86,7 +86,7 @@ bool sg_loader_has_earlier_shim(void)
 	return false;
 }
 
-bool sg_loader_look_back(size_t count, sg_object_test_fn *is_wanted, size_t *first)
+bool sg_loader_search_newest(size_t count, sg_object_test_fn *is_wanted, size_t *first)
 {
 	const struct link_map *map = sg_loader_is_glibc() ? _r_debug.r_map : NULL;
 	bool is_found = false;

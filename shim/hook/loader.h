@@ -22,7 +22,7 @@ typedef bool sg_object_test_fn(const struct sg_object *object);
  * Sets `*first` to the position of the oldest of them. Only inside a walk. On musl, whose list
  * may change meanwhile, it is true and sets nothing.
  */
-bool sg_loader_look_back(size_t count, sg_object_test_fn *is_wanted, size_t *first);
+bool sg_loader_search_newest(size_t count, sg_object_test_fn *is_wanted, size_t *first);
 
 /* Reads the object of a handle from dlmopen. False for any other, and when asked twice in a row. */
 bool sg_loader_read_foreign(void *handle, struct sg_object *object);

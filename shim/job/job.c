@@ -8,19 +8,10 @@
 #include "core/base/system.h"
 #include "core/setup/environment.h"
 #include "core/setup/job_setup.h"
-#include "hook/library.h"
-#include "hook/loader.h"
 #include "hook/machine.h"
 #include "hook/thread.h"
-#include "job/recorder.h"
-#include "trace/trace.h"
 
-/* Only the slotgpu command defines this. It reads jobs or starts them, and is not one itself. */
-extern const char slotgpu_command __attribute__((weak, visibility("default")));
-
-static enum { UNSTARTED, OUTSIDE, INSIDE } state;
-
-/* A copy, because programs that set their title overwrite their environment. */
+/* NULL outside a job. It is a copy, because programs overwrite their environment with a title. */
 static const char *marker_text;
 static char marker_storage[2048];
 
@@ -28,16 +19,15 @@ static struct sg_mutex decoding = SG_MUTEX(NULL);
 static struct sg_marker marker;
 static atomic_bool is_decoded;
 
-/* A setuid program ignores our variables. Only asked before acting on them, to save an import. */
-static bool is_privileged(void)
+bool sg_is_privileged(void)
 {
 	return getauxval(AT_SECURE);
 }
 
-static const char *enter(void)
+static const char *set_up(void)
 {
 	SG_KEEP_ERRNO;
-	struct sg_job_setup *setup = is_privileged() ? NULL : calloc(1, sizeof *setup);
+	struct sg_job_setup *setup = sg_is_privileged() ? NULL : calloc(1, sizeof *setup);
 	char **original = environ, **built = NULL;
 
 	if (!setup)
@@ -64,28 +54,12 @@ static const char *keep(const char *text)
 	return strdup(text);
 }
 
-bool sg_hooks_start(void)
+bool sg_job_enter(const char *inherited_marker, bool is_new_job)
 {
-	struct sg_env_changes changes;
-
-	/* An _init may run before libc has set the environment. */
-	if (state != UNSTARTED || !environ)
-		return state == INSIDE || sg_traced_to;
-	state = OUTSIDE;
-	if (sg_loader_has_earlier_shim())
-		return false;
-
-	sg_marker_env_changes(environ, &changes);
-
-	if (sg_trace_destination(changes.trace) && !&slotgpu_command && !is_privileged())
-		sg_traced_to = strdup(changes.trace);
-
-	const char *text = changes.any && !&slotgpu_command ? enter() : changes.marker;
+	const char *text = is_new_job ? set_up() : inherited_marker;
 
 	marker_text = text ? keep(text) : NULL;
-	if (marker_text)
-		state = INSIDE;
-	return state == INSIDE || sg_traced_to;
+	return marker_text;
 }
 
 static void decode(void)
@@ -120,50 +94,17 @@ const char *sg_job_title(void)
 
 bool sg_job_exists(void)
 {
-	sg_hooks_start();
-	return state == INSIDE;
+	return marker_text;
 }
 
-static bool is_on(void)
+bool sg_job_is_on(void)
 {
-	return state == INSIDE && !is_privileged() && sg_job()->policy.mode != SG_MODE_OFF;
+	return marker_text && !sg_is_privileged() && sg_job()->policy.mode != SG_MODE_OFF;
 }
 
-bool sg_hooks_meet(const struct sg_object *object, bool is_vendors)
+bool sg_job_needs_exit_time(void)
 {
-	if (sg_traced_to)
-		sg_trace_object(object);
-	return is_vendors && (sg_traced_to || is_on());
-}
-
-void sg_hooks_bind(const struct sg_library *library, struct sg_binder *binder)
-{
-	if (is_on())
-		library->bind(binder);
-	if (sg_traced_to)
-		sg_trace_bind(binder, library);
-}
-
-void *sg_hooks_import(const struct sg_library *library, const char *name)
-{
-	void *replacement = is_on() ? library->import(name) : NULL;
-
-	return sg_traced_to ? sg_trace_import(library, name, replacement) : replacement;
-}
-
-void sg_hooks_report_namespace(const char *name)
-{
-	sg_recorder_degrade(
-		"%s was loaded with dlmopen, so only the job's variables confine it, and "
-		"what goes through it is neither guarded nor recorded",
-		name);
-}
-
-/* The job's end is the last time that one of these was seen alive. */
-__attribute__((destructor)) static void leave(void)
-{
-	if (state == INSIDE &&
-	    (is_decoded || sg_marker_has_first_pid(marker_text, sg_machine_pid())) &&
-	    !is_privileged())
-		sg_recorder_leave();
+	return marker_text &&
+	       (is_decoded || sg_marker_has_first_pid(marker_text, sg_machine_pid())) &&
+	       !sg_is_privileged();
 }

@@ -4,8 +4,19 @@
 
 #include "core/setup/marker.h"
 
-/* Whether this process is in a job. */
+/* A setuid program ignores our variables. Ask only before acting on them, as it costs an import. */
+bool sg_is_privileged(void);
+
+/* Sets up a new job, or joins the marker's. Returns whether the process is then in a job. */
+bool sg_job_enter(const char *inherited_marker, bool is_new_job);
+
 bool sg_job_exists(void);
+
+/* Whether there is a job whose policy wants the vendors' libraries hooked. */
+bool sg_job_is_on(void);
+
+/* Whether this process's exit goes in the ledger: it is the job's first, or has used a GPU. */
+bool sg_job_needs_exit_time(void);
 
 /* The job's slot and policy. Only for wrappers, which exist only inside a job. */
 const struct sg_marker *sg_job(void);

@@ -10,7 +10,6 @@
 #include "core/base/text.h"
 #include "core/state/status_file.h"
 #include "hook/files_thread.h"
-#include "hook/library.h"
 #include "hook/thread.h"
 #include "job/job.h"
 #include "job/message.h"
@@ -223,19 +222,4 @@ void sg_recorder_degrade(const char *format, ...)
 	sg_recorder_say(text);
 	SG_EACH_LEDGER(i)
 		members[i].ledger->is_degraded = true;
-}
-
-void sg_hooks_report_copy(const char *name)
-{
-	sg_recorder_degrade(
-		"a second copy of %s is loaded; it shows only the slot's GPUs, but what "
-		"goes through it is neither guarded nor recorded",
-		name);
-}
-
-void sg_hooks_report_failure(const char *name, int error)
-{
-	sg_recorder_degrade("cannot hook %s (%s), so this process may be neither confined nor "
-	                    "recorded; a security policy such as SELinux can cause this",
-	                    name, strerror(error));
 }

@@ -50,7 +50,7 @@ static bool is_named(const char *name, const char *wanted)
 	return rest && !*rest;
 }
 
-__attribute__((constructor)) static void meet_program(void)
+void sg_programs_prepare(void)
 {
 	const char *name = program_invocation_short_name ?: "";
 	bool is_apptainer = is_named(name, "apptainer") || is_named(name, "singularity");

@@ -2,6 +2,9 @@
 #ifndef SG_PROGRAMS_PROGRAMS_H
 #define SG_PROGRAMS_PROGRAMS_H
 
+/* Does one of the next two, if this is such a program. Keeps errno. */
+void sg_programs_prepare(void);
+
 /* Carries the job into the container that Apptainer or Singularity is about to start. */
 void sg_apptainer_prepare(void);
 

@@ -7,17 +7,20 @@
  * 3. dlsym, for where the first is never called: on musl, and for a library built with
  *    -nostartfiles.
  *
- * Every process pays about 700 instructions for each import that it calls, errno included. So the
- * way to "nothing to do" calls almost none, and whatever leaves that way keeps errno by itself.
+ * Every process pays about 700 instructions for each import that it calls, errno included. So a
+ * process with nothing to hook calls almost none, and each function off that path saves errno
+ * itself.
  */
 #include <dlfcn.h>
 
-#include "core/base/text.h"
-#include "hook/library.h"
+#include "hook/function_names.h"
 #include "hook/loader.h"
 #include "hook/machine.h"
+#include "hook/scan.h"
 #include "hook/thread.h"
 #include "hook/walk.h"
+#include "programs/programs.h"
+#include "start/start.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -26,13 +29,13 @@ typedef void *dlsym_fn(void *handle, const char *name);
 static atomic_bool is_constructed, sees_every_init;
 static SG_THREAD_LOCAL bool is_scanning;
 
-/* Scans only what `wait_for_loader` has seen complete; NULL where the caller is the loader. */
+/* `wait_for_loader` is the real dlsym, or NULL if the loader itself is calling. */
 static void scan(dlsym_fn *wait_for_loader)
 {
 	if (is_scanning)
 		return;
 	is_scanning = true;
-	for (bool is_done = !sg_hooks_start(); !is_done;) {
+	for (bool is_done = !sg_start(); !is_done;) {
 		uint64_t generation = wait_for_loader ? sg_libraries_generation() : 0;
 
 		if (wait_for_loader && sg_libraries_are_scanned(generation))
@@ -41,7 +44,7 @@ static void scan(dlsym_fn *wait_for_loader)
 		/* Another thread's dlopen may be relocating. The real dlsym waits for it. */
 		if (wait_for_loader)
 			wait_for_loader(RTLD_DEFAULT, "dlsym");
-		is_done = sg_libraries_scan(generation);
+		is_done = sg_libraries_scan(&sg_start_callbacks, generation);
 	}
 	is_scanning = false;
 }
@@ -57,7 +60,7 @@ EXPORT void __gmon_start__(void) __attribute__((alias("on_init")));
 __attribute__((constructor)) static void construct(void)
 {
 	scan(NULL);
-	if (sg_hooks_start()) {
+	if (sg_start()) {
 		sg_walk_watch_forks();
 
 		/* A program built with -pg may export its own. It calls that one by itself. */
@@ -65,28 +68,13 @@ __attribute__((constructor)) static void construct(void)
 			sg_loader_redirect("__gmon_start__", on_init);
 	}
 	is_constructed = true;
+	sg_programs_prepare();
 }
 
 static void *find_nothing(void *handle, const char *name)
 {
 	(void)handle, (void)name;
 	return NULL;
-}
-
-static bool is_capital(char letter)
-{
-	return letter >= 'A' && letter <= 'Z';
-}
-
-/* Narrow, so that a program which looks up close or curl_easy_init never takes a walk. */
-static bool may_be_vendors(const char *name)
-{
-	if (name[0] == 'c')
-		return ((name[1] == 'u' || name[1] == 'l') && is_capital(name[2])) ||
-		       sg_skip_prefix(name, "cuda");
-	if (name[0] == 'h')
-		return sg_skip_prefix(name, "hip") || sg_skip_prefix(name, "hsa_");
-	return name[0] == 'n' && sg_skip_prefix(name, "nvml");
 }
 
 /* Returns where the trampoline goes on. */
@@ -102,13 +90,12 @@ dlsym_fn *sg_before_dlsym(void *handle, const char *name)
 
 	/* Sanitizers look up their next functions before dl_iterate_phdr may be called. */
 	bool is_safe = is_constructed || (handle != RTLD_NEXT && handle != RTLD_DEFAULT);
-
-	bool is_vendors = is_safe && may_be_vendors(name);
+	bool is_vendors = is_safe && sg_may_be_vendor_function(name);
 
 	if (is_vendors || (is_safe && !sees_every_init))
 		scan(real);
-	if (is_vendors && !is_scanning && sg_hooks_start())
-		sg_libraries_check_handle(handle);
+	if (is_vendors && !is_scanning && sg_start())
+		sg_libraries_check_handle(&sg_start_callbacks, handle);
 	return real;
 }
 

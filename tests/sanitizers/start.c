@@ -6,11 +6,11 @@ extern void __asan_init(void) __attribute__((weak));
 extern void __tsan_init(void) __attribute__((weak));
 extern char **environ;
 
-bool __real_sg_hooks_start(void);
-bool __wrap_sg_hooks_start(void);
+bool __real_sg_start(void);
+bool __wrap_sg_start(void);
 void *__wrap_sg_loader_find_next(const char *name);
 
-bool __wrap_sg_hooks_start(void)
+bool __wrap_sg_start(void)
 {
 	if (!environ)
 		return false;
@@ -18,7 +18,7 @@ bool __wrap_sg_hooks_start(void)
 		__asan_init();
 	if (__tsan_init)
 		__tsan_init();
-	return __real_sg_hooks_start();
+	return __real_sg_start();
 }
 
 /* The runtime calls dlsym before any instrumented code may run. */

@@ -35,7 +35,8 @@ static void *import(const char *name)
 	return sg_cuda_overhead_import(name) ?: sg_view_nvidia_import(name);
 }
 
-SG_LIBRARY(sg_libcuda) = {.name = "libcuda", .bind = bind, .import = import};
+SG_LIBRARY(sg_libcuda) = {
+	.name = "libcuda", .watches_unknown_exports = true, .bind = bind, .import = import};
 
 /* NVIDIA's OpenCL and graphics libraries open the device files themselves. */
 SG_LIBRARY(sg_libnvidia) = {.name = "libnvidia", .import = sg_view_nvidia_import};

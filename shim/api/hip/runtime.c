@@ -26,7 +26,7 @@ static void bind(struct sg_binder *binder)
 	bind_hooks(binder);
 }
 
-SG_LIBRARY(sg_libamdhip) = {.name = "libamdhip64", .bind = bind};
+SG_LIBRARY(sg_libamdhip) = {.name = "libamdhip64", .watches_unknown_exports = true, .bind = bind};
 
 /* Whether HIP's address can be the card's, and no earlier device has that card. */
 static bool may_be(const struct sg_card *card, const char *pci, int device)

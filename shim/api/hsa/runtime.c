@@ -17,7 +17,10 @@ static void bind(struct sg_binder *binder)
 	sg_hsa_follow_gate();
 }
 
-SG_LIBRARY(sg_libhsa) = {.name = "libhsa-runtime64", .bind = bind, .import = sg_view_amd_import};
+SG_LIBRARY(sg_libhsa) = {.name = "libhsa-runtime64",
+                         .watches_unknown_exports = true,
+                         .bind = bind,
+                         .import = sg_view_amd_import};
 
 /* Before ROCm 6.3 this is a library of its own, and it opens the render nodes. */
 SG_LIBRARY(sg_libhsakmt) = {.name = "libhsakmt", .import = sg_view_amd_import};

@@ -1,0 +1,20 @@
+/* Finds the vendors' libraries in the loader's list, and binds each one once. */
+#ifndef SG_HOOK_SCAN_H
+#define SG_HOOK_SCAN_H
+
+#include "hook/library.h"
+
+/* Counts loads and unloads. */
+uint64_t sg_libraries_generation(void);
+bool sg_libraries_are_scanned(uint64_t generation);
+
+/*
+ * Binds what has loaded since the last scan. Every object must be relocated: with a `generation`
+ * other than 0, it does nothing and is false if the loader has moved on from that one.
+ */
+bool sg_libraries_scan(const struct sg_hook_callbacks *callbacks, uint64_t generation);
+
+/* Reports a vendor library that came from dlmopen, which no scan sees. */
+void sg_libraries_check_handle(const struct sg_hook_callbacks *callbacks, void *handle);
+
+#endif
