@@ -6,23 +6,19 @@ PACKAGES ?= $(BUILD)
 
 PACKAGING := config/packaging
 SCRIPTS += config/completion/slotgpu \
-	$(addprefix $(PACKAGING)/,files lifecycle.sh stage.sh deb rpm portable)
+	$(addprefix $(PACKAGING)/,files lifecycle.sh notices portable stage debian/postinst debian/prerm debian/postrm)
 C_FILES += $(PACKAGING)/old_glibc.c
 
-# What the scripts in this directory are told.
-SETTINGS = BUILD='$(BUILD)' VERSION='$(VERSION)' JANSSON='$(JANSSON)' PACKAGES='$(PACKAGES)'
-
-.PHONY: install uninstall deb rpm portable
+.PHONY: install uninstall deb rpm portable portable-stacks
 
 install: all
 install uninstall:
-	@$(SETTINGS) $(PACKAGING)/files $@ '$(DESTDIR)' '$(prefix)' '$(sysconfdir)'
+	@BUILD='$(BUILD)' PACKAGED='$(PACKAGED)' $(PACKAGING)/files $@ '$(DESTDIR)' '$(prefix)' '$(sysconfdir)'
 
-deb rpm: all
-	@$(SETTINGS) $(PACKAGING)/$@
+deb rpm portable: $(TOOL) $(STARTER) $(FRONT) $(BUILD)/libslotgpu.so
+	@BUILD='$(BUILD)' VERSION='$(VERSION)' PACKAGES='$(PACKAGES)' CC='$(CC)' \
+		OLD_LIBC='$(OLD_LIBC)' OLD_LIBELF='$(RIG_CACHE)/old_libelf' $(PACKAGING)/stage $@
 
-# The same objects, linked against an old glibc, so the link fails if they need anything newer.
-portable: all
+portable: portable-stacks
+portable-stacks:
 	@tests/sim/setup glibc217 old_libelf
-	@$(SETTINGS) CC='$(CC)' OLD_LIBC='$(OLD_LIBC)' OLD_LIBELF='$(RIG_CACHE)/old_libelf' \
-		$(PACKAGING)/portable $(TOOL) $(CORE) $(BUILD)/obj/version.o

@@ -1,9 +1,9 @@
-"""--help, and the man pages and the completion that come from it."""
+"""--help, the man pages and the completion."""
 import re
 import shlex
 
 import pytest
-from installing import make, run
+from installing import run
 from simnode import ROOT, TOOL
 
 pytestmark = pytest.mark.needs("packaging")
@@ -32,17 +32,19 @@ def options_in(text):
     return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", " ".join(terms)))
 
 
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    prefix = tmp_path_factory.mktemp("prefix")
-    make("install", f"prefix={prefix}")
+def page(name):
+    result = run("sh", "-ec", f"scdoc <config/man/{name}.scd | groff -man -ww -Tascii -P-cbou -rLL=400n", cwd=ROOT)
+    assert result.err == ""
+    return result.out
 
-    def read(name):
-        result = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", *prefix.glob(f"share/man/*/{name}"))
-        assert result.err == ""
-        return result.out
 
-    return read
+def terms_in(text):
+    """The words of the lines that head an indented paragraph."""
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"^ {7}(\S.*)\n {11}\S", text, re.M))))
+
+
+def source_of(*patterns):
+    return "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
 
 
 def complete(line, **variables):
@@ -59,7 +61,7 @@ def complete(line, **variables):
 
 
 def test_the_help_has_every_command_and_option_of_the_source(helps):
-    source = "".join(path.read_text() for path in ROOT.glob("tools/**/*.c"))
+    source = source_of("tools/**/*.c")
     commands = re.findall(r'(?:SG_COMMAND\(\w+\)|struct sg_command \w+) = \{\s*\.name = "([a-z ]+)"', source)
     assert {" ".join(command) for command in helps} == {"", *commands}
     accepted = set(re.findall(r'\{"([a-z-]+)", \w+_argument', source)) - UNLISTED
@@ -72,21 +74,33 @@ def test_every_command_has_an_example_of_itself(helps):
         assert " ".join(("slotgpu", *command)) in text.partition("\nExample")[2], command
 
 
-def test_the_commands_page_has_every_help_under_its_heading(helps, page):
+def test_the_commands_page_explains_the_options_of_each_command_and_no_others(helps):
     parts = re.split(r"^   ([a-z][a-z ]*)\n|^[A-Z].*\n", page("slotgpu.1"), flags=re.M)
     sections = dict(zip(parts[1::2], parts[2::2]))
-    for command, text in helps.items():
-        if command:
-            assert sections[" ".join(command)].split() == text.replace("`", "").split()[1:]
+    explained = {name: {term for term in terms_in(text) if term[0] == "-"} for name, text in sections.items() if name}
+    assert explained == {" ".join(command): options_in(text) for command, text in helps.items()
+                         if " COMMAND [OPTION]" not in text}
 
 
-@pytest.mark.parametrize("name", ["slots.map", "slotgpu.conf"])
-def test_a_files_page_explains_every_key_of_its_example(page, name):
-    keys = set(re.findall(r"^(\w+) =", (ROOT / "config" / name).read_text(), re.M)) - {"version"}
-    assert keys and keys <= set(re.findall(r"^ {7}(\w+)", page(f"{name}.5"), re.M))
+@pytest.mark.parametrize("name, heading", [("slots.map", "[slot a]"), ("slots.map", "[gpu 0000:17:00.0]"),
+                                           ("slotgpu.conf", "[user ann]")])
+def test_a_files_page_explains_every_key(host, name, heading):
+    """The message about a wrong key lists the right ones."""
+    (host.etc / "slots.map").touch()
+    (host.etc / name).write_text(f"{heading}\nwrong = 1\n")
+    result = host.tool("map", "--check", host.etc / "slots.map", status=1,
+                       env={"SLOTGPU_CONFIG": host.etc / "slotgpu.conf"})
+    keys = re.search(r"valid: (.*)\)", result.out + result.err)[1].split(", ")
+    assert not set(keys) - terms_in(page(f"{name}.5"))
 
 
-def test_the_librarys_page_says_where_the_slot_comes_from(page):
+def test_the_pages_explain_every_variable():
+    variables = set(re.findall(r'"(SLOTGPU_[A-Z_]+)"', source_of("shim/**/*.[ch]", "tools/**/*.[ch]")))
+    # The last is a setting of HTCondor's.
+    assert variables - terms_in(page("slotgpu.1") + page("libslotgpu.7")) == {"SLOTGPU_SITE_WRAPPER"}
+
+
+def test_the_librarys_page_says_where_the_slot_comes_from():
     assert all(word in page("libslotgpu.7") for word in ("_CONDOR_AssignedGPUs", "SLURM_JOB_GPUS", "/run/slotgpu"))
 
 

@@ -8,6 +8,8 @@ import pytest
 from installing import check_main_job, check_other_libraries, make, make_installable, run
 from simnode import MAIN, ROOT
 
+pytestmark = pytest.mark.needs("packaging")
+
 
 def files_in(directory):
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if not path.is_dir()}
@@ -126,11 +128,11 @@ def clone(target):
     return target
 
 
-@pytest.mark.needs("packaging")
 def test_a_build_from_a_clone_installs_and_runs_the_main_job(make_machine, tmp_path):
     machine = make_installable(make_machine(amd=4))
     source = clone(tmp_path / "clone")
     run("make", "-s", "-j2", cwd=source)
-    run("make", "-s", "install", f"DESTDIR={machine.path('')}", cwd=source)
+    run("make", "-s", "install", "VERSION=91.2.3", f"DESTDIR={machine.path('')}", cwd=source)
     shutil.rmtree(source)
+    assert machine.run("slotgpu", "--version").lines == ["slotgpu 91.2.3"]
     check_main_job(machine, "/usr/local/lib/slotgpu/libslotgpu.so")

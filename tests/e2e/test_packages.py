@@ -3,12 +3,13 @@ import re
 import shutil
 
 import pytest
+import release
 import slurm
 from containers import apptainer, needs_image
 from installing import check_main_job, check_other_libraries, make_installable, overlay, package, run
 from marks import as_root
 from pool import Pool
-from simnode import Result
+from simnode import TOOL, Result
 
 pytestmark = pytest.mark.needs("packaging")
 
@@ -16,10 +17,20 @@ DIRECTORY = "/usr/lib/slotgpu"
 LIBRARY = f"{DIRECTORY}/libslotgpu.so"
 SITE_WRAPPER = '#!/bin/sh\nexport SITE=wrapped\nexec "$@"\n'
 PLAIN = 'echo "$SITE [$LD_PRELOAD]"'
+VERSION = "91.2.3"
 
 
-def test_the_deb_passes_lintian_and_names_the_libraries_that_it_opens_late(tmp_path):
-    deb = package("deb", tmp_path)
+@pytest.fixture(scope="module")
+def deb(tmp_path_factory):
+    return package("deb", tmp_path_factory.mktemp("deb"), f"VERSION={VERSION}")
+
+
+@pytest.fixture(scope="module")
+def rpm(tmp_path_factory):
+    return package("rpm", tmp_path_factory.mktemp("rpm"), f"VERSION={VERSION}")
+
+
+def test_the_deb_passes_lintian_and_names_its_libraries(deb):
     run("lintian", "--fail-on", "error,warning", deb)
     depends = run("dpkg-deb", "--field", deb, "Depends").out
     assert all(f"lib{name}" in depends for name in ("elf", "zydis", "zstd", "lz4", "ncursesw")) and "zlib" in depends
@@ -54,13 +65,15 @@ def busy_script(machine):
         {machine.client} burn --kernel-us 20000 --seconds 0.3"""
 
 
-def test_the_deb_runs_the_main_job_and_leaves_htcondor_and_its_jobs_unharmed(make_machine, tmp_path):
-    node = DebianNode(make_machine(nvidia=4), package("deb", tmp_path))
+def test_the_deb_runs_the_main_job_and_leaves_htcondor_and_its_jobs_unharmed(make_machine, deb):
+    node = DebianNode(make_machine(nvidia=4), deb)
     machine, pool = node.machine, Pool(node.machine)
     timer = machine.path("/etc/systemd/system/timers.target.wants/slotgpu-collect.timer")
     machine.run("rmdir", "/run/slotgpu")
     node.install()
     assert timer.is_symlink() and machine.path("/run/slotgpu").stat().st_mode & 0o7777 == 0o1777
+    assert not timer.with_name("slotgpu-metrics.timer").is_symlink()
+    assert machine.run("slotgpu", "--version").lines == [f"slotgpu {VERSION}"] != run(TOOL, "--version").lines
     check_main_job(machine, LIBRARY)
 
     machine.run("rm", "/etc/slotgpu/slots.map")
@@ -95,8 +108,8 @@ def test_the_deb_runs_the_main_job_and_leaves_htcondor_and_its_jobs_unharmed(mak
     assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1) and ad["ChirpGPUsSeconds"] > 0
 
 
-def test_slurm_goes_on_starting_tasks_when_the_deb_is_gone(make_machine, tmp_path):
-    node = DebianNode(make_machine(nvidia=4), package("deb", tmp_path))
+def test_slurm_goes_on_starting_tasks_when_the_deb_is_gone(make_machine, deb):
+    node = DebianNode(make_machine(nvidia=4), deb)
     machine = node.machine
     node.install()
     node.remove("--purge")
@@ -118,35 +131,65 @@ def test_slurm_goes_on_starting_tasks_when_the_deb_is_gone(make_machine, tmp_pat
     assert preload() == f"[{LIBRARY}]"
 
 
+def in_own_root(script):
+    """Runs it in a throw-away copy of this machine, where `start_job` starts a job that lasts until `end_job`."""
+    return run("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run", "--unshare-pid", "--unshare-net",
+               "--proc", "/proc", "sh", "-ec", overlay("/usr", "/etc", "/var") + """
+        quietly() { command "$@" >>/run/log 2>&1 || { cat /run/log; exit 1; }; }
+        rpm() { quietly rpm --dbpath /run/db --nodeps "$@"; }
+        dpkg() { quietly dpkg --no-triggers --force-unsafe-io "$@"; }
+        start_job() {
+            mkfifo /run/started
+            slotgpu run --gpus none -- sh -ec 'echo $LD_PRELOAD; echo >/run/started
+                until [ -e /run/go ]; do grep -q libslotgpu /proc/self/maps; done' &
+            read started </run/started
+        }
+        end_job() { touch /run/go; wait $!; }
+        """ + script)
+
+
 @as_root
 @pytest.mark.needs("sim")
-def test_the_rpm_installs_upgrades_and_goes_while_a_job_runs(tmp_path):
-    first, second = (package("rpm", tmp_path / name, *more) for name, more in (("a", ()), ("b", ("VERSION=999",))))
-    assert "libZydis.so" in run("rpm", "--dbpath", tmp_path / "db", "-qp", "--requires", first).out
-    result = run("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run", "--unshare-pid", "--unshare-net",
-                 "--proc", "/proc", "sh", "-ec", overlay("/usr", "/etc", "/var") + f"""
-        rpm() {{ command rpm --dbpath /run/db --nodeps "$@" >>/run/log 2>&1 || {{ cat /run/log; exit 1; }}; }}
-        rpm -i {first}; rpm -e slotgpu; test ! -e {DIRECTORY}
-        rpm -i {first}
-        mkfifo /run/started
-        slotgpu run --gpus none -- sh -ec 'echo $LD_PRELOAD; echo >/run/started
-            until [ -e /run/go ]; do grep -q libslotgpu /proc/self/maps; done' &
-        read started </run/started
-        rpm -U {second}; {DIRECTORY}/slotgpu-prolog
+def test_the_rpm_installs_upgrades_and_goes_while_a_job_runs(rpm, tmp_path):
+    assert "libZydis.so" in run("rpm", "--dbpath", tmp_path / "db", "-qp", "--requires", rpm).out
+    result = in_own_root(f"""
+        rpm -i {rpm}; rpm -e slotgpu; test ! -e {DIRECTORY}
+        rpm -i {rpm}; start_job
+        rpm --reinstall {rpm}; {DIRECTORY}/slotgpu-prolog
         rpm -e slotgpu; ls {DIRECTORY}
-        touch /run/go; wait $!""")
+        end_job""")
     assert (result.lines, result.err) == ([LIBRARY, f"export LD_PRELOAD={LIBRARY}", "libslotgpu.so"], "")
+
+
+@as_root
+@pytest.mark.needs("sim")
+@pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
+@pytest.mark.parametrize("kind, install, remove", [("deb", "dpkg -i", "dpkg --purge"), ("rpm", "rpm -U", "rpm -e")])
+def test_the_first_releases_package_upgrades_under_a_job_and_keeps_the_sites_choices(request, kind, install, remove):
+    result = in_own_root(f"""
+        {install} {release.package(kind)}; start_job
+        rm -f /etc/systemd/system/timers.target.wants/slotgpu-collect.timer
+        echo '# ours' >/etc/logrotate.d/slotgpu
+        {install} {request.getfixturevalue(kind)}
+        slotgpu --version; cat /etc/logrotate.d/slotgpu; find /etc/systemd -name 'slotgpu*'
+        cmp {LIBRARY} {DIRECTORY}/packaged/libslotgpu.so
+        test -e /lib/systemd/system/slotgpu-collect.timer
+        {remove} slotgpu; ls {DIRECTORY}
+        end_job""")
+    assert (result.lines, result.err) == ([LIBRARY, f"slotgpu {VERSION}", "# ours", "libslotgpu.so"], "")
 
 
 @needs_image
 @pytest.mark.needs("old_libelf")
 def test_the_tarball_runs_from_anywhere_on_a_bare_glibc_2_17(make_machine, host, tmp_path):
     machine = make_machine(nvidia=4)
-    tarball = package("portable", tmp_path / "made")
+    tarball = package("portable", tmp_path / "made", f"VERSION={VERSION}")
     for place in machine.path("/home/ann"), tmp_path:
         (place / "moved").mkdir()
         run("tar", "-xf", tarball, "-C", place / "moved", "--strip-components=1")
     check_other_libraries(host, tmp_path / "moved/bin/slotgpu")
+    (host.etc / "libz.so.1").write_text("A job's own copy, which the loader cannot use.\n" * 9)
+    host.run(tmp_path / "moved/bin/slotgpu", "inspect", "/bin/sh", env={"LD_LIBRARY_PATH": host.etc})
     licences = "".join(path.read_text() for path in tmp_path.glob("moved/share/doc/slotgpu/licences/*"))
     assert {"jansson", "libelf", "zydis", "libzstd", "lz4", "zlib", "ncurses", "uthash"} == set(
         re.findall(r"^======== (\w+)", licences, re.M))
@@ -155,6 +198,7 @@ def test_the_tarball_runs_from_anywhere_on_a_bare_glibc_2_17(make_machine, host,
         return machine.run(*apptainer("-B /home/ann/moved:/pilot", *command), user="ann", **options)
 
     tool = "/pilot/bin/slotgpu"
+    assert contained(tool, "--version").lines == [f"slotgpu {VERSION}"]
     assert contained(tool, "run", "--gpus", "3,1", "--", "cu-client", "list").listed == machine.pci(3, 1)
     assert contained("/pilot/lib/slotgpu/slotgpu-wrapper", "/pilot/lib/slotgpu/slotgpu-prolog").lines == [
         "export LD_PRELOAD=/pilot/lib/slotgpu/libslotgpu.so"]

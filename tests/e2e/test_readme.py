@@ -1,10 +1,18 @@
-"""The README's commands, as they are written, on a node that runs HTCondor. test_install.py covers the package."""
+"""The README's commands, as they are written, on a node that runs HTCondor. test_packages.py covers the package."""
 import re
 
+import pytest
+from installing import run
 from pool import Pool, needs_sharing
 from simnode import ROOT
 
 BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+
+
+@pytest.mark.needs("packaging")
+def test_apt_finds_what_the_build_needs():
+    first = BLOCKS[1].splitlines()[0]
+    run("sh", "-ec", first.replace("apt-get", "apt-get --simulate"), cwd=ROOT)
 
 
 @needs_sharing

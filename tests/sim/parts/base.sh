@@ -3,9 +3,12 @@
 
 for_tests+=(build test sim)
 
+# The package's Build-Depends, but for debhelper, which only `make deb` needs.
 debian_build() {
-    packages gcc libc6-dev libelf-dev libjansson-dev liblz4-dev libncurses-dev libzstd-dev libzydis-dev \
-        make uthash-dev zlib1g-dev
+    local needed
+    mapfile -t needed < <(sed -n '/^Build-Depends:/,/^[^ ]/s/^ \([a-z0-9+.-]*\),$/\1/p' \
+        "$RIG/../../config/packaging/debian/control")
+    packages gcc libc6-dev make "${needed[@]}"
 }
 
 debian_test() { packages binutils libcmocka-dev python3 python3-pytest python3-pytest-xdist; }

@@ -3,7 +3,7 @@
 
 for_tests+=(packaging old_libelf)
 
-debian_packaging() { packages bash-completion dpkg-dev git groff-base lintian rpm; }
+debian_packaging() { packages bash-completion debhelper git groff-base lintian rpm; }
 
 # For `make portable`: Debian's needs glibc 2.33, and later releases need zstd too.
 stack_old_libelf() { conda --no-deps elfutils=0.186; }

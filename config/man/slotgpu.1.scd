@@ -1,0 +1,332 @@
+slotgpu(1) "slotgpu"
+
+# NAME
+
+slotgpu - confine and account the GPUs of batch jobs
+
+# SYNOPSIS
+
+*slotgpu* _command_ [_option_]...++
+*slotgpu* [_command_] *--help*++
+*slotgpu --version*
+
+# DESCRIPTION
+
+*slotgpu* starts jobs under *libslotgpu*(7), sets up HTCondor and Slurm to do so, and reports on GPUs and jobs.
+A _slot_ is the set of GPUs that one job may use, with its limits on each.
+
+Results go to standard output, and messages to standard error.
+
+# COMMANDS
+
+## list
+
+*slotgpu list* [*--json*]
+
+Show this node's GPUs, or inside a job the job's, with every name that each goes by. The last four columns give a GPU's
+index in each API, or "-" if that API does not show it.
+
+*--json*
+	Print one JSON object.
+
+## map
+
+*slotgpu map* [_option_]...
+
+Print a *slots.map*(5) for this node. With no option, each GPU is a slot: slot1, slot2 and so on.
+
+*--slots* _n_
+	Make _n_ slots, with neighbouring GPUs in the same one.
+
+*--numa*
+	Make a slot for each NUMA node. With *--slots*, keep each slot inside one.
+
+*--divide* _n_, *--repeat* _n_
+	Make _n_ slots on each GPU. With *--divide*, each is capped at an equal part of its memory.
+
+*--slot* _name_=_gpus_
+	Make a slot with these GPUs, in this order. It may be repeated.
+
+*--from* _file_
+	Take the GPUs and their shares from the output of *condor_gpu_discovery* or *nvidia-smi -L*, or from a
+	_gres.conf_. The file "-" is standard input.
+
+*--node* _name_
+	Read that node's lines of the _gres.conf_.
+
+*-o*, *--output* _file_
+	Replace _file_ in one step.
+
+*--check* _file_
+	Check a map against this node, and check the policy too.
+
+## run
+
+*slotgpu run* [*--slot* _name_ | *--gpus* _list_] [_option_]... *--* _command_...
+
+Run _command_ as a job. Without *--slot* or *--gpus*, the scheduler gives the slot. Inside a job, the options can narrow
+the slot but never widen it. Signals, the terminal and descriptors behave as they do without *slotgpu*.
+
+*--slot* _name_
+	Use this slot of the map.
+
+*--gpus* _list_
+	Use these GPUs, in this order. *slots.map*(5) gives the ways to name one.
+
+*--memory* _size_, *--weight* _n_, *--limit* _percent_
+	Set these limits, which *slots.map*(5) describes. The smallest of the map's, an outer job's and this one holds.
+
+*--guard* _what_, *--export* _how_
+	Override these keys of *slotgpu.conf*(5).
+
+*--job* _id_
+	Name the job. It joins a running job of that name, if there is one.
+
+*--report* _file_
+	Write the job's record to _file_ when the command ends.
+
+*--trace*[=_file_]
+	Log how the job finds its GPUs, even with no slot. The log goes to standard error, or to the end of _file_.
+
+## top
+
+*slotgpu top* [*--sort* _key_] [*--interval* _seconds_]
+
+Show each card, and under it each running job of any user. It needs no root. Where the output is not a terminal, print
+one snapshot. The key *q* quits, *s* sorts by the next column, *r* reverses, and the arrows scroll.
+
+*--sort* _key_
+	Sort by *use* (the default), *memory*, *held*, *time*, *user*, *slot* or *job*.
+
+*--interval* _seconds_
+	Set the time between samples. The default is 1.
+
+## usage
+
+*slotgpu usage* [_option_]... [_history_]...
+
+Show a row for each job and GPU on this node: all jobs for root, else your own. Each _history_ is a file, plain or
+gzipped, or a directory, and is read in place of the node's jobs.
+
+*--job* _id_
+	Show only that job.
+
+*--since* _time_, *--until* _time_
+	Show only this period. A job that spans either end counts in proportion. A time is written as 2026-12,
+	2026-12-25, "2026-12-25 10:30", today or 7d.
+
+*--by* _key_
+	Show sums for each *user*, *group*, *slot*, *gpu*, *host* or *uid*.
+
+*--json*, *--csv*, *--classad*
+	Print a JSON record on each line, comma-separated rows, or HTCondor ads.
+
+*--prometheus*
+	Print metrics of the running jobs, or of the sums.
+
+## collect
+
+*slotgpu collect* [*--pause* _duration_]
+
+Move ended jobs into the history, clear their state, and save the totals of running jobs. The unit
+*slotgpu-collect.timer* runs it every five minutes.
+
+*--pause* _duration_
+	Wait this long for a Slurm job's next step. The default is 1h.
+
+## doctor
+
+*slotgpu doctor* [*--json*] [*--image* _directory_] [*--job* _id_]
+
+Show which GPUs survive each layer, from the kernel's driver to each runtime, and give each finding with its evidence
+and a fix. Run it where the trouble is: on the node, in the job or in the container. It changes nothing.
+
+*--image* _directory_
+	Check an unpacked container image against this node.
+
+*--job* _id_
+	Explain a job from its record. The job may have ended.
+
+*--json*
+	Print one JSON object.
+
+## inspect
+
+*slotgpu inspect* [*--json* | *--requirements*] _file_...
+
+Read programs and their libraries without running them. Show their GPU APIs and targets, glibc version and CPU
+instruction sets, and whether this CPU and these GPUs can run them.
+
+*--json*
+	Print one JSON object.
+
+*--requirements*
+	Print lines for an HTCondor submit file, whatever this node has.
+
+## condor config
+
+*slotgpu condor config* [_option_]...
+
+Print a drop-in for HTCondor's _config.d_ that fits this node. With no option, jobs get whole GPUs in the slots that the
+node already has. The drop-in has HTCondor run the other *condor* commands.
+
+*--static*
+	Make a static slot for each GPU, or for each share of one.
+
+*--by-memory*
+	Give a job the GPU memory that it asks for, on one card.
+
+*--numa*
+	For each NUMA node, make a slot for GPU jobs and one for CPU jobs.
+
+*--cpus-per-gpu* _n_
+	With *--numa*, set the CPUs of the slot for GPU jobs. By default it has half.
+
+*--divide* _n_, *--repeat* _n_
+	Offer each card as _n_ shares, as *map* does. With *--by-memory*, *--repeat* is the most jobs on a card, 8 by
+	default.
+
+*--packed*
+	Fill one card's shares before the next card's.
+
+*--wrapper* _path_
+	Name the site's own job wrapper. The default is the one that HTCondor has now.
+
+*--pilot*
+	Configure a startd that runs inside this job, without root.
+
+*--submit*
+	Print the lines for an access point.
+
+## condor inventory
+
+*slotgpu condor inventory* [_flag_]...
+
+List the GPUs for HTCondor's startd, in the format and with the flags of *condor_gpu_discovery*.
+
+*-properties*, *-extra*
+	Add each card's properties, and more of them.
+
+*-nested*, *-not-nested*, *-both*
+	Give them as an ad for each card (the default), as prefixed names, or as the ads and the prefixed names that all
+	cards share.
+
+*-short-uuid*, *-uuid*, *-by-index*
+	Name cards by short UUID (the default), by whole UUID, or as CUDA0 and so on, which changes when a card is lost.
+
+*-repeat* [_n_], *-divide* [_n_]
+	List each card _n_ times. *-divide* divides its memory.
+
+*-packed*
+	Keep each card's copies together.
+
+*-cuda*, *-hip*, *-device* _n_, *-only* _list_
+	List only NVIDIA's cards, AMD's, card _n_, or these cards.
+
+*-keep* _list_
+	List these ids even if their cards are gone.
+
+*-config*
+	Use the syntax of HTCondor's configuration.
+
+*-tag* _name_, *-prefix* _name_
+	Use this name in place of "GPUs", and in place of "CUDA" or "GPU".
+
+## condor cron
+
+*slotgpu condor cron* [*--expect* _ids_] [*--collect*]
+
+Print the node's health as an ad, for HTCondor's *STARTD_CRON*.
+
+*--expect* _ids_
+	Name the cards that should be here. The default is those in the map.
+
+*--collect*
+	Also do what *collect* does, for a startd that runs jobs as itself.
+
+## condor prepare
+
+*slotgpu condor prepare*
+
+Print nothing if the job's slot can be given, and else an ad that sends the job back to the queue. HTCondor's starter
+runs this before each job.
+
+## slurm config
+
+*slotgpu slurm config* [*--shards* _n_] [*--gres*]
+
+Print the lines for _slurm.conf_ that put every task under the preload.
+
+*--shards* _n_
+	Also offer each card as _n_ shards, each with an equal part of its memory.
+
+*--gres*
+	Print this node's lines for _gres.conf_.
+
+## slurm prolog
+
+*slotgpu slurm prolog*
+
+Print the lines by which a *TaskProlog* adds the preload to a task. It reads the order of this node's GPUs and their
+shards from the _slurm.conf_ at *SLURM_CONF*, and from the _gres.conf_ beside it.
+
+# EXIT STATUS
+
+*0*
+	Success. For *doctor*, all is well or the node has no GPU.
+
+*1*
+	A failure, a finding of *doctor*, or a program that *inspect* says cannot run here.
+
+*2*
+	A wrong call.
+
+*run* exits as its command does. It exits with 125 if it fails itself, 126 if the command cannot be run, and 127 if the
+command is not found.
+
+# ENVIRONMENT
+
+*libslotgpu*(7) lists the variables that the library reads too.
+
+*SLOTGPU_HISTORY*
+	The file of ended jobs.
+
+*SLOTGPU_PROBE_TIMEOUT*
+	The seconds to wait for a vendor's runtime. The default is 20.
+
+*NO_COLOR*
+	If set, headings on a terminal are not bold.
+
+# FILES
+
+_/var/lib/slotgpu/usage.jsonl_
+	The history, with a JSON record on each line. Users other than root keep theirs under *XDG_STATE_HOME*.
+
+_lib/slotgpu/slotgpu-main_, under the prefix
+	The program that *slotgpu* executes for every command but *run*.
+
+# EXAMPLES
+
+Make each card four shares for HTCondor's jobs:
+
+```
+slotgpu condor config --divide 4 >/etc/condor/config.d/90-slotgpu
+```
+
+Run a program on a quarter of one card, and keep its record:
+
+```
+slotgpu run --gpus 1 --memory 25% --report usage.json -- ./train
+```
+
+Find out why a slot's jobs see no GPU:
+
+```
+slotgpu run --slot slot1 -- slotgpu doctor
+```
+
+# SEE ALSO
+
+*slotgpu.conf*(5), *slots.map*(5), *libslotgpu*(7)
+
+The manual is in _share/doc/slotgpu_, under the prefix.

@@ -1,0 +1,72 @@
+slotgpu.conf(5) "slotgpu"
+
+# NAME
+
+slotgpu.conf - a node's policy for jobs under slotgpu
+
+# SYNOPSIS
+
+_/etc/slotgpu/slotgpu.conf_
+
+# DESCRIPTION
+
+The policy is optional, and no command rewrites it. Its syntax and its *version* key are those of *slots.map*(5).
+
+Keys before the first heading apply to every job. A *[user* _name_, ...*]* section sets the same keys for those users. A
+name is the scheduler's owner of the job, a Unix name or a uid.
+
+# OPTIONS
+
+The first value of each key is its default.
+
+*mode* = enforce | observe | off
+	*enforce* confines each job and records its use. *observe* changes nothing that the job sees and prints nothing,
+	but records its use and what would have been refused. *off* does nothing.
+
+*guard* = error | fold | abort
+	What a GPU index outside the slot does: the call fails, the index wraps around to one of the slot's GPUs, or the
+	process ends.
+
+*export* = auto | uuids | indices
+	What *CUDA_VISIBLE_DEVICES* and the other visibility variables hold.
+
+*turns* = auto | always | never
+	When jobs on one card take turns, so that their weights hold.
+
+*amd_share* = turns | cu_mask
+	Whether slots share an AMD card by taking turns, or each get some of its compute units.
+
+*amd_fence* = on | off
+	Whether slotgpu may add a barrier to an AMD queue, to measure its work.
+
+*local_cpus* = off | on
+	Whether a job's threads stay on those of its CPUs that are local to its GPUs, if it has any.
+
+*summary* = off | on
+	Whether *slotgpu run* and HTCondor's wrapper end a GPU job with one line on its use.
+
+*when_full* = fail | wait
+	What an allocation does when the job is under its cap and the card is full.
+
+*full_wait* = 60 | _seconds_
+	The longest that one allocation waits on a full card.
+
+*context_memory* = auto | _size_
+	What each context counts against the cap for the runtime's own memory.
+
+# EXAMPLES
+
+Only watch jobs, but for those of two users:
+
+```
+mode = observe
+
+[user ann, bob]
+mode = enforce
+```
+
+# SEE ALSO
+
+*slotgpu*(1), *slots.map*(5), *libslotgpu*(7)
+
+The manual, in _share/doc/slotgpu_ under the prefix, explains each choice.
