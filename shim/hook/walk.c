@@ -3,7 +3,7 @@
 #include "core/base/system.h"
 #include "hook/thread.h"
 
-/* Both waits end, since the other side may need a lock of the program's that this thread holds. */
+/* Both waits time out, since the other side may need a program's lock that this thread holds. */
 #define POLL_NS (100 * SG_US)
 #define MOST_POLLS_FOR_FORK 1000
 #define MOST_POLLS_FOR_WALK 10000

@@ -1,6 +1,4 @@
-/*
- * Remembers by its handle what each live object was charged, so that its end gives the same back.
- */
+/* Remembers what each live object was charged, by its handle, so that its free refunds that. */
 #ifndef SG_JOB_MEMORY_BLOCKS_H
 #define SG_JOB_MEMORY_BLOCKS_H
 
@@ -21,8 +19,7 @@ struct sg_blocks {
 	}                               \
 	static struct sg_blocks name = {.lock = SG_MUTEX(forget_##name)}
 
-/* Ends the reservation: commits it under a key that is not 0, unless that key is there already.
- * Returns whether it did. */
+/* Commits the reservation under `key`, which is not 0. False if that key is there already. */
 bool sg_blocks_add(struct sg_blocks *blocks, uint64_t key, const struct sg_charge *charge,
                    uintptr_t owner);
 

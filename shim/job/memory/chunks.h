@@ -12,8 +12,7 @@
 
 #define SG_CHUNK_BYTES (2 * SG_MIB)
 
-/* A number for something on a card whose end frees its memory, such as a context. 0 if none is
- * left. */
+/* Numbers an owner, such as a context, whose end frees its memory. 0 if no number is left. */
 unsigned sg_chunks_owner(struct sg_card *card, uintptr_t key);
 
 /* Gives back all of the memory of the owners with that key, whose numbers are then void. */

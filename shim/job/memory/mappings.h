@@ -15,8 +15,7 @@ int sg_mappings_created(int code, const uint64_t *handle, const struct sg_charge
 /* The functions below need this lock. */
 extern struct sg_mutex sg_mappings_lock;
 
-/* Makes the vendor's call and notes its success as one step, since handles and addresses are
- * reused. */
+/* Makes the call and notes its success in one step, since handles and addresses are reused. */
 #define SG_MAPPINGS(call, note)               \
 	({                                    \
 		SG_LOCKED(&sg_mappings_lock); \

@@ -23,7 +23,7 @@ struct sg_charge {
 	uint64_t patience_end_ns;
 };
 
-/* Every allocation takes these steps, so their usual cases are inline. These are the others. */
+/* The rare cases of sg_quota_reserve and sg_quota_commit, whose usual cases are inline. */
 bool sg_quota_reserve_or_refuse(struct sg_charge *charge);
 void sg_quota_count(const struct sg_charge *charge);
 
