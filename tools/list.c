@@ -1,4 +1,5 @@
 /* slotgpu list: one row for each GPU, with every name that it goes by. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,7 @@ static void add_row(struct sg_table *table, const struct sg_runtime_query *query
 	sg_table_add(table, "%s", gpu->uuid);
 	sg_table_add(table, "%s", gpu->vendor == SG_OPENCL ? gpu->id : device);
 	add_index(table, gpu->numa_node);
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	SG_EACH_API(api)
 		add_index(table, sg_runtime_devices_index(query, api, gpu));
 }
 
@@ -48,12 +49,12 @@ static json_t *describe(const struct sg_runtime_query *query, const struct sg_gp
 	char device[SG_DEVICE_FILE_SIZE];
 
 	sg_gpu_device_file(gpu, device);
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
-		json_object_set_new(indices, sg_api_words[api],
+	SG_EACH_API(api)
+		json_object_set_new(indices, sg_runtimes[api]->word,
 		                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
 	return sg_or_die(json_pack(
 		"{so so ss so so so so so so so}", "number", sg_json_index(gpu->number), "id",
-		sg_json_text(gpu->id), "vendor", sg_vendor_words[gpu->vendor], "name",
+		sg_json_text(gpu->id), "vendor", sg_vendor(gpu->vendor)->word, "name",
 		sg_json_text(gpu->model), "memory_bytes",
 		gpu->memory_bytes ? json_integer((json_int_t)gpu->memory_bytes) : json_null(),
 		"pci", sg_json_text(gpu->pci), "uuid", sg_json_text(gpu->uuid), "device_file",
@@ -104,12 +105,19 @@ static void print_json(const struct sg_node *node, const struct sg_gpus *others)
 
 static void print_table(const struct sg_node *node, const struct sg_gpus *others)
 {
-	static const char *const headings[] = {">GPU",  "MODEL",  ">MEMORY", "PCI",
-	                                       "UUID",  "DEVICE", ">NUMA",   ">CUDA",
-	                                       ">NVML", ">HIP",   ">OPENCL"};
+	enum { FIRST_API = 7 };
+	const char *headings[FIRST_API + SG_API_COUNT] = {">GPU", "MODEL",  ">MEMORY", "PCI",
+	                                                  "UUID", "DEVICE", ">NUMA"};
+	char api_headings[SG_API_COUNT][16];
 	struct sg_table table = {headings, SG_COUNT(headings), NULL, 0, 0};
 	const struct sg_gpus *gpus = node->scope.gpus;
 
+	SG_EACH_API(api) {
+		SG_FORMAT(api_headings[api], ">%s", sg_runtimes[api]->title);
+		for (char *c = api_headings[api]; *c; c++)
+			*c = (char)toupper(*c);
+		headings[FIRST_API + api] = api_headings[api];
+	}
 	if (!gpus->count) {
 		sg_complain("%s has no GPU%s", node->scope.is_job ? "this job" : "this node",
 		            others->count ? ", but a slot can name these OpenCL devices" : "");

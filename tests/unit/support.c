@@ -53,7 +53,7 @@ const char *write_file(const char *name, const char *text)
 
 struct sg_gpus four_gpus(enum sg_vendor vendor)
 {
-	static struct sg_gpu storage[SG_AMD + 1][4];
+	static struct sg_gpu storage[SG_VENDOR_COUNT][4];
 
 	for (int i = 0; i < 4; i++) {
 		struct sg_gpu *gpu = &storage[vendor][i];

@@ -49,7 +49,7 @@ void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_i
                  char id[SG_ID_SIZE])
 {
 	if (style == SG_ID_INDEX && gpu->runtime_index != SG_UNKNOWN) {
-		sg_format(id, SG_ID_SIZE, "%s%d", gpu->vendor == SG_AMD ? "GPU" : "CUDA",
+		sg_format(id, SG_ID_SIZE, "%s%d", sg_vendor(gpu->vendor)->index_prefix,
 		          gpu->runtime_index);
 		return;
 	}

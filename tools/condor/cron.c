@@ -43,8 +43,10 @@ static const char *why_lost(const struct health *health, const struct sg_gpu *gp
 	/* HTCondor's own account need not be allowed to use the card. */
 	if (!sg_export_can_open(gpu) && errno != EACCES && errno != EPERM)
 		return "its device file is missing";
-	if (gpu->vendor == SG_AMD)
-		return access("/dev/kfd", F_OK) == 0 ? NULL : "/dev/kfd is missing";
+	if (gpu->vendor == SG_AMD && access("/dev/kfd", F_OK) != 0)
+		return "/dev/kfd is missing";
+	if (gpu->vendor != SG_NVIDIA)
+		return NULL;
 	if (!health->query.has_answered[SG_API_NVML])
 		return "its driver does not answer";
 	return health->query.count && sg_export_can_open(gpu) &&

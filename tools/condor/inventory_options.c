@@ -59,8 +59,7 @@ static bool take(struct sg_inventory_options *options, int flag, char **argv)
 	options->with_properties |= flag == 'x' || flag == 'p';
 	options->is_config |= flag == 'c';
 	options->is_packed |= flag == 'k';
-	options->vendors |= (unsigned)(flag == 'C') << SG_NVIDIA | (unsigned)(flag == 'H')
-	                                                                   << SG_AMD;
+	options->vendors |= flag == 'C' ? 1u << SG_NVIDIA : flag == 'H' ? 1u << SG_AMD : 0;
 	switch (flag) {
 	case 'n':
 	case 'N':

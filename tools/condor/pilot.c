@@ -28,8 +28,7 @@ static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struc
 		return;
 	qsort(open.at, (size_t)open.count, sizeof *open.at, by_runtime_index);
 	sg_visibility_own(environ, &(struct sg_variables){0}, &own);
-	sg_visibility_resolve(&open, &own, vendor == SG_AMD ? SG_READ_HIP : SG_READ_CUDA, false,
-	                      &visible);
+	sg_visibility_resolve(&open, &own, SG_READ_RUNTIME, false, &visible);
 	for (int i = 0; i < visible.program.count; i++) {
 		const struct sg_gpu *gpu = &open.at[visible.program.at[i]];
 
@@ -48,8 +47,9 @@ static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
 	                    &setup->has_policy_file, error) ||
 	    !sg_site_load(&setup->site, sg_map_path(environ), NULL, error))
 		return false;
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD && !gpus->count; vendor++)
-		add_visible(&setup->site.gpus, vendor, gpus);
+	SG_EACH_VENDOR(vendor)
+		if (!gpus->count)
+			add_visible(&setup->site.gpus, vendor, gpus);
 	return true;
 }
 

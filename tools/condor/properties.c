@@ -76,7 +76,7 @@ static void put_identity(json_t *ad, const struct sg_gpu *gpu)
 
 	for (size_t i = 0; i < sizeof pci; i++)
 		pci[i] = (char)toupper((unsigned char)gpu->pci[i]);
-	put_text(ad, "Vendor", gpu->vendor == SG_AMD ? "AMD" : "NVIDIA");
+	put_text(ad, "Vendor", sg_vendor(gpu->vendor)->title);
 	put_text(ad, "DeviceName", gpu->model);
 	put_text(ad, "DevicePciBusId", pci);
 	put_text(ad, "DeviceUuid", sg_skip_prefix(gpu->uuid, "GPU-") ?: gpu->uuid);
@@ -106,7 +106,7 @@ json_t *sg_properties_describe(const struct sg_runtime_query *query, const struc
 		put_known(ad, "ComputeUnits", properties.compute_units);
 	if (gpu->vendor == SG_AMD)
 		put_amd(ad, &properties);
-	else
+	if (gpu->vendor == SG_NVIDIA)
 		put_nvidia(ad, &properties, with_extra);
 	return ad;
 }

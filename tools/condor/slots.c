@@ -26,8 +26,7 @@ struct writing {
 
 bool sg_condor_slots_name_cards(const struct sg_condor_slots *slots)
 {
-	return slots->layout != SG_AS_THEY_ARE || (sg_gpus_have_vendor(&slots->cards, SG_AMD) &&
-	                                           sg_gpus_have_vendor(&slots->cards, SG_NVIDIA));
+	return slots->layout != SG_AS_THEY_ARE || sg_gpus_mix_vendors(&slots->cards);
 }
 
 int sg_condor_slots_mib(const struct sg_condor_slots *slots, const struct sg_gpu *card)
@@ -107,7 +106,7 @@ static bool write_by_memory(struct writing *writing, struct sg_error *error)
 static void write_by_vendor(struct writing *writing, const struct sg_gpus *cards, int part,
                             int whole, const char *start)
 {
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
+	SG_EACH_VENDOR(vendor) {
 		struct slot_type type = {.count = 1, .whole = whole * cards->count, .start = start};
 
 		SG_EACH_GPU(card, cards)

@@ -87,10 +87,9 @@ void sg_fix_by_lending_rocm(json_t *finding, const char *library_path)
 	       sg_phrase_quoted(sg_phrase_join(LENT, ":", library_path ?: "")));
 }
 
-const char *sg_container_library_list(enum sg_vendor vendor)
+const char *sg_container_library_list(const char *flag)
 {
 	static const char *const programs[] = {"apptainer", "singularity"};
-	const char *name = vendor == SG_AMD ? "rocmliblist.conf" : "nvliblist.conf";
 
 	for (size_t i = 0; i < SG_COUNT(programs); i++) {
 		const char *prefix = sg_installation_prefix(programs[i]);
@@ -99,8 +98,8 @@ const char *sg_container_library_list(enum sg_vendor vendor)
 			continue;
 
 		const char *path =
-			sg_phrase("%s/etc/%s/%s", strcmp(prefix, "/usr") == 0 ? "" : prefix,
-		                  programs[i], name);
+			sg_phrase("%s/etc/%s/%sliblist.conf",
+		                  strcmp(prefix, "/usr") == 0 ? "" : prefix, programs[i], flag);
 
 		if (access(path, R_OK) == 0)
 			return path;

@@ -25,8 +25,8 @@ void sg_fix_by_passing_nvidia(json_t *finding);
  */
 void sg_fix_by_lending_rocm(json_t *finding, const char *library_path);
 
-/* The file that lists what the installed Apptainer binds for a vendor, or NULL. */
-const char *sg_container_library_list(enum sg_vendor vendor);
+/* The file that lists what the installed Apptainer binds for "nv" or "rocm", or NULL. */
+const char *sg_container_library_list(const char *flag);
 
 /* The libraries in such a file, such as "libdrm.so", as a JSON array. */
 json_t *sg_container_listed_libraries(const char *path);

@@ -9,30 +9,31 @@
 #include "core/base/system.h"
 #include "state.h"
 
-#define UVM "/dev/nvidia-uvm"
-
 /* A vendor's files that fail for one reason. */
-struct files {
+struct failed_files {
 	const char *paths; /* with commas between them; NULL while there is none */
 	const char *first;
-	bool hits_wanted, hits_control, hits_named;
+	bool has_wanted;  /* a GPU that matters here is among them, or needs one of them */
+	bool has_control; /* one of them serves all of the vendor's cards */
+	bool has_named;   /* the slot or the map names one of their GPUs */
 };
 
-struct counters {
+/* What came of trying all of a vendor's files. */
+struct tried_files {
 	enum sg_vendor vendor;
-	struct files missing, denied, forbidden;
+	struct failed_files missing, denied, forbidden;
 	int open_count;
 };
 
 /* access() asks the device cgroup too, and unlike open() does not wake the card or wait for it. */
-static struct files *try_file(struct counters *counters, const char *path)
+static struct failed_files *try_file(struct tried_files *tried, const char *path)
 {
 	if (!*path || access(path, R_OK | W_OK) == 0)
 		return NULL;
 
-	struct files *files = errno == EPERM    ? &counters->denied
-	                      : errno == EACCES ? &counters->forbidden
-	                                        : &counters->missing;
+	struct failed_files *files = errno == EPERM    ? &tried->denied
+	                             : errno == EACCES ? &tried->forbidden
+	                                               : &tried->missing;
 
 	if (!strstr(sg_phrase("%s,", files->paths ?: ""), sg_phrase("%s,", path)))
 		files->paths = sg_phrase_join(files->paths ?: "", ",", path);
@@ -40,13 +41,13 @@ static struct files *try_file(struct counters *counters, const char *path)
 	return files;
 }
 
-static bool try_control(struct counters *counters, const char *path, bool is_wanted)
+static bool try_control(struct tried_files *tried, const char *path, bool is_wanted)
 {
-	struct files *files = try_file(counters, path);
+	struct failed_files *files = try_file(tried, path);
 
 	if (files) {
-		files->hits_control = true;
-		files->hits_wanted |= is_wanted;
+		files->has_control = true;
+		files->has_wanted |= is_wanted;
 	}
 	return !files;
 }
@@ -62,29 +63,29 @@ static bool is_in_map(const struct sg_gpu *gpu)
 	return is_there;
 }
 
-static void try_gpus(struct sg_doctor_state *doctor, struct counters *counters,
+static void try_gpus(struct sg_doctor_state *doctor, struct tried_files *tried,
                      struct sg_gpus *open)
 {
 	char path[SG_DEVICE_FILE_SIZE];
 
 	SG_EACH_GPU(gpu, &doctor->node) {
-		if (gpu->vendor != counters->vendor)
+		if (gpu->vendor != tried->vendor)
 			continue;
 		sg_gpu_device_file(gpu, path);
 
 		/* The files of other jobs' GPUs are no concern of a confined one. */
 		bool is_wanted = sg_doctor_wants(doctor, gpu);
-		struct counters others = {0};
-		struct files *files =
-			try_file(doctor->is_confined && !is_wanted ? &others : counters, path);
+		struct tried_files others = {0};
+		struct failed_files *files =
+			try_file(doctor->is_confined && !is_wanted ? &others : tried, path);
 
 		if (!files) {
 			sg_gpus_append(open, gpu);
-			counters->open_count += is_wanted;
+			tried->open_count += is_wanted;
 		} else if (is_wanted) {
-			files->hits_wanted = true;
-			files->hits_named |=
-				doctor->has_slot || (files == &counters->missing && is_in_map(gpu));
+			files->has_wanted = true;
+			files->has_named |=
+				doctor->has_slot || (files == &tried->missing && is_in_map(gpu));
 		}
 	}
 }
@@ -101,90 +102,88 @@ static const char *spaced(const char *paths)
 }
 
 /* Hiding some of the cards is how a scheduler or a container gives a job its own. */
-static bool is_deliberate(const struct counters *counters, const struct files *files)
+static bool is_deliberate(const struct tried_files *tried, const struct failed_files *files)
 {
-	return !files->hits_control && !files->hits_named &&
-	       (counters->open_count || !files->hits_wanted);
+	return !files->has_control && !files->has_named &&
+	       (tried->open_count || !files->has_wanted);
 }
 
-static enum sg_weight weigh(const struct files *files)
+static enum sg_weight weigh(const struct failed_files *files)
 {
-	return files->hits_wanted ? SG_FAULT : SG_NOTE;
+	return files->has_wanted ? SG_FAULT : SG_NOTE;
 }
 
 static const char *files_to_pass(const struct sg_doctor_state *doctor,
-                                 const struct counters *counters)
+                                 const struct tried_files *tried)
 {
-	const char *paths = "/dev/kfd";
+	const char *paths = sg_vendor(tried->vendor)->shared_files[0];
 	char path[SG_DEVICE_FILE_SIZE];
 
-	if (counters->open_count && !counters->missing.hits_control)
-		return counters->missing.paths;
+	if (tried->open_count && !tried->missing.has_control)
+		return tried->missing.paths;
 	SG_EACH_GPU(gpu, &doctor->node) {
 		sg_gpu_device_file(gpu, path);
-		if (gpu->vendor == SG_AMD &&
-		    (sg_doctor_wants(doctor, gpu) || !counters->missing.hits_wanted))
+		if (gpu->vendor == tried->vendor &&
+		    (sg_doctor_wants(doctor, gpu) || !tried->missing.has_wanted))
 			paths = sg_phrase_join(paths, ",", path);
 	}
 	return paths;
 }
 
-static void report_not_passed(struct sg_doctor_state *doctor, const struct counters *counters)
+static void report_not_passed(struct sg_doctor_state *doctor, const struct tried_files *tried)
 {
-	const char *title = sg_vendor_titles[counters->vendor];
-	bool is_meant = is_deliberate(counters, &counters->missing);
+	const char *title = sg_vendor(tried->vendor)->title;
+	const char *flag = sg_doctor_vendors[tried->vendor]->container_flag;
+	bool is_meant = is_deliberate(tried, &tried->missing);
 	json_t *finding = sg_diagnose(
-		doctor->out, is_meant ? SG_NOTE : weigh(&counters->missing), "device-not-passed",
+		doctor->out, is_meant ? SG_NOTE : weigh(&tried->missing), "device-not-passed",
 		"the kernel has %s GPUs whose device files were not passed into this container",
 		title);
 
-	sg_evidence(finding, "missing here: %s", spaced(counters->missing.paths));
-	if (sg_container_prefix() && counters->missing.hits_control)
+	sg_evidence(finding, "missing here: %s", spaced(tried->missing.paths));
+	if (flag && sg_container_prefix() && tried->missing.has_control)
 		sg_evidence(
 			finding,
-			"--contain and --containall make a /dev without them, unless %s is given",
-			counters->vendor == SG_AMD ? "--rocm" : "--nv");
-	if (counters->vendor == SG_AMD)
-		sg_fix_by_binding(finding, files_to_pass(doctor, counters));
-	else if (counters->missing.hits_control)
+			"--contain and --containall make a /dev without them, unless --%s is given",
+			flag);
+	if (tried->vendor == SG_AMD)
+		sg_fix_by_binding(finding, files_to_pass(doctor, tried));
+	else if (tried->vendor == SG_NVIDIA && tried->missing.has_control)
 		sg_fix_by_passing_nvidia(finding);
 	else
-		sg_fix_by_binding(finding, counters->missing.paths);
+		sg_fix_by_binding(finding, tried->missing.paths);
 	sg_fix(finding,
 	       "# In a job, `slotgpu run -- apptainer ...` passes just the slot's files by itself.");
 }
 
-static void report_missing(struct sg_doctor_state *doctor, const struct counters *counters)
+static void report_missing(struct sg_doctor_state *doctor, const struct tried_files *tried)
 {
-	/* The libraries would have made NVIDIA's files; without them, that is the finding. */
-	if (counters->vendor == SG_NVIDIA && !doctor->plain.statuses[SG_API_CUDA].library[0])
+	/* If the library that makes the files is missing too, that is the finding. */
+	if (sg_vendor(tried->vendor)->makes_device_files &&
+	    !doctor->plain.statuses[sg_vendor_api(tried->vendor)].library[0])
 		return;
 
-	json_t *finding = sg_diagnose(doctor->out, weigh(&counters->missing), "device-missing",
+	json_t *finding = sg_diagnose(doctor->out, weigh(&tried->missing), "device-missing",
 	                              "the kernel has %s GPUs whose device files do not exist",
-	                              sg_vendor_titles[counters->vendor]);
+	                              sg_vendor(tried->vendor)->title);
 
-	sg_evidence(finding, "missing: %s", spaced(counters->missing.paths));
+	sg_evidence(finding, "missing: %s", spaced(tried->missing.paths));
 	sg_fix(finding, "# On the node:");
-	sg_fix(finding, "%s",
-	       counters->vendor == SG_NVIDIA
-	               ? "sudo nvidia-smi -L  # as root, it makes the files"
-	               : "sudo udevadm trigger --action=add --subsystem-match=kfd --subsystem-match=drm");
+	sg_fix(finding, "%s", sg_doctor_vendors[tried->vendor]->make_files);
 }
 
-static void report_denied(struct sg_doctor_state *doctor, const struct counters *counters)
+static void report_denied(struct sg_doctor_state *doctor, const struct tried_files *tried)
 {
-	bool is_meant = is_deliberate(counters, &counters->denied);
+	bool is_meant = is_deliberate(tried, &tried->denied);
 
 	if (is_meant && doctor->is_job)
 		return;
 
-	json_t *finding =
-		sg_diagnose(doctor->out, is_meant ? SG_NOTE : weigh(&counters->denied),
-	                    "device-denied", "a device cgroup keeps this process from %s GPUs",
-	                    sg_vendor_titles[counters->vendor]);
+	json_t *finding = sg_diagnose(
+		doctor->out, is_meant ? SG_NOTE : weigh(&tried->denied), "device-denied",
+		"a device cgroup keeps this process from %s GPUs", sg_vendor(tried->vendor)->title);
 
-	sg_evidence(finding, "%s: %s", strerror(EPERM), spaced(counters->denied.paths));
+	sg_evidence(finding, "%s: %s", strerror(EPERM), spaced(tried->denied.paths));
 	sg_fix(finding,
 	       "# A scheduler opens only the GPUs that a job asks for: request_gpus = 1 in HTCondor,");
 	sg_fix(finding,
@@ -192,7 +191,7 @@ static void report_denied(struct sg_doctor_state *doctor, const struct counters 
 	sg_fix(finding, "cat /proc/self/cgroup; env | grep -E 'AssignedGPUs|SLURM_.*GPUS'");
 }
 
-static void fix_permissions(json_t *finding, const struct files *files)
+static void fix_permissions(json_t *finding, const struct failed_files *files)
 {
 	const struct passwd *user = getpwuid(geteuid());
 	const char *name = user ? sg_phrase("%s", user->pw_name) : sg_phrase("%u", geteuid());
@@ -217,75 +216,52 @@ static void fix_permissions(json_t *finding, const struct files *files)
 	       spaced(files->paths));
 }
 
-static void report_forbidden(struct sg_doctor_state *doctor, const struct counters *counters)
+static void report_forbidden(struct sg_doctor_state *doctor, const struct tried_files *tried)
 {
-	bool hides_all = counters->vendor == SG_AMD && counters->open_count;
-	json_t *finding =
-		sg_diagnose(doctor->out, hides_all ? SG_FAULT : weigh(&counters->forbidden),
-	                    "device-permission", "this user may not open device files of %s GPUs",
-	                    sg_vendor_titles[counters->vendor]);
+	bool hides_all = tried->vendor == SG_AMD && tried->open_count;
+	json_t *finding = sg_diagnose(
+		doctor->out, hides_all ? SG_FAULT : weigh(&tried->forbidden), "device-permission",
+		"this user may not open device files of %s GPUs", sg_vendor(tried->vendor)->title);
 
-	sg_evidence(finding, "%s: %s", strerror(EACCES), spaced(counters->forbidden.paths));
+	sg_evidence(finding, "%s: %s", strerror(EACCES), spaced(tried->forbidden.paths));
 	if (hides_all)
 		sg_evidence(finding, "after one such file, ROCm gives up on all GPUs");
-	fix_permissions(finding, &counters->forbidden);
-}
-
-/* The file appears when CUDA first starts, so it is missed only after CUDA has failed. */
-static void check_uvm(struct sg_doctor_state *doctor)
-{
-	const struct sg_query_status *cuda = &doctor->plain.statuses[SG_API_CUDA];
-
-	if (!cuda->code || sg_nvidia_blames_library(cuda->code) || access(UVM, F_OK) == 0)
-		return;
-
-	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-uvm-missing",
-	                              "CUDA needs " UVM
-	                              " and could not make it, though nvidia-smi works without");
-
-	sg_evidence_of_query(finding, cuda);
-	sg_evidence(finding, "the module nvidia_uvm is %sloaded",
-	            access("/sys/module/nvidia_uvm", F_OK) == 0 ? "" : "not ");
-	sg_fix(finding,
-	       "# On the node, at every boot. A container has to be started again afterwards.");
-	sg_fix(finding, "sudo nvidia-modprobe -u -c 0");
-	doctor->is_explained[SG_API_CUDA] = true;
+	fix_permissions(finding, &tried->forbidden);
 }
 
 static void check_vendor(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
 	bool is_wanted = sg_doctor_wants_any(doctor, &doctor->node, vendor);
-	struct counters counters = {.vendor = vendor};
+	struct tried_files tried = {.vendor = vendor};
 	struct sg_gpus open = {0};
-	bool works =
-		try_control(&counters, vendor == SG_AMD ? "/dev/kfd" : "/dev/nvidiactl", is_wanted);
+	bool works = try_control(&tried, sg_vendor(vendor)->shared_files[0], is_wanted);
 
-	if (vendor == SG_NVIDIA && access(UVM, F_OK) == 0)
-		works &= try_control(&counters, UVM, is_wanted);
-	try_gpus(doctor, &counters, &open);
-	works &= vendor != SG_AMD || !counters.forbidden.paths;
+	if (vendor == SG_NVIDIA && access(SG_NVIDIA_UVM, F_OK) == 0)
+		works &= try_control(&tried, SG_NVIDIA_UVM, is_wanted);
+	try_gpus(doctor, &tried, &open);
+	if (vendor == SG_AMD && tried.forbidden.paths)
+		works = false;
 	SG_EACH_GPU(gpu, &open)
 		if (works)
 			sg_gpus_append(&doctor->open, gpu);
 	sg_gpus_free(&open);
 	if (!is_wanted)
 		return;
-	if (counters.missing.paths)
-		(sg_container_has_own_dev() ? report_not_passed : report_missing)(doctor,
-		                                                                  &counters);
-	if (counters.denied.paths)
-		report_denied(doctor, &counters);
-	if (counters.forbidden.paths)
-		report_forbidden(doctor, &counters);
-	if (vendor == SG_NVIDIA && works && counters.open_count)
-		check_uvm(doctor);
+	if (tried.missing.paths)
+		(sg_container_has_own_dev() ? report_not_passed : report_missing)(doctor, &tried);
+	if (tried.denied.paths)
+		report_denied(doctor, &tried);
+	if (tried.forbidden.paths)
+		report_forbidden(doctor, &tried);
+	if (vendor == SG_NVIDIA && works && tried.open_count)
+		sg_check_nvidia_uvm(doctor);
 }
 
 void sg_check_device_files(struct sg_doctor_state *doctor)
 {
 	struct sg_gpus in_order = {0};
 
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
+	SG_EACH_VENDOR(vendor)
 		if (sg_gpus_have_vendor(&doctor->node, vendor))
 			check_vendor(doctor, vendor);
 	SG_EACH_GPU(gpu, &doctor->node)

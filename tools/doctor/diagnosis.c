@@ -110,7 +110,7 @@ void sg_diagnosis_set_gpus(struct sg_diagnosis *diagnosis, const struct sg_gpus 
 	SG_EACH_GPU(gpu, gpus)
 		json_array_append_new(diagnosis->gpus,
 		                      sg_or_die(json_pack("{so ss so}", "id", one_line(gpu->id),
-		                                          "vendor", sg_vendor_words[gpu->vendor],
+		                                          "vendor", sg_vendor(gpu->vendor)->word,
 		                                          "name", one_line(gpu->model))));
 }
 

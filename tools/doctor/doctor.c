@@ -43,12 +43,19 @@ static bool parse(struct request *request, int argc, char **argv)
 	return true;
 }
 
-static void examine_here(struct sg_diagnosis *out)
+static void check_vendors(struct sg_doctor_state *doctor)
+{
+	SG_EACH_VENDOR(vendor)
+		if (sg_doctor_vendors[vendor]->check)
+			sg_doctor_vendors[vendor]->check(doctor);
+}
+
+static void check_here(struct sg_diagnosis *out)
 {
 	static void (*const checks[])(struct sg_doctor_state *) = {
-		sg_check_drivers,   sg_check_device_files, sg_check_site,   sg_check_slot,
-		sg_check_variables, sg_check_libraries,    sg_check_nvidia, sg_check_rocm,
-		sg_check_opencl,    sg_check_runtimes,     sg_check_hooks,  sg_check_htcondor};
+		sg_check_drivers,   sg_check_device_files, sg_check_site,    sg_check_slot,
+		sg_check_variables, sg_check_libraries,    check_vendors,    sg_check_opencl,
+		sg_check_runtimes,  sg_check_hooks,        sg_check_htcondor};
 	SG_AUTO_FREE struct sg_doctor_state *doctor = sg_or_die(calloc(1, sizeof *doctor));
 
 	doctor->out = out;
@@ -73,7 +80,7 @@ static int doctor(int argc, char **argv)
 	    (request.image && !sg_check_image(&diagnosis, request.image)))
 		return SG_EXIT_FAILURE;
 	if (!request.job && !request.image)
-		examine_here(&diagnosis);
+		check_here(&diagnosis);
 	return sg_diagnosis_finish(&diagnosis, request.as_json);
 }
 

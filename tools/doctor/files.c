@@ -18,6 +18,13 @@ const char *sg_real_path(const char *path)
 	return sg_phrase("%s", realpath(path, real) ?: path);
 }
 
+const char *sg_read_line(const char *directory, const char *name)
+{
+	char text[256];
+
+	return sg_read_text(directory, name, text, sizeof text) ? sg_phrase("%s", text) : "";
+}
+
 const char *sg_find_program(const char *name)
 {
 	char *rest = (char *)sg_phrase("%s", sg_env_setting(environ, "PATH") ?: "/usr/bin");

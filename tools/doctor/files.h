@@ -8,6 +8,9 @@
 /* The path with its links resolved, or as it is if that fails. */
 const char *sg_real_path(const char *path);
 
+/* The start of a small file, such as one of sysfs, without blanks around it; or "". */
+const char *sg_read_line(const char *directory, const char *name);
+
 /* The real path of a program on PATH, or NULL. */
 const char *sg_find_program(const char *name);
 

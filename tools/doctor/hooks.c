@@ -20,21 +20,21 @@ struct trial {
 	bool has_failed[SG_API_COUNT];
 };
 
-bool sg_query_blames_hooks(const struct sg_query_status *probe)
+bool sg_query_blames_hooks(const struct sg_query_status *status)
 {
-	return strstr(probe->output, "slotgpu: cannot hook") ||
-	       strstr(probe->output, "so this process gets no GPU");
+	return strstr(status->output, "slotgpu: cannot hook") ||
+	       strstr(status->output, "so this process gets no GPU");
 }
 
-static void report(struct trial *trial, enum sg_api api, const struct sg_query_status *probe,
+static void report(struct trial *trial, enum sg_api api, const struct sg_query_status *status,
                    const char *what)
 {
 	json_t *finding =
 		sg_diagnose(trial->doctor->out, SG_FAULT, "shim-hooks-missed",
-	                    "slotgpu's hooks do not take effect in %s", sg_api_titles[api]);
+	                    "slotgpu's hooks do not take effect in %s", sg_runtimes[api]->title);
 
 	sg_evidence(finding, "%s", what);
-	sg_evidence_of_query(finding, probe);
+	sg_evidence_of_query(finding, status);
 	sg_fix(finding,
 	       "# A security policy, or another preload that wraps the same calls, can cause this.");
 	sg_fix(finding, "getenforce; cat /etc/ld.so.preload; echo \"$LD_PRELOAD\"");
@@ -89,7 +89,7 @@ static const struct sg_runtime_device *last_device(const struct sg_runtime_query
 	return found;
 }
 
-/* The cap shows that calls are wrapped, which the view cannot where the node has one GPU. */
+/* On a node with one GPU the view proves nothing, so the memory cap has to show as well. */
 static void check_trial(struct trial *trial, const struct sg_runtime_query *query, enum sg_api api,
                         const struct sg_gpus *slot)
 {
@@ -113,8 +113,8 @@ static void check_trial(struct trial *trial, const struct sg_runtime_query *quer
 		report(trial, api, &query->statuses[api],
 		       sg_phrase("under a cap of half of %s, it still gave the whole size",
 		                 slot->at->id));
-	else if (!strstr(trial->proven, sg_api_titles[api]))
-		trial->proven = sg_phrase_join(trial->proven, ", ", sg_api_titles[api]);
+	else if (!strstr(trial->proven, sg_runtimes[api]->title))
+		trial->proven = sg_phrase_join(trial->proven, ", ", sg_runtimes[api]->title);
 }
 
 /* No variable is exported, so that only the hooks can hide the other GPUs. */
@@ -129,15 +129,15 @@ static void try_slot(struct trial *trial, struct sg_gpu gpu, unsigned apis)
 
 	sg_runtime_query_run_in(&query, &(struct sg_runtime_query_setting){
 						.apis = apis, .env = env, .shim = trial->shim});
-	sg_runtime_query_restore_numbers(&query, &marker.slot.gpus);
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	sg_doctor_restore_numbers(&query, &marker.slot.gpus);
+	SG_EACH_API(api)
 		if (apis & 1u << api && !trial->has_failed[api])
 			check_trial(trial, &query, api, &marker.slot.gpus);
 	sg_gpus_append(&trial->tried, &gpu);
 	sg_runtime_query_free(&query);
 }
 
-/* Takes the last GPU that the most APIs show: a runtime would pick the first by itself. */
+/* Of the GPUs that most APIs show, it takes the last: the first would be GPU 0 even unhooked. */
 static void try_vendor(struct trial *trial, enum sg_vendor vendor)
 {
 	const struct sg_doctor_state *doctor = trial->doctor;
@@ -147,7 +147,7 @@ static void try_vendor(struct trial *trial, enum sg_vendor vendor)
 	SG_EACH_GPU(gpu, &doctor->offered) {
 		unsigned apis = 0;
 
-		for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
+		SG_EACH_API(api) {
 			struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api);
 
 			if (doctor->plain.has_answered[api] && sg_gpus_find(&shown, gpu->id))
@@ -195,7 +195,7 @@ void sg_check_hooks(struct sg_doctor_state *doctor)
 		check_view(&trial, &doctor->plain, api, &doctor->setup.marker.slot.gpus);
 	if (!doctor->offered.count || !(trial.shim = find_shim(doctor)))
 		return;
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_OPENCL; vendor++)
+	for (enum sg_vendor vendor = 0; vendor < SG_VENDOR_COUNT; vendor++)
 		try_vendor(&trial, vendor);
 	if (*trial.proven)
 		sg_diagnosis_add_layer(doctor->out, "trial slot", &trial.tried,

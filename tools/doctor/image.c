@@ -82,10 +82,10 @@ static void bind_library(struct binds *binds, const struct sg_loading *host, con
 }
 
 /* Apptainer takes every release of a listed library that the host's cache has. */
-static void bind_listed(struct binds *binds, enum sg_vendor vendor)
+static void bind_listed(struct binds *binds, const char *flag)
 {
-	json_t *listed = sg_container_listed_libraries(sg_container_library_list(vendor)), *entry;
-	struct sg_loading cache = {0}, here = sg_loading_here();
+	json_t *listed = sg_container_listed_libraries(sg_container_library_list(flag)), *entry;
+	struct sg_loading cache = {0};
 	size_t i;
 
 	json_array_foreach(listed, i, entry) {
@@ -95,12 +95,6 @@ static void bind_listed(struct binds *binds, enum sg_vendor vendor)
 			             sg_phrase("%s.%d", json_string_value(entry), release));
 	}
 	json_decref(listed);
-
-	/* Every container runtime passes these. */
-	if (vendor == SG_NVIDIA) {
-		bind_library(binds, &here, "libcuda.so.1");
-		bind_library(binds, &here, "libnvidia-ml.so.1");
-	}
 }
 
 static struct sg_loading with_binds(const struct sg_loading *image, const struct binds *binds,
@@ -115,7 +109,8 @@ static struct sg_loading with_binds(const struct sg_loading *image, const struct
 
 static void add_layer(struct sg_diagnosis *out, const struct sg_loading *loading, enum sg_api api)
 {
-	sg_diagnosis_add_layer(out, sg_phrase("%s%s", loading->circumstance, sg_api_titles[api]),
+	sg_diagnosis_add_layer(out,
+	                       sg_phrase("%s%s", loading->circumstance, sg_runtimes[api]->title),
 	                       NULL, sg_loading_pick_runtime(loading, api) ?: "not in the image");
 }
 
@@ -125,7 +120,7 @@ static void check_rocm(struct sg_diagnosis *out, const struct sg_loading *image,
 	const char *hip = sg_loading_pick_runtime(image, SG_API_HIP);
 	struct binds binds = {0};
 
-	bind_listed(&binds, SG_AMD);
+	bind_listed(&binds, sg_amd_doctor.container_flag);
 
 	struct sg_loading bound = with_binds(image, &binds, "with --rocm, ");
 
@@ -181,8 +176,13 @@ static void check_cuda(struct sg_diagnosis *out, const struct sg_loading *image,
 {
 	struct sg_runtime_query query = {0};
 	struct binds binds = {0};
+	struct sg_loading here = sg_loading_here();
 
-	bind_listed(&binds, SG_NVIDIA);
+	bind_listed(&binds, sg_nvidia_doctor.container_flag);
+
+	/* Every container runtime passes these. */
+	bind_library(&binds, &here, "libcuda.so.1");
+	bind_library(&binds, &here, "libnvidia-ml.so.1");
 
 	struct sg_loading bound = with_binds(image, &binds, "with --nv, ");
 	const char *cuda = sg_loading_pick(&bound, "libcuda.so.1");
@@ -237,6 +237,7 @@ bool sg_check_image(struct sg_diagnosis *out, const char *directory)
 {
 	struct sg_loading image = {.root.directory = sg_real_path(directory), .circumstance = ""};
 	struct sg_gpus node = {0}, amd = {0};
+	bool has_cards = false;
 
 	if (!is_image(directory))
 		return false;
@@ -244,13 +245,16 @@ bool sg_check_image(struct sg_diagnosis *out, const char *directory)
 		sg_or_die(NULL);
 	image.library_path = read_library_path(&image.root);
 	sg_diagnosis_set_gpus(out, &node);
-	SG_EACH_GPU(gpu, &node)
+	SG_EACH_GPU(gpu, &node) {
+		has_cards |= !sg_gpu_is_integrated(gpu);
 		if (gpu->vendor == SG_AMD && !sg_gpu_is_integrated(gpu))
 			sg_gpus_append(&amd, gpu);
-	if (amd.count ||
-	    (!sg_gpus_have_vendor(&node, SG_NVIDIA) && sg_loading_pick_runtime(&image, SG_API_HIP)))
+	}
+
+	/* On a node without cards, the image may be meant for any vendor's. */
+	if (has_cards ? amd.count > 0 : sg_loading_pick_runtime(&image, SG_API_HIP) != NULL)
 		check_rocm(out, &image, &amd);
-	if (!amd.count || sg_gpus_have_vendor(&node, SG_NVIDIA))
+	if (!has_cards || sg_gpus_have_vendor(&node, SG_NVIDIA))
 		check_cuda(out, &image, &node);
 	check_shim(out, &image);
 	out->all_clear =

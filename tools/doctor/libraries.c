@@ -1,15 +1,14 @@
 /* Whether each runtime's library is there, and can be loaded. */
 #include <string.h>
 
-#include "container.h"
 #include "loading.h"
-#include "query/runtimes.h"
 #include "state.h"
 
 static void report_absent(struct sg_doctor_state *doctor, enum sg_api api)
 {
 	struct sg_loading here = sg_loading_here();
-	const char *const *names = sg_runtime_names[api];
+	const char *const *names = sg_runtimes[api]->libraries;
+	const struct sg_doctor_vendor *vendor = sg_doctor_vendors[sg_runtimes[api]->vendor];
 	const char *elsewhere = NULL;
 
 	for (const char *const *name = names; *name && !elsewhere; name++)
@@ -30,18 +29,8 @@ static void report_absent(struct sg_doctor_state *doctor, enum sg_api api)
 	if (elsewhere) {
 		sg_evidence(finding, "there is one in %s", elsewhere);
 		sg_fix_by_adding_directory(finding, &here, elsewhere);
-	} else if (api == SG_API_HIP && sg_container_prefix()) {
-		sg_fix_by_lending_rocm(finding, here.library_path);
-	} else if (api == SG_API_HIP) {
-		sg_fix(finding,
-		       "sudo dnf install rocm-hip-runtime || sudo apt-get install rocm-hip-runtime");
-	} else if (sg_container_has_own_dev()) {
-		sg_fix_by_passing_nvidia(finding);
-	} else {
-		sg_fix(finding,
-		       "# It comes with the driver, not with the CUDA toolkit. Install the driver's libraries");
-		sg_fix(finding, "# in version %s, and then:", sg_nvidia_module_version());
-		sg_fix(finding, "sudo ldconfig");
+	} else if (vendor->fix_by_installing) {
+		vendor->fix_by_installing(finding);
 	}
 }
 
@@ -49,7 +38,7 @@ static void report_refused(struct sg_doctor_state *doctor, enum sg_api api)
 {
 	const char *error = doctor->plain.statuses[api].load_error;
 	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "library-unusable",
-	                              "%s cannot be loaded", sg_api_titles[api]);
+	                              "%s cannot be loaded", sg_runtimes[api]->title);
 	struct sg_loading here = sg_loading_here();
 
 	sg_evidence(finding, "the loader says: %s", error);
@@ -64,22 +53,23 @@ static void report_refused(struct sg_doctor_state *doctor, enum sg_api api)
 	sg_fix(finding,
 	       "# Libraries of different releases are usually the cause. This shows where each comes from.");
 	sg_fix(finding, "ldd -r %s",
-	       sg_phrase_quoted(sg_loading_pick_runtime(&here, api) ?: sg_runtime_names[api][0]));
+	       sg_phrase_quoted(sg_loading_pick_runtime(&here, api)
+	                                ?: sg_runtimes[api]->libraries[0]));
 }
 
 static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[api];
+	const struct sg_query_status *status = &doctor->plain.statuses[api];
 	struct sg_loading here = sg_loading_here();
 
-	/* What has loaded needs no proof on paper. */
-	if (probe->library[0] && !probe->load_error[0] && (api != SG_API_HIP || probe->comgr[0]))
+	/* If the query loaded it, there is no need to simulate the loader. */
+	if (status->library[0] && !status->load_error[0] && (api != SG_API_HIP || status->comgr[0]))
 		return;
 	if (sg_loading_check_runtime(doctor->out, &here, api)) {
 		doctor->is_explained[api] = true;
-	} else if (probe->load_error[0]) {
+	} else if (status->load_error[0]) {
 		report_refused(doctor, api);
-	} else if (!probe->library[0] && probe->end == SG_ANSWERED && api != SG_API_OPENCL &&
+	} else if (!status->library[0] && status->end == SG_ANSWERED && api != SG_API_OPENCL &&
 	           (api != SG_API_NVML || doctor->plain.statuses[SG_API_CUDA].library[0])) {
 		report_absent(doctor, api);
 	}
@@ -87,15 +77,16 @@ static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 
 void sg_check_libraries(struct sg_doctor_state *doctor)
 {
-	bool has_nvidia = sg_doctor_wants_any(doctor, &doctor->node, SG_NVIDIA);
-	bool has_amd = sg_doctor_wants_any(doctor, &doctor->node, SG_AMD);
+	bool wants_any = false;
 
-	if (has_nvidia) {
-		check_api(doctor, SG_API_CUDA);
-		check_api(doctor, SG_API_NVML);
+	SG_EACH_VENDOR(vendor) {
+		if (!sg_doctor_wants_any(doctor, &doctor->node, vendor))
+			continue;
+		wants_any = true;
+		SG_EACH_API(api)
+			if (sg_runtimes[api]->vendor == vendor)
+				check_api(doctor, api);
 	}
-	if (has_amd)
-		check_api(doctor, SG_API_HIP);
-	if (has_nvidia || has_amd)
+	if (wants_any)
 		check_api(doctor, SG_API_OPENCL);
 }

@@ -8,14 +8,13 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "files.h"
-#include "query/runtimes.h"
 
 #define MOST_EVIDENCE 10
 
 static const char *const comgr_names[] = {"libamd_comgr.so.3", "libamd_comgr.so.2", NULL};
 
 /* What to load: one name, or else all that an API has. */
-struct job {
+struct load_request {
 	const struct sg_loading *loading;
 	const char *name;
 	enum sg_api api;
@@ -27,7 +26,7 @@ struct sg_loading sg_loading_here(void)
 	                           .circumstance = ""};
 }
 
-/* ---- Loading on paper ---- */
+/* ---- Simulating the loader ---- */
 
 const char *sg_loading_pick(const struct sg_loading *loading, const char *name)
 {
@@ -45,7 +44,7 @@ const char *sg_loading_pick_runtime(const struct sg_loading *loading, enum sg_ap
 {
 	const char *path = NULL;
 
-	for (const char *const *name = sg_runtime_names[api]; *name && !path; name++)
+	for (const char *const *name = sg_runtimes[api]->libraries; *name && !path; name++)
 		path = sg_loading_pick(loading, *name);
 	return path;
 }
@@ -67,7 +66,10 @@ static bool load_first(struct sg_closure *closure, const char *const *names,
 	return false;
 }
 
-/* Most releases of HIP load comgr by hand. Where HIP is not, a program may bring it. */
+/*
+ * Most releases of HIP load comgr with dlopen. Where there is no HIP, a program may bring its own,
+ * which would then load these.
+ */
 static void load_rest_of_rocm(struct sg_closure *closure, const struct sg_elf_object *hip)
 {
 	if (!hip) {
@@ -81,17 +83,17 @@ static void load_rest_of_rocm(struct sg_closure *closure, const struct sg_elf_ob
 			sg_closure_dlopen(closure, *name, hip);
 }
 
-static struct sg_closure load(const struct job *job, const char *library_path)
+static struct sg_closure load(const struct load_request *request, const char *library_path)
 {
-	struct sg_closure closure = {.root = job->loading->root, .library_path = library_path};
+	struct sg_closure closure = {.root = request->loading->root, .library_path = library_path};
 	const struct sg_elf_object *object = NULL;
 
-	if (job->name) {
-		sg_closure_dlopen(&closure, job->name, NULL);
+	if (request->name) {
+		sg_closure_dlopen(&closure, request->name, NULL);
 		return closure;
 	}
-	load_first(&closure, sg_runtime_names[job->api], &object);
-	if (job->api == SG_API_HIP)
+	load_first(&closure, sg_runtimes[request->api]->libraries, &object);
+	if (request->api == SG_API_HIP)
 		load_rest_of_rocm(&closure, object);
 	return closure;
 }
@@ -182,45 +184,45 @@ void sg_fix_by_adding_directory(json_t *finding, const struct sg_loading *loadin
 }
 
 /* Adds a fix if everything loads under that search path. */
-static bool try_path(json_t *finding, const struct job *job, const char *library_path,
-                     bool shuns_bound)
+static bool try_path(json_t *finding, const struct load_request *request, const char *library_path,
+                     bool avoids_bound)
 {
-	struct sg_closure closure = load(job, library_path);
+	struct sg_closure closure = load(request, library_path);
 	bool works = closure.objects.count && !closure.problems.count;
 
 	/* Apptainer appends the host's libraries to any path, so the image's have to be named. */
-	for (size_t i = 0; i < closure.objects.count && shuns_bound; i++) {
+	for (size_t i = 0; i < closure.objects.count && avoids_bound; i++) {
 		const char *directory = sg_phrase_directory(closure.objects.at[i]->path);
 
 		if (!has_directory(library_path, directory))
 			library_path = sg_phrase_join(library_path, ":", directory);
 	}
 	sg_closure_free(&closure);
-	if (works && shuns_bound)
+	if (works && avoids_bound)
 		sg_fix(finding, "# The image's own libraries work, so put them before the host's.");
 	if (works)
-		fix_by_setting(finding, job->loading, library_path, shuns_bound);
+		fix_by_setting(finding, request->loading, library_path, avoids_bound);
 	return works;
 }
 
-/* Each fix is tried on paper before it is offered. */
-static bool fix_search_path(json_t *finding, const struct job *job,
+/* A fix is offered only if it works in the simulation. */
+static bool fix_search_path(json_t *finding, const struct load_request *request,
                             const struct sg_problem *problem)
 {
-	const char *path = job->loading->library_path ?: "";
+	const char *path = request->loading->library_path ?: "";
 	char *rest = (char *)sg_phrase("%s", path);
 
 	if (problem->kind == SG_MISSING_LIBRARY && problem->needed_by) {
 		const char *places[] = {sg_phrase_directory(problem->needed_by->path),
-		                        sg_loading_find_elsewhere(job->loading, problem->name)};
+		                        sg_loading_find_elsewhere(request->loading, problem->name)};
 
 		for (size_t i = 0; i < SG_COUNT(places); i++)
 			if (places[i] &&
-			    try_path(finding, job, sg_phrase_join(path, ":", places[i]), false))
+			    try_path(finding, request, sg_phrase_join(path, ":", places[i]), false))
 				return true;
 	}
 	for (const char *entry; (entry = sg_strsep(&rest, ":"));)
-		if (*entry && try_path(finding, job, without_directory(path, entry),
+		if (*entry && try_path(finding, request, without_directory(path, entry),
 		                       strcmp(entry, SG_BOUND_LIBRARIES) == 0))
 			return true;
 	return false;
@@ -234,13 +236,14 @@ static bool needs_newer_glibc(const struct sg_closure *closure)
 	return false;
 }
 
-static void fix(json_t *finding, const struct job *job, const struct sg_closure *closure)
+static void fix(json_t *finding, const struct load_request *request,
+                const struct sg_closure *closure)
 {
 	const struct sg_problem *problem = closure->problems.at;
 	bool is_hosts =
 		problem->needed_by && sg_skip_prefix(problem->needed_by->path, SG_BOUND_LIBRARIES);
 
-	if (fix_search_path(finding, job, problem))
+	if (fix_search_path(finding, request, problem))
 		return;
 	if (needs_newer_glibc(closure)) {
 		sg_fix(finding,
@@ -248,11 +251,11 @@ static void fix(json_t *finding, const struct job *job, const struct sg_closure 
 		sg_fix(finding,
 		       "# of the library for the version that this prints where it is to run.");
 		sg_fix(finding, "getconf GNU_LIBC_VERSION");
-	} else if (is_hosts && !job->name && job->api == SG_API_HIP) {
+	} else if (is_hosts && !request->name && request->api == SG_API_HIP) {
 		sg_fix(finding,
 		       "# The image has no ROCm that works, so bring all of the host's. Its libstdc++ alone would");
 		sg_fix(finding, "# silence the loader, and leave two releases mixed.");
-		sg_fix_by_lending_rocm(finding, job->loading->library_path);
+		sg_fix_by_lending_rocm(finding, request->loading->library_path);
 	} else {
 		const char *name = problem->lacking ? problem->lacking->path : problem->name;
 
@@ -284,22 +287,22 @@ static json_t *diagnose(struct sg_diagnosis *out, const struct sg_closure *closu
 	                   problem->name);
 }
 
-static json_t *check(struct sg_diagnosis *out, const struct job *job, enum sg_weight weight,
-                     const char *title)
+static json_t *check(struct sg_diagnosis *out, const struct load_request *request,
+                     enum sg_weight weight, const char *title)
 {
-	struct sg_closure closure = load(job, job->loading->library_path);
+	struct sg_closure closure = load(request, request->loading->library_path);
 	json_t *finding = NULL;
 
 	if (closure.problems.count) {
 		finding = diagnose(
 			out, &closure, weight,
-			sg_phrase("%s%s cannot be loaded", job->loading->circumstance, title));
+			sg_phrase("%s%s cannot be loaded", request->loading->circumstance, title));
 		for (size_t i = 0; i < closure.problems.count && i < MOST_EVIDENCE; i++)
 			sg_evidence(finding, "%s", closure.problems.at[i].message.text);
 		if (closure.problems.count > MOST_EVIDENCE)
 			sg_evidence(finding, "and %zu more",
 			            closure.problems.count - MOST_EVIDENCE);
-		fix(finding, job, &closure);
+		fix(finding, request, &closure);
 	}
 	sg_closure_free(&closure);
 	return finding;
@@ -308,12 +311,12 @@ static json_t *check(struct sg_diagnosis *out, const struct job *job, enum sg_we
 bool sg_loading_check_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,
                               enum sg_api api)
 {
-	return check(out, &(struct job){loading, NULL, api}, SG_FAULT,
-	             api == SG_API_HIP ? "ROCm" : sg_api_titles[api]) != NULL;
+	return check(out, &(struct load_request){loading, NULL, api}, SG_FAULT,
+	             api == SG_API_HIP ? "ROCm" : sg_runtimes[api]->title) != NULL;
 }
 
 json_t *sg_loading_check(struct sg_diagnosis *out, const struct sg_loading *loading,
                          const char *name, enum sg_weight weight, const char *title)
 {
-	return check(out, &(struct job){.loading = loading, .name = name}, weight, title);
+	return check(out, &(struct load_request){.loading = loading, .name = name}, weight, title);
 }

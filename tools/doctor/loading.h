@@ -20,8 +20,8 @@ const char *sg_loading_pick(const struct sg_loading *loading, const char *name);
 const char *sg_loading_pick_runtime(const struct sg_loading *loading, enum sg_api api);
 
 /*
- * Loads on paper the API's libraries that are there, and adds a finding if that fails. Returns
- * whether it did.
+ * Simulates loading those of the API's libraries that are there. If that fails, it adds a finding
+ * and returns true.
  */
 bool sg_loading_check_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,
                               enum sg_api api);
@@ -30,7 +30,7 @@ bool sg_loading_check_runtime(struct sg_diagnosis *out, const struct sg_loading 
 json_t *sg_loading_check(struct sg_diagnosis *out, const struct sg_loading *loading,
                          const char *name, enum sg_weight weight, const char *title);
 
-/* If the search path has the file's directory, adds the line that takes it out, and says so. */
+/* If the search path has the file's directory, adds the line that takes it out and is true. */
 bool sg_fix_by_dropping_directory(json_t *finding, const struct sg_loading *loading,
                                   const char *file);
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "container.h"
 #include "core/base/system.h"
 #include "files.h"
 #include "loading.h"
@@ -21,10 +22,24 @@ enum {
 	NVML_VERSION_MISMATCH = 18,
 };
 
-bool sg_nvidia_blames_library(int code)
+static bool blames_library(int code)
 {
 	return code == CUDA_STUB_LIBRARY || code == CUDA_DRIVER_MISMATCH ||
 	       code == CUDA_COMPAT_NOT_SUPPORTED;
+}
+
+const char *sg_nvidia_module_version(void)
+{
+	const char *text = sg_read_line("/proc/driver/nvidia", "version");
+
+	/* The words around it differ between the open module and the closed one. */
+	for (; *text && *text != '\n'; text++) {
+		size_t length = strspn(text + 1, "0123456789.");
+
+		if (*text == ' ' && memchr(text + 1, '.', length))
+			return sg_phrase("%.*s", (int)length, text + 1);
+	}
+	return "";
 }
 
 const char *sg_nvidia_file_version(const char *path)
@@ -64,20 +79,20 @@ static void fix_by_unshadowing(json_t *finding, const char *library)
 
 static void report_mismatch(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[api];
-	const char *name = basename(probe->library), *copy = find_matching_copy(name);
-	const char *version = sg_nvidia_file_version(probe->library);
+	const struct sg_query_status *status = &doctor->plain.statuses[api];
+	const char *name = basename(status->library), *copy = find_matching_copy(name);
+	const char *version = sg_nvidia_file_version(status->library);
 	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-version-mismatch",
 	                              "%s is of version %s, and the kernel module of %s", name,
 	                              *version ? version : "unknown", sg_nvidia_module_version());
 
-	sg_evidence_of_query(finding, probe);
-	if (probe->code == CUDA_COMPAT_NOT_SUPPORTED)
+	sg_evidence_of_query(finding, status);
+	if (status->code == CUDA_COMPAT_NOT_SUPPORTED)
 		sg_evidence(finding, "a libcuda from cuda-compat works only on data-centre cards");
 	if (copy)
 		sg_evidence(finding, "it hides %s, which matches", copy);
-	if (copy || probe->code == CUDA_COMPAT_NOT_SUPPORTED) {
-		fix_by_unshadowing(finding, probe->library);
+	if (copy || status->code == CUDA_COMPAT_NOT_SUPPORTED) {
+		fix_by_unshadowing(finding, status->library);
 		return;
 	}
 	sg_fix(finding,
@@ -89,19 +104,19 @@ static void report_mismatch(struct sg_doctor_state *doctor, enum sg_api api)
 
 static void check_start(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[api];
-	int cuda = api == SG_API_CUDA ? probe->code : 0,
-	    nvml = api == SG_API_NVML ? probe->code : 0;
+	const struct sg_query_status *status = &doctor->plain.statuses[api];
+	int cuda = api == SG_API_CUDA ? status->code : 0,
+	    nvml = api == SG_API_NVML ? status->code : 0;
 	json_t *finding = NULL;
 
 	if (cuda == CUDA_STUB_LIBRARY ||
-	    (probe->code && strstr(sg_real_path(probe->library), "/stubs/"))) {
+	    (status->code && strstr(sg_real_path(status->library), "/stubs/"))) {
 		finding = sg_diagnose(
 			doctor->out, SG_FAULT, "nvidia-stub-library",
 			"the loader picks the toolkit's stub of %s, which is only for linking",
-			basename(probe->library));
-		fix_by_unshadowing(finding, probe->library);
-	} else if (sg_nvidia_blames_library(cuda) || nvml == NVML_VERSION_MISMATCH) {
+			basename(status->library));
+		fix_by_unshadowing(finding, status->library);
+	} else if (blames_library(cuda) || nvml == NVML_VERSION_MISMATCH) {
 		report_mismatch(doctor, api);
 	} else if (cuda == CUDA_SYSTEM_NOT_READY) {
 		finding = sg_diagnose(
@@ -125,8 +140,29 @@ static void check_start(struct sg_doctor_state *doctor, enum sg_api api)
 		return;
 	}
 	if (finding)
-		sg_evidence_of_query(finding, probe);
+		sg_evidence_of_query(finding, status);
 	doctor->is_explained[api] = true;
+}
+
+/* The file appears when CUDA first starts, so it is missed only after CUDA has failed. */
+void sg_check_nvidia_uvm(struct sg_doctor_state *doctor)
+{
+	const struct sg_query_status *cuda = &doctor->plain.statuses[SG_API_CUDA];
+
+	if (!cuda->code || blames_library(cuda->code) || access(SG_NVIDIA_UVM, F_OK) == 0)
+		return;
+
+	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-uvm-missing",
+	                              "CUDA needs " SG_NVIDIA_UVM
+	                              " and could not make it, though nvidia-smi works without");
+
+	sg_evidence_of_query(finding, cuda);
+	sg_evidence(finding, "the module nvidia_uvm is %sloaded",
+	            access("/sys/module/nvidia_uvm", F_OK) == 0 ? "" : "not ");
+	sg_fix(finding,
+	       "# On the node, at every boot. A container has to be started again afterwards.");
+	sg_fix(finding, "sudo nvidia-modprobe -u -c 0");
+	doctor->is_explained[SG_API_CUDA] = true;
 }
 
 static bool has_instances(const struct sg_doctor_state *doctor, const struct sg_gpu *card)
@@ -181,10 +217,10 @@ static void check_order(struct sg_doctor_state *doctor)
 
 static void check_address_space(struct sg_doctor_state *doctor)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_CUDA];
+	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_CUDA];
 	struct rlimit limit;
 
-	if (probe->code != CUDA_OUT_OF_MEMORY || getrlimit(RLIMIT_AS, &limit) != 0 ||
+	if (status->code != CUDA_OUT_OF_MEMORY || getrlimit(RLIMIT_AS, &limit) != 0 ||
 	    limit.rlim_cur == RLIM_INFINITY)
 		return;
 
@@ -193,7 +229,7 @@ static void check_address_space(struct sg_doctor_state *doctor)
 		"CUDA reserves far more address space than it uses, and this process may have only %ju MiB",
 		(uintmax_t)(limit.rlim_cur / SG_MIB));
 
-	sg_evidence_of_query(finding, probe);
+	sg_evidence_of_query(finding, status);
 	sg_fix(finding,
 	       "# If this is refused, the scheduler set the limit, as Slurm's VSizeFactor does.");
 	sg_fix(finding, "ulimit -v unlimited");
@@ -235,10 +271,10 @@ void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *lo
 static void check_compiler(struct sg_doctor_state *doctor, const struct sg_loading *here)
 {
 	static const char name[] = "libnvidia-ptxjitcompiler.so.1";
-	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_CUDA];
+	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_CUDA];
 
-	if (!probe->library[0] || probe->code ||
-	    !sg_file_contains(probe->library, "libnvidia-ptxjitcompiler") ||
+	if (!status->library[0] || status->code ||
+	    !sg_file_contains(status->library, "libnvidia-ptxjitcompiler") ||
 	    sg_loading_pick(here, name))
 		return;
 
@@ -246,12 +282,12 @@ static void check_compiler(struct sg_doctor_state *doctor, const struct sg_loadi
 		doctor->out, SG_NOTE, "nvidia-jit-missing",
 		"the loader finds no %s, so programs with only PTX for this card will fail", name);
 
-	sg_evidence(note, "%s loads it when it has to compile", probe->library);
+	sg_evidence(note, "%s loads it when it has to compile", status->library);
 	sg_fix(note, "# It comes with the driver. Install it or bind it beside libcuda, and then:");
 	sg_fix(note, "sudo ldconfig");
 }
 
-void sg_check_nvidia(struct sg_doctor_state *doctor)
+static void check(struct sg_doctor_state *doctor)
 {
 	struct sg_loading here = sg_loading_here();
 
@@ -267,3 +303,28 @@ void sg_check_nvidia(struct sg_doctor_state *doctor)
 	check_compiler(doctor, &here);
 	sg_check_cuda_runtime(doctor->out, &here, &doctor->plain);
 }
+
+static void fix_by_installing(json_t *finding)
+{
+	if (sg_container_has_own_dev()) {
+		sg_fix_by_passing_nvidia(finding);
+		return;
+	}
+	sg_fix(finding,
+	       "# It comes with the driver, not with the CUDA toolkit. Install the driver's libraries");
+	sg_fix(finding, "# in version %s, and then:", sg_nvidia_module_version());
+	sg_fix(finding, "sudo ldconfig");
+}
+
+const struct sg_doctor_vendor sg_nvidia_doctor = {
+	.module = "nvidia",
+	.log_pattern = "nvrm|nvidia",
+	.make_files = "sudo nvidia-smi -L  # as root, it makes the files",
+	.opencl_driver = "libnvidia-opencl.so.1",
+	.opencl_mark = "nvidia",
+	.variables = {SG_CUDA_VISIBLE, SG_UNKNOWN},
+	.container_flag = "nv",
+	.module_version = sg_nvidia_module_version,
+	.fix_by_installing = fix_by_installing,
+	.check = check,
+};

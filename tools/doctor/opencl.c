@@ -9,21 +9,18 @@
 
 #define VENDORS "/etc/OpenCL/vendors"
 
-static const char *const driver_names[] = {
-	[SG_NVIDIA] = "libnvidia-opencl.so.1", [SG_AMD] = "libamdocl64.so"};
-static const char *const driver_marks[] = {[SG_NVIDIA] = "nvidia", [SG_AMD] = "amdocl"};
-
 struct registry {
 	struct sg_doctor_state *doctor;
-	bool lacks_gpus[SG_AMD + 1], is_registered[SG_AMD + 1];
+	bool lacks_gpus[SG_VENDOR_COUNT];
+	unsigned vendors; /* a bit for each that is registered */
 };
 
 /* Returns how much it matters if the driver is broken. Images often register all vendors. */
 static enum sg_weight note_vendor(struct registry *registry, const char *text)
 {
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
-		if (strstr(text, driver_marks[vendor])) {
-			registry->is_registered[vendor] = true;
+	SG_EACH_VENDOR(vendor) {
+		if (strstr(text, sg_doctor_vendors[vendor]->opencl_mark)) {
+			registry->vendors |= 1u << vendor;
 			return registry->lacks_gpus[vendor] ? SG_FAULT : SG_NOTE;
 		}
 	}
@@ -38,9 +35,10 @@ static void check_driver(struct registry *registry, const char *name, const char
 		note_vendor(registry, sg_phrase("%s %s", basename(source), basename(name)));
 	json_t *finding;
 
-	/* A driver that shows its GPUs needs no proof on paper. */
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
-		if (strstr(name, driver_marks[vendor]) && !registry->lacks_gpus[vendor] &&
+	/* If the driver shows its GPUs, there is no need to simulate the loader. */
+	SG_EACH_VENDOR(vendor)
+		if (strstr(name, sg_doctor_vendors[vendor]->opencl_mark) &&
+		    !registry->lacks_gpus[vendor] &&
 		    sg_doctor_wants_any(doctor, &doctor->offered, vendor))
 			return;
 	if (*name && sg_loading_pick(&here, name)) {
@@ -155,7 +153,8 @@ static bool check_registered(struct registry *registry)
 static void note_unregistered(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
 	struct sg_loading here = sg_loading_here();
-	const char *name = driver_names[vendor], *path = sg_loading_pick(&here, name);
+	const char *name = sg_doctor_vendors[vendor]->opencl_driver,
+		   *path = sg_loading_pick(&here, name);
 	const char *elsewhere = sg_loading_find_elsewhere(&here, name);
 
 	if (!path && !elsewhere)
@@ -164,13 +163,13 @@ static void note_unregistered(struct sg_doctor_state *doctor, enum sg_vendor ven
 	json_t *note = sg_diagnose(
 		doctor->out, SG_NOTE, "opencl-driver-unregistered",
 		"%s's OpenCL driver is installed, but the OpenCL loader is not told of it",
-		sg_vendor_titles[vendor]);
+		sg_vendor(vendor)->title);
 
 	name = path ? name : sg_phrase("%s/%s", elsewhere, name);
 	sg_evidence(note, "no .icd file in use names %s", path ?: name);
 	sg_fix(note, "export OCL_ICD_VENDORS=\"$(mktemp -d)\"");
 	sg_fix(note, "echo %s >\"$OCL_ICD_VENDORS/%s.icd\"", sg_phrase_quoted(name),
-	       driver_marks[vendor]);
+	       sg_doctor_vendors[vendor]->opencl_mark);
 	sg_fix(note, "# To make it last, copy that file to " VENDORS ".");
 }
 
@@ -180,7 +179,7 @@ void sg_check_opencl(struct sg_doctor_state *doctor)
 
 	if (!doctor->plain.statuses[SG_API_OPENCL].library[0] || !doctor->offered.count)
 		return;
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
+	SG_EACH_VENDOR(vendor) {
 		struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, vendor);
 
 		registry.lacks_gpus[vendor] = lost.count > 0;
@@ -188,9 +187,8 @@ void sg_check_opencl(struct sg_doctor_state *doctor)
 	}
 	if (!check_registered(&registry))
 		return;
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++) {
-		doctor->has_opencl_driver[vendor] = registry.is_registered[vendor];
-		if (registry.lacks_gpus[vendor] && !registry.is_registered[vendor])
+	doctor->opencl_vendors = registry.vendors;
+	SG_EACH_VENDOR(vendor)
+		if (registry.lacks_gpus[vendor] && !(registry.vendors & 1u << vendor))
 			note_unregistered(doctor, vendor);
-	}
 }

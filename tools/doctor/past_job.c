@@ -10,19 +10,14 @@
 #include "util/cli.h"
 #include "util/json.h"
 
-struct run {
+struct past_run {
 	struct sg_diagnosis *out;
 	const json_t *record, *gpus;
 	const char *title, *message;
 	bool is_observed, has_told_message;
 };
 
-static double number(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
-static void tell_message(struct run *run, json_t *finding)
+static void tell_message(struct past_run *run, json_t *finding)
 {
 	if (*run->message && !run->has_told_message)
 		sg_evidence(finding, "its first message was: %s", run->message);
@@ -32,15 +27,15 @@ static void tell_message(struct run *run, json_t *finding)
 static bool was_used(const json_t *gpu)
 {
 	return strcmp(sg_json_member_text(gpu, "method"), "unused") != 0 ||
-	       number(gpu, "peak_memory_bytes") > 0;
+	       sg_json_member_number(gpu, "peak_memory_bytes") > 0;
 }
 
 static bool is_in_slot(const json_t *gpu)
 {
-	return number(gpu, "share") > 0;
+	return sg_json_member_number(gpu, "share") > 0;
 }
 
-static struct sg_gpus gpus_where(const struct run *run, bool (*holds)(const json_t *gpu))
+static struct sg_gpus gpus_where(const struct past_run *run, bool (*holds)(const json_t *gpu))
 {
 	struct sg_gpus found = {0};
 	const json_t *entry;
@@ -56,7 +51,7 @@ static struct sg_gpus gpus_where(const struct run *run, bool (*holds)(const json
 	return found;
 }
 
-static void check_use(struct run *run, const struct sg_gpus *slot, const struct sg_gpus *used)
+static void check_use(struct past_run *run, const struct sg_gpus *slot, const struct sg_gpus *used)
 {
 	const char *assigned = sg_json_member_text(run->record, "assigned_by");
 	bool has_ended = *sg_json_member_text(run->record, "end");
@@ -84,9 +79,10 @@ static void check_use(struct run *run, const struct sg_gpus *slot, const struct 
 	tell_message(run, finding);
 }
 
-static void check_guard(struct run *run, const struct sg_gpus *slot, const struct sg_gpus *used)
+static void check_guard(struct past_run *run, const struct sg_gpus *slot,
+                        const struct sg_gpus *used)
 {
-	double calls = number(run->record, "guarded_calls");
+	double calls = sg_json_member_number(run->record, "guarded_calls");
 
 	if (calls > 0 && slot->count) {
 		json_t *finding =
@@ -115,9 +111,9 @@ static void check_guard(struct run *run, const struct sg_gpus *slot, const struc
 	}
 }
 
-static void check_limits(struct run *run)
+static void check_limits(struct past_run *run)
 {
-	double refused = number(run->record, "refused_allocations"), held = 0;
+	double refused = sg_json_member_number(run->record, "refused_allocations"), held = 0;
 	const char *last = sg_json_member_text(run->record, "last_refusal");
 	json_t *finding = NULL;
 	const json_t *gpu;
@@ -130,13 +126,13 @@ static void check_limits(struct run *run)
 			run->title, refused,
 			run->is_observed ? "would have been refused" : "failed");
 	json_array_foreach(run->gpus, i, gpu) {
-		double cap = number(gpu, "memory_limit_bytes");
+		double cap = sg_json_member_number(gpu, "memory_limit_bytes");
 
-		held += number(gpu, "held_back_seconds");
+		held += sg_json_member_number(gpu, "held_back_seconds");
 		if (finding)
 			sg_evidence(finding, "on %s it held at most %.0f MiB, %s",
 			            sg_json_member_text(gpu, "id"),
-			            number(gpu, "peak_memory_bytes") / SG_MIB,
+			            sg_json_member_number(gpu, "peak_memory_bytes") / SG_MIB,
 			            cap > 0 ? sg_phrase("under a cap of %.0f MiB", cap / SG_MIB)
 			                    : "with no cap");
 	}
@@ -148,18 +144,18 @@ static void check_limits(struct run *run)
 		       "# If the job failed, ask for a larger slot or a whole card, or make its batches smaller. The caps are:");
 		sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
 	}
-	if (held > 0 && held > number(run->record, "wall_seconds") / 10) {
+	if (held > 0 && held > sg_json_member_number(run->record, "wall_seconds") / 10) {
 		finding = sg_diagnose(run->out, SG_NOTE, "job-held-back",
 		                      "%s was slowed by its share of the GPU's time", run->title);
 		sg_evidence(finding, "it waited for %.1f s of its %.1f s", held,
-		            number(run->record, "wall_seconds"));
+		            sg_json_member_number(run->record, "wall_seconds"));
 		sg_fix(finding,
 		       "# Ask for a whole card, or for a slot with a higher weight or limit. The slots are:");
 		sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
 	}
 }
 
-static void check_rest(struct run *run, const struct sg_gpus *slot)
+static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 {
 	bool is_degraded = json_is_true(json_object_get(run->record, "degraded"));
 	struct sg_gpus node = {0};
@@ -197,18 +193,19 @@ static void check_rest(struct run *run, const struct sg_gpus *slot)
 
 static void check_run(json_t *record, void *out)
 {
-	struct run run = {.out = out,
-	                  .record = record,
-	                  .gpus = json_object_get(record, "gpus"),
-	                  .title = sg_phrase("job %s", sg_json_member_text(record, "job")),
-	                  .message = sg_json_member_text(record, "first_message"),
-	                  .is_observed =
-	                          strcmp(sg_json_member_text(record, "mode"), "observe") == 0};
+	struct past_run run = {.out = out,
+	                       .record = record,
+	                       .gpus = json_object_get(record, "gpus"),
+	                       .title = sg_phrase("job %s", sg_json_member_text(record, "job")),
+	                       .message = sg_json_member_text(record, "first_message"),
+	                       .is_observed =
+	                               strcmp(sg_json_member_text(record, "mode"), "observe") == 0};
 	struct sg_gpus slot = gpus_where(&run, is_in_slot), used = gpus_where(&run, was_used);
 	const char *end = sg_json_member_text(record, "end");
 
-	if (number(record, "attempt") > 1)
-		run.title = sg_phrase("run %.0f of %s", number(record, "attempt"), run.title);
+	if (sg_json_member_number(record, "attempt") > 1)
+		run.title = sg_phrase("run %.0f of %s", sg_json_member_number(record, "attempt"),
+		                      run.title);
 	sg_diagnosis_add_layer(
 		out, sg_phrase_join("slot", " ", sg_json_member_text(record, "slot")), &slot,
 		sg_phrase("%s of %s on %s, from %s", run.title, sg_json_member_text(record, "user"),

@@ -102,9 +102,9 @@ static const char *preloaded_path(void)
 {
 	char *rest = (char *)sg_phrase("%s", sg_env_get(environ, "LD_PRELOAD") ?: "");
 
-	for (const char *setup; (setup = sg_strsep(&rest, ": "));)
-		if (strstr(basename(setup), "libslotgpu"))
-			return setup;
+	for (const char *entry; (entry = sg_strsep(&rest, ": "));)
+		if (strstr(basename(entry), "libslotgpu"))
+			return entry;
 	return NULL;
 }
 

@@ -13,8 +13,8 @@
 #include "query/runtime_devices.h"
 #include "util/cli.h"
 
-const char *const sg_vendor_titles[] = {[SG_NVIDIA] = "NVIDIA", [SG_AMD] = "AMD"};
-const enum sg_api sg_vendor_apis[] = {[SG_NVIDIA] = SG_API_CUDA, [SG_AMD] = SG_API_HIP};
+#define ADDRESS(constant, name) &sg_##name##_doctor,
+const struct sg_doctor_vendor *const sg_doctor_vendors[SG_OPENCL] = {SG_VENDORS(ADDRESS)};
 
 /* ---- The job ---- */
 
@@ -26,7 +26,7 @@ static const char *find_loaded_shim(void)
 	return handle && dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0 ? object->l_name : NULL;
 }
 
-/* A job's later processes take the marker as it is, and only its first one plans. */
+/* As in the shim, an unchanged marker is trusted, and the slot is resolved only without one. */
 static void find_job(struct sg_doctor_state *doctor)
 {
 	struct sg_job_setup *setup = &doctor->setup;
@@ -46,7 +46,7 @@ static void find_job(struct sg_doctor_state *doctor)
 	}
 }
 
-/* A probe must leave no trace in the job's record, and must outlive a bad variable. */
+/* A query must not appear in the job's record, nor be aborted by the guard for a bad variable. */
 static char **build_confined_env(struct sg_doctor_state *doctor)
 {
 	SG_AUTO_FREE char **entered = NULL;
@@ -78,7 +78,7 @@ struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *
 		.apis = apis, .env = doctor->confined_env, .shim = doctor->shim};
 }
 
-void sg_runtime_query_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot)
+void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot)
 {
 	for (size_t i = 0; i < query->count; i++) {
 		struct sg_opencl_device *device = &query->at[i].device;
@@ -96,22 +96,24 @@ static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *q
 {
 	sg_runtime_query_run_in(query, setting);
 	if (doctor->is_confined)
-		sg_runtime_query_restore_numbers(query, &doctor->setup.marker.slot.gpus);
+		sg_doctor_restore_numbers(query, &doctor->setup.marker.slot.gpus);
 }
 
 static unsigned apis_to_ask(void)
 {
-	unsigned apis = 1u << SG_API_OPENCL;
+	unsigned apis = 0;
 	struct sg_gpus gpus = {0};
 
 	if (!sg_discover("", &gpus))
 		sg_or_die(NULL);
-	if (sg_gpus_have_vendor(&gpus, SG_NVIDIA) || sg_bus_has_vendor(SG_NVIDIA) ||
-	    access("/dev/nvidiactl", F_OK) == 0)
-		apis |= 1u << SG_API_CUDA | 1u << SG_API_NVML;
-	if (sg_gpus_have_vendor(&gpus, SG_AMD) || sg_bus_has_vendor(SG_AMD) ||
-	    access("/dev/kfd", F_OK) == 0)
-		apis |= 1u << SG_API_HIP;
+	SG_EACH_API(api) {
+		enum sg_vendor vendor = sg_runtimes[api]->vendor;
+
+		if (vendor == SG_OPENCL || sg_gpus_have_vendor(&gpus, vendor) ||
+		    sg_bus_has_vendor(vendor) ||
+		    access(sg_vendor(vendor)->shared_files[0], F_OK) == 0)
+			apis |= 1u << api;
+	}
 	sg_gpus_free(&gpus);
 	return apis;
 }
@@ -125,7 +127,7 @@ static void ask_with_variables(struct sg_doctor_state *doctor)
 	sg_visibility_own(doctor->confined_env ?: environ, &(struct sg_variables){0}, &own);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
 		setting.keeps_variables |= own.value[i] != NULL;
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	SG_EACH_API(api)
 		if (doctor->plain.has_answered[api] && doctor->plain.statuses[api].library[0])
 			setting.apis |= 1u << api;
 	if (setting.keeps_variables) {
@@ -143,7 +145,10 @@ static bool can_open_any(const struct sg_gpus *gpus)
 	return false;
 }
 
-/* Where slotgpu is not in use, a cgroup knows better than we what the scheduler's numbers mean. */
+/*
+ * Without the shim or a marker, the slot is only our reading of the scheduler's numbers. If a
+ * cgroup closes those cards and opens others, that reading was wrong.
+ */
 static bool is_slot_certain(const struct sg_doctor_state *doctor)
 {
 	const struct sg_gpus *slot = &doctor->setup.marker.slot.gpus;
@@ -190,22 +195,22 @@ void sg_doctor_free(struct sg_doctor_state *doctor)
 
 void sg_doctor_explain(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
-	doctor->is_explained[sg_vendor_apis[vendor]] = true;
-	doctor->is_explained[SG_API_NVML] |= vendor == SG_NVIDIA;
+	SG_EACH_API(api)
+		doctor->is_explained[api] |= sg_runtimes[api]->vendor == vendor;
 }
 
-void sg_evidence_of_query(json_t *finding, const struct sg_query_status *probe)
+void sg_evidence_of_query(json_t *finding, const struct sg_query_status *status)
 {
 	enum { MOST_LINES = 4 };
-	char output[sizeof probe->output], *rest = output;
+	char output[sizeof status->output], *rest = output;
 	int lines = 0;
 
-	if (probe->library[0])
-		sg_evidence(finding, "the loader picked %s", probe->library);
-	if (probe->code)
-		sg_evidence(finding, "%s returned %d%s", probe->failed_call, probe->code,
-		            probe->code_name[0] ? sg_phrase(" (%s)", probe->code_name) : "");
-	SG_COPY(output, probe->output);
+	if (status->library[0])
+		sg_evidence(finding, "the loader picked %s", status->library);
+	if (status->code)
+		sg_evidence(finding, "%s returned %d%s", status->failed_call, status->code,
+		            status->code_name[0] ? sg_phrase(" (%s)", status->code_name) : "");
+	SG_COPY(output, status->output);
 	for (char *line; lines < MOST_LINES && (line = sg_strsep(&rest, "\n"));) {
 		if (*(line = sg_trim(line))) {
 			sg_evidence(finding, "it printed: %s", line);
@@ -237,11 +242,11 @@ bool sg_doctor_wants(const struct sg_doctor_state *doctor, const struct sg_gpu *
 	if (!sg_gpu_is_integrated(gpu))
 		return true;
 
-	/* Who installs ROCm where there is nothing else means to compute on it. */
+	/* Integrated graphics count only where there is no other GPU and a runtime is installed. */
 	SG_EACH_GPU(other, &doctor->node)
 		if (other->vendor != SG_OPENCL && !sg_gpu_is_integrated(other))
 			return false;
-	return doctor->plain.statuses[SG_API_HIP].library[0];
+	return doctor->plain.statuses[sg_vendor_api(gpu->vendor)].library[0];
 }
 
 bool sg_doctor_wants_any(const struct sg_doctor_state *doctor, const struct sg_gpus *gpus,
@@ -299,14 +304,13 @@ struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api 
 	bool has_instances = false;
 
 	SG_EACH_GPU(gpu, &doctor->offered)
-		has_instances |= vendor == SG_NVIDIA && sg_gpu_is_mig(gpu);
+		has_instances |= gpu->vendor == vendor && sg_gpu_is_mig(gpu);
 
-	/* Once there is a MIG instance, a process that computes may get one of them and no more. */
-	bool is_content =
-		has_instances && api != SG_API_NVML && sg_gpus_have_vendor(&shown, vendor);
+	/* Where MIG instances exist, CUDA and OpenCL show only one of them, which is no fault. */
+	bool is_enough = has_instances && api != SG_API_NVML && sg_gpus_have_vendor(&shown, vendor);
 
 	SG_EACH_GPU(gpu, &doctor->offered)
-		if (!is_content && gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) &&
+		if (!is_enough && gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) &&
 		    !sg_gpus_find(&shown, gpu->id))
 			sg_gpus_append(&lost, gpu);
 	sg_gpus_free(&shown);

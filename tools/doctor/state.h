@@ -8,10 +8,6 @@
 #include "query/runtime_query.h"
 #include "util/cli.h"
 
-/* By enum sg_vendor. The API is the one that programs compute with. */
-extern const char *const sg_vendor_titles[];
-extern const enum sg_api sg_vendor_apis[];
-
 /* Starts as zeros, but for `out`. */
 struct sg_doctor_state {
 	struct sg_diagnosis *out;
@@ -32,8 +28,41 @@ struct sg_doctor_state {
 
 	/* A finding has given a reason for the API to fail. */
 	bool is_explained[SG_API_COUNT];
-	bool has_opencl_driver[SG_AMD + 1]; /* registered with the loader */
+	unsigned opencl_vendors; /* a bit for each whose driver is registered with the loader */
 };
+
+/* What is particular to a vendor. Each of the vendor table has one, in a file of its own. */
+struct sg_doctor_vendor {
+	const char *module;        /* the kernel's */
+	const char *log_pattern;   /* finds its lines in the kernel's log */
+	const char *make_files;    /* a command that makes missing device files */
+	const char *opencl_driver; /* the library */
+	const char *opencl_mark;   /* a part of that name, and the name of its .icd file */
+
+	/* The visibility variables that its runtimes read, in order, and then SG_UNKNOWN. */
+	int variables[SG_VARIABLE_COUNT + 1];
+
+	/* The rest may be NULL. */
+	const char *container_flag; /* Apptainer's, without the dashes */
+
+	/* The loaded module's version, or "". */
+	const char *(*module_version)(void);
+
+	/* Runs before its cards are looked at, and returns whether that is worth doing. */
+	bool (*check_driver)(struct sg_doctor_state *doctor);
+
+	/* Adds the lines that get a runtime's library which is nowhere on this system. */
+	void (*fix_by_installing)(json_t *finding);
+
+	/* Its own checks, which run once the libraries have been checked. */
+	void (*check)(struct sg_doctor_state *doctor);
+};
+
+#define SG_DECLARE_DOCTOR(constant, name) extern const struct sg_doctor_vendor sg_##name##_doctor;
+SG_VENDORS(SG_DECLARE_DOCTOR)
+
+/* There is none for SG_OPENCL. */
+extern const struct sg_doctor_vendor *const sg_doctor_vendors[SG_OPENCL];
 
 /* Finds the job and the GPUs, and asks the runtimes. */
 void sg_doctor_begin(struct sg_doctor_state *doctor);
@@ -44,7 +73,7 @@ struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *
                                                   unsigned apis);
 
 /* In a slot, OpenCL numbers its devices afresh. Gives them the numbers in their names again. */
-void sg_runtime_query_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot);
+void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot);
 
 /* Whether losing the GPU is a fault: not so for another job's, or a processor's own graphics. */
 bool sg_doctor_wants(const struct sg_doctor_state *doctor, const struct sg_gpu *gpu);
@@ -63,7 +92,7 @@ struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api 
                               enum sg_vendor vendor);
 
 /* Adds what the runtime returned and printed. */
-void sg_evidence_of_query(json_t *finding, const struct sg_query_status *probe);
+void sg_evidence_of_query(json_t *finding, const struct sg_query_status *status);
 
 /* Adds how to ask a scheduler for a GPU. */
 void sg_fix_by_requesting(json_t *finding);
@@ -79,8 +108,10 @@ const char *sg_nvidia_module_version(void);
 /* The version that one of the driver's files is named for, as libcuda.so.550.54.15 is; or "". */
 const char *sg_nvidia_file_version(const char *path);
 
-/* Whether a result of cuInit means that the wrong libcuda was loaded. */
-bool sg_nvidia_blames_library(int code);
+#define SG_NVIDIA_UVM "/dev/nvidia-uvm"
+
+/* For when NVIDIA's other device files open. */
+void sg_check_nvidia_uvm(struct sg_doctor_state *doctor);
 
 void sg_check_drivers(struct sg_doctor_state *doctor);
 void sg_check_device_files(struct sg_doctor_state *doctor); /* fills `open` */
@@ -88,15 +119,13 @@ void sg_check_site(struct sg_doctor_state *doctor);
 void sg_check_slot(struct sg_doctor_state *doctor); /* fills `offered` */
 void sg_check_variables(struct sg_doctor_state *doctor);
 void sg_check_libraries(struct sg_doctor_state *doctor);
-void sg_check_nvidia(struct sg_doctor_state *doctor);
-void sg_check_rocm(struct sg_doctor_state *doctor);
 void sg_check_opencl(struct sg_doctor_state *doctor);
 void sg_check_runtimes(struct sg_doctor_state *doctor);
 void sg_check_hooks(struct sg_doctor_state *doctor);
 void sg_check_htcondor(struct sg_doctor_state *doctor);
 
-/* Whether the shim said, in the probe, that it could not confine the runtime. */
-bool sg_query_blames_hooks(const struct sg_query_status *probe);
+/* Whether the shim said, in the status, that it could not confine the runtime. */
+bool sg_query_blames_hooks(const struct sg_query_status *status);
 
 /* Notes a CUDA runtime that is too new for the libcuda in the query. */
 void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,

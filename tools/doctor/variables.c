@@ -13,7 +13,6 @@ struct replay {
 	struct sg_gpus gpus;
 	struct sg_variables own;
 	struct sg_visible visible;
-	int lower; /* the variable that libcuda or ROCr applies, or SG_UNKNOWN */
 };
 
 /* One variable, with what it chose from and what it chose. */
@@ -35,7 +34,6 @@ static void begin_replay(struct replay *replay, struct sg_doctor_state *doctor,
 {
 	static const struct sg_variables none;
 	const struct sg_marker *marker = &doctor->setup.marker;
-	const char **own = replay->own.value;
 
 	*replay = (struct replay){.doctor = doctor, .vendor = vendor};
 	SG_EACH_GPU(gpu, doctor->is_confined ? &marker->slot.gpus : &doctor->offered)
@@ -44,16 +42,10 @@ static void begin_replay(struct replay *replay, struct sg_doctor_state *doctor,
 	sg_visibility_own(environment(doctor), doctor->is_confined ? &marker->exported : &none,
 	                  &replay->own);
 	if (!doctor->is_confined)
-		own[SG_ORDINAL] = NULL; /* only the shim makes HIP obey it */
-	sg_visibility_resolve(
-		&replay->gpus, &replay->own, vendor == SG_AMD ? SG_READ_HIP : SG_READ_CUDA,
-		doctor->is_confined && marker->policy.guard == SG_GUARD_FOLD, &replay->visible);
-	replay->lower = vendor == SG_AMD ? SG_ROCR_VISIBLE : SG_CUDA_VISIBLE;
-	if (vendor == SG_AMD && !own[SG_ROCR_VISIBLE] &&
-	    replay->visible.upper_variable == SG_UNKNOWN)
-		replay->lower = SG_ORDINAL;
-	if (!own[replay->lower])
-		replay->lower = SG_UNKNOWN;
+		replay->own.value[SG_ORDINAL] = NULL; /* only the shim makes HIP obey it */
+	sg_visibility_resolve(&replay->gpus, &replay->own, SG_READ_RUNTIME,
+	                      doctor->is_confined && marker->policy.guard == SG_GUARD_FOLD,
+	                      &replay->visible);
 }
 
 /* False if the runtime does not apply the variable. */
@@ -61,33 +53,24 @@ static bool take_step(const struct replay *replay, int variable, struct step *st
 {
 	const struct sg_visible *visible = &replay->visible;
 
-	*step = (struct step){variable,
-	                      sg_variable_names[variable],
-	                      replay->own.value[variable],
-	                      visible->driver,
-	                      &visible->program,
-	                      &visible->out_of_range_count[variable]};
-	if (variable == replay->lower) {
+	*step = (struct step){
+		variable,        sg_variable_names[variable], replay->own.value[variable],
+		visible->driver, &visible->program,           &visible->out_of_range[variable]};
+	if (variable == replay->visible.lower_variable) {
 		sg_pick_all(&step->among, replay->gpus.count);
 		step->pick = &visible->driver;
 	}
-	return variable == replay->lower || variable == visible->upper_variable;
-}
-
-/* libcuda refuses the whole list then. */
-static bool repeats_a_gpu(const struct sg_pick *pick)
-{
-	return pick->count && sg_pick_find(pick, pick->at[pick->count - 1]) != pick->count - 1;
+	return variable == replay->visible.lower_variable || variable == visible->upper_variable;
 }
 
 static void add_layer(const struct replay *replay, const struct step *step, bool applies)
 {
 	const char *value = sg_env_get(environment(replay->doctor), step->name);
-	const char *detail = sg_phrase("for %s", sg_api_titles[sg_vendor_apis[replay->vendor]]);
+	const char *detail = sg_phrase("for %s", sg_runtimes[sg_vendor_api(replay->vendor)]->title);
 	struct sg_gpus survivors = {0};
 	struct sg_pick all;
 
-	if (!value || (replay->vendor == SG_NVIDIA && step->variable != SG_CUDA_VISIBLE))
+	if (!value)
 		return;
 	sg_pick_all(&all, replay->gpus.count);
 
@@ -95,9 +78,11 @@ static void add_layer(const struct replay *replay, const struct step *step, bool
 	                     replay->visible.upper_variable == SG_HIP_VISIBLE;
 	bool is_exported = replay->doctor->is_confined && !step->value && !is_overridden;
 	const struct sg_pick *pick =
-		is_exported && step->variable == SG_ROCR_VISIBLE ? &all : step->pick;
+		is_exported && step->variable == (int)sg_vendor(replay->vendor)->driver_variable
+			? &all
+			: step->pick;
 
-	for (int i = 0; i < pick->count && !repeats_a_gpu(pick); i++)
+	for (int i = 0; i < pick->count && !sg_pick_has_repeat(pick); i++)
 		if (sg_gpus_find(&replay->doctor->offered, replay->gpus.at[pick->at[i]].id))
 			sg_gpus_append(&survivors, &replay->gpus.at[pick->at[i]]);
 	if (is_exported)
@@ -117,8 +102,10 @@ static int number_in(const char *entry)
 {
 	int number;
 
-	entry = sg_skip_prefix(entry, "GPU") ?: sg_skip_prefix(entry, "CUDA") ?: sg_skip_prefix(entry, "OCL") ?: entry;
-	return sg_parse_int(entry, &number) ? number : SG_UNKNOWN;
+	SG_EACH_VENDOR(vendor)
+		if (sg_parse_int(sg_skip_prefix(entry, sg_vendor(vendor)->index_prefix), &number))
+			return number;
+	return sg_parse_int(sg_skip_prefix(entry, "OCL") ?: entry, &number) ? number : SG_UNKNOWN;
 }
 
 /* The value with the node's numbers turned into places among the choices; NULL if one is not. */
@@ -144,7 +131,7 @@ static void fix_value(json_t *finding, const struct step *step, const char *valu
 {
 	const char *valid = "";
 
-	for (int i = 0; i < step->pick->count - repeats_a_gpu(step->pick); i++)
+	for (int i = 0; i < step->pick->count - sg_pick_has_repeat(step->pick); i++)
 		valid = sg_phrase_join(
 			valid, ",", sg_phrase("%d", sg_pick_find(&step->among, step->pick->at[i])));
 	if (value || *valid)
@@ -172,8 +159,8 @@ static int count_uuid_matches(const struct replay *replay, const char *entry)
 	return count;
 }
 
-static json_t *diagnose_stray(const struct replay *replay, const struct step *step,
-                              const char **better)
+static json_t *diagnose_out_of_range(const struct replay *replay, const struct step *step,
+                                     const char **better)
 {
 	struct sg_diagnosis *out = replay->doctor->out;
 	const char *entry = step->out_of_range->entry;
@@ -187,10 +174,11 @@ static json_t *diagnose_stray(const struct replay *replay, const struct step *st
 		return sg_diagnose(out, weight, "variable-scheduler-name",
 		                   "%s holds HTCondor's name %s, which no runtime understands",
 		                   step->name, entry);
-	if (is_number && step->variable != replay->lower && step->among.count < replay->gpus.count)
+	if (is_number && step->variable != replay->visible.lower_variable &&
+	    step->among.count < replay->gpus.count)
 		return sg_diagnose(out, weight, "variable-stacked",
-		                   "%s counts within what ROCR_VISIBLE_DEVICES has left",
-		                   step->name);
+		                   "%s counts within what %s has left", step->name,
+		                   sg_variable_names[replay->visible.lower_variable]);
 	if (is_number && *better && step->among.count < replay->doctor->node.count)
 		return sg_diagnose(
 			out, weight, "variable-host-numbers",
@@ -214,7 +202,7 @@ static bool judge(const struct replay *replay, const struct step *step)
 
 	if (!step->among.count)
 		return false;
-	if (repeats_a_gpu(step->pick))
+	if (sg_pick_has_repeat(step->pick))
 		finding = sg_diagnose(out, SG_FAULT, "variable-malformed",
 		                      "%s names a GPU twice, so CUDA refuses to start", step->name);
 	else if (strstr(step->value, ",,"))
@@ -222,7 +210,7 @@ static bool judge(const struct replay *replay, const struct step *step)
 		                      "%s has an empty entry, at which a runtime stops or aborts",
 		                      step->name);
 	else if (step->out_of_range->found)
-		finding = diagnose_stray(replay, step, &better);
+		finding = diagnose_out_of_range(replay, step, &better);
 	else if (!step->pick->count)
 		finding = sg_diagnose(
 			out, SG_FAULT, "variable-hides-all", "%s is %s", step->name,
@@ -230,9 +218,11 @@ static bool judge(const struct replay *replay, const struct step *step)
 				     : "set but empty, which hides every GPU (but not in HIP 5)");
 	else
 		return false;
-	if (step->variable != replay->lower && replay->lower != SG_UNKNOWN)
-		sg_evidence(finding, "%s=%s comes first", sg_variable_names[replay->lower],
-		            replay->own.value[replay->lower]);
+	if (step->variable != replay->visible.lower_variable &&
+	    replay->visible.lower_variable != SG_UNKNOWN)
+		sg_evidence(finding, "%s=%s comes first",
+		            sg_variable_names[replay->visible.lower_variable],
+		            replay->own.value[replay->visible.lower_variable]);
 	sg_evidence(finding,
 	            "%s=%s chooses among %s, numbered from 0; a list ends at its first bad entry",
 	            step->name, step->value, sg_phrase_count(step->among.count, "GPU"));
@@ -242,7 +232,7 @@ static bool judge(const struct replay *replay, const struct step *step)
 	return true;
 }
 
-/* The runtimes have the last word: their releases differ in what they accept. */
+/* Releases differ in what they accept, so a value that the replay passes may still be refused. */
 static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 {
 	struct sg_doctor_state *doctor = replay->doctor;
@@ -260,7 +250,7 @@ static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 	json_t *finding =
 		sg_diagnose(doctor->out, SG_FAULT, "variable-refused",
 	                    "%s finds GPUs without the visibility variables, and none with them",
-	                    sg_api_titles[api]);
+	                    sg_runtimes[api]->title);
 
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
 		const char *value = sg_env_get(environment(doctor), sg_variable_names[i]);
@@ -275,7 +265,7 @@ static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 	sg_fix(finding, "unset %s", names);
 }
 
-/* Both vendors read CUDA_VISIBLE_DEVICES, and a value that suits one was meant for that one. */
+/* Several vendors read CUDA_VISIBLE_DEVICES, and a value that suits one was meant for that one. */
 static bool suits(const struct replay *replay)
 {
 	const char *value = replay->own.value[SG_CUDA_VISIBLE];
@@ -284,37 +274,46 @@ static bool suits(const struct replay *replay)
 	       sg_visibility_fits(&replay->gpus, SG_CUDA_VISIBLE, value);
 }
 
-/* A value that suits neither is reported once, for NVIDIA. */
-static bool is_others(const struct replay *replay, const struct replay *other)
+/* A value that suits no vendor is reported once, for the first. */
+static bool is_for_another(const struct replay *replay, const struct replay *all)
 {
-	return suits(other) || (replay->vendor == SG_AMD && !suits(replay) &&
-	                        sg_doctor_wants_any(other->doctor, &other->gpus, other->vendor));
+	SG_EACH_VENDOR(vendor) {
+		const struct replay *other = &all[vendor];
+
+		if (other != replay && sg_vendor(vendor)->index_variable == SG_CUDA_VISIBLE &&
+		    (suits(other) || (other < replay && !suits(replay) &&
+		                      sg_doctor_wants_any(other->doctor, &other->gpus, vendor))))
+			return true;
+	}
+	return false;
 }
 
-static void check_vendor(const struct replay *replay, const struct replay *other)
+static void check_vendor(const struct replay *replay, const struct replay *all)
 {
-	static const int order[] = {SG_ROCR_VISIBLE, SG_HIP_VISIBLE, SG_CUDA_VISIBLE, SG_ORDINAL};
+	const struct sg_doctor_vendor *vendor = sg_doctor_vendors[replay->vendor];
 	struct sg_doctor_state *doctor = replay->doctor;
 
-	/* A scheduler hides the GPUs from a job that has none, and that has been said. */
+	/* A scheduler hides all GPUs from a job that has none, which sg_check_slot has reported. */
 	bool is_judged =
 		sg_doctor_wants_any(doctor, &replay->gpus, replay->vendor) &&
 		(!doctor->is_job || doctor->setup.marker.slot.gpus.count || doctor->is_refused);
 	bool is_settled = !is_judged;
 
-	for (size_t i = 0; i < SG_COUNT(order) && replay->gpus.count; i++) {
+	for (const int *variable = vendor->variables; *variable != SG_UNKNOWN && replay->gpus.count;
+	     variable++) {
 		struct step step;
-		bool applies = take_step(replay, order[i], &step);
+		bool applies = take_step(replay, *variable, &step);
 
 		add_layer(replay, &step, applies);
 		if (applies && is_judged)
-			is_settled |= (order[i] == SG_CUDA_VISIBLE && is_others(replay, other)) ||
-			              judge(replay, &step);
+			is_settled |=
+				(*variable == SG_CUDA_VISIBLE && is_for_another(replay, all)) ||
+				judge(replay, &step);
 	}
 	if (!is_settled) {
 		size_t known = json_array_size(doctor->out->findings);
 
-		compare_with_runtime(replay, sg_vendor_apis[replay->vendor]);
+		compare_with_runtime(replay, sg_vendor_api(replay->vendor));
 		if (known == json_array_size(doctor->out->findings))
 			compare_with_runtime(replay, SG_API_OPENCL);
 	}
@@ -322,12 +321,12 @@ static void check_vendor(const struct replay *replay, const struct replay *other
 
 void sg_check_variables(struct sg_doctor_state *doctor)
 {
-	struct replay replays[SG_AMD + 1];
+	struct replay replays[SG_VENDOR_COUNT];
 
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
+	SG_EACH_VENDOR(vendor)
 		begin_replay(&replays[vendor], doctor, vendor);
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
-		check_vendor(&replays[vendor], &replays[vendor == SG_AMD ? SG_NVIDIA : SG_AMD]);
-	for (enum sg_vendor vendor = SG_NVIDIA; vendor <= SG_AMD; vendor++)
+	SG_EACH_VENDOR(vendor)
+		check_vendor(&replays[vendor], replays);
+	SG_EACH_VENDOR(vendor)
 		sg_gpus_free(&replays[vendor].gpus);
 }

@@ -97,7 +97,7 @@ static struct fit fit_modules(const struct sg_gpu_code *code, const struct sg_mo
 
 		if (!sg_target_set_has(&modules->targets, i) || card->vendor != vendor_of(target))
 			continue;
-		(card->vendor == SG_AMD ? fit_amd : fit_cuda)(target, card, &fit);
+		(target->kind == SG_AMD_CODE ? fit_amd : fit_cuda)(target, card, &fit);
 		/* Of two that fit, the runtime takes the newer, which toolkits put later. */
 		if (fit.grade <= best.grade)
 			best = fit;
@@ -108,17 +108,26 @@ static struct fit fit_modules(const struct sg_gpu_code *code, const struct sg_mo
 static void explain_no_match(const struct sg_subject *subject, const struct card *card,
                              struct sg_error *reason)
 {
-	bool is_amd = card->vendor == SG_AMD;
+	bool has_own_code = false;
 
-	sg_error_set(reason, "the GPU code is for %s cards", is_amd ? "NVIDIA" : "AMD");
-	SG_EACH_PART(part, subject)
+	SG_EACH_PART(part, subject) {
 		for (size_t i = 0;
-		     i < part->gpu.targets.count && sg_subject_is_decided_by(subject, part); i++)
-			if (vendor_of(&part->gpu.targets.at[i]) == card->vendor)
+		     i < part->gpu.targets.count && sg_subject_is_decided_by(subject, part); i++) {
+			const struct sg_target *target = &part->gpu.targets.at[i];
+
+			if (vendor_of(target) == card->vendor) {
 				sg_error_set(reason, "%s has no code for %s; build it with %s=%s",
 				             part->name, card->is.architecture,
-				             is_amd ? "hipcc --offload-arch" : "nvcc -arch",
+				             target->kind == SG_AMD_CODE ? "hipcc --offload-arch"
+				                                         : "nvcc -arch",
 				             card->is.architecture);
+				has_own_code = true;
+			} else if (!has_own_code) {
+				sg_error_set(reason, "the GPU code is for %s cards",
+				             sg_vendor(vendor_of(target))->title);
+			}
+		}
+	}
 }
 
 static void judge_code(struct sg_verdict *verdict, const struct sg_subject *subject,

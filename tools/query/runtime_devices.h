@@ -19,6 +19,8 @@ const struct sg_runtime_device *sg_runtime_devices_find(const struct sg_runtime_
 struct sg_properties sg_runtime_devices_properties(const struct sg_runtime_query *query,
                                                    const struct sg_gpu *gpu);
 
+bool sg_runtime_device_is_mig(const struct sg_runtime_device *found);
+
 /* The name opencl:PLATFORM:N for a device. */
 void sg_runtime_device_opencl_id(const struct sg_runtime_device *found, char id[SG_ID_SIZE]);
 

@@ -14,7 +14,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/visibility.h"
-#include "runtimes.h"
+#include "enumerate.h"
 #include "util/array.h"
 #include "util/cli.h"
 #include "util/preload.h"
@@ -22,14 +22,22 @@
 #define DEFAULT_TIMEOUT_S 20 /* eight cards without persistence mode take about half of it */
 #define MOST_DEVICES 4096
 
-const char *const sg_api_words[SG_API_COUNT] = {"cuda", "nvml", "hip", "opencl"};
-const char *const sg_api_titles[SG_API_COUNT] = {"CUDA", "NVML", "HIP", "OpenCL"};
+#define ADDRESS(constant, name) &sg_##name##_runtime,
+const struct sg_runtime *const sg_runtimes[SG_API_COUNT] = {SG_APIS(ADDRESS)};
+
+enum sg_api sg_vendor_api(enum sg_vendor vendor)
+{
+	SG_EACH_API(api)
+		if (sg_runtimes[api]->vendor == vendor)
+			return api;
+	return SG_API_OPENCL;
+}
 
 struct message {
 	bool is_status;
 	union {
 		struct sg_runtime_device found;
-		struct sg_query_status probe;
+		struct sg_query_status status;
 	};
 };
 _Static_assert(sizeof(struct message) <= PIPE_BUF, "a message must arrive whole");
@@ -54,22 +62,22 @@ static void send_device(const struct sg_runtime_device *found)
 	send_message(&(struct message){.found = *found});
 }
 
-static void send_status(const struct sg_query_status *probe)
+static void send_status(const struct sg_query_status *status)
 {
-	send_message(&(struct message){.is_status = true, .probe = *probe});
+	send_message(&(struct message){.is_status = true, .status = *status});
 }
 
 static _Noreturn void enumerate(enum sg_api api)
 {
-	sg_runtime_enumerate(api, send_device, send_status);
+	sg_runtime_enumerate(sg_runtimes[api], send_device, send_status);
 	_exit(0);
 }
 
-void sg_runtime_query_serve(const char *order)
+void sg_runtime_query_serve(const char *argument)
 {
 	int number;
 
-	if (!sg_parse_int(order, &number) || number / SG_API_COUNT <= STDERR_FILENO)
+	if (!sg_parse_int(argument, &number) || number / SG_API_COUNT <= STDERR_FILENO)
 		exit(SG_EXIT(SG_EXIT_USAGE, "--probe is for slotgpu's own use"));
 	child_output = number / SG_API_COUNT;
 	fcntl(child_output, F_SETFD, FD_CLOEXEC);
@@ -77,7 +85,7 @@ void sg_runtime_query_serve(const char *order)
 }
 
 /* Keeps the words before the subcommand: they are the loader's, if that was run by hand. */
-static void run_again(char *order)
+static void run_again(char *option)
 {
 	char *words[16] = {0};
 	size_t size = 0, count = 0;
@@ -90,7 +98,7 @@ static void run_again(char *order)
 		words[count++] = line + at;
 	}
 	words[count++] = "doctor";
-	words[count] = order;
+	words[count] = option;
 	execv("/proc/self/exe", words);
 	free(line);
 }
@@ -98,7 +106,7 @@ static void run_again(char *order)
 static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_setting *setting,
                                int output, int printed)
 {
-	char order[32];
+	char option[32];
 
 	child_output = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
 	dup2(printed, STDOUT_FILENO);
@@ -115,8 +123,8 @@ static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_se
 		enumerate(api);
 	}
 	sg_preload_add(setting->shim);
-	SG_FORMAT(order, "--probe=%d", child_output * SG_API_COUNT + (int)api);
-	run_again(order);
+	SG_FORMAT(option, "--probe=%d", child_output * SG_API_COUNT + (int)api);
+	run_again(option);
 	_exit(SG_EXIT(1, "cannot run /proc/self/exe: %m"));
 }
 
@@ -136,7 +144,7 @@ static struct child start_child(enum sg_api api, const struct sg_runtime_query_s
 		*input = ends[0];
 		return child;
 	}
-	sg_complain("cannot start a process to ask %s: %m", sg_api_titles[api]);
+	sg_complain("cannot start a process to ask %s: %m", sg_runtimes[api]->title);
 	sg_close_at(&ends[0]);
 	sg_close_at(&printed[0]);
 	return child;
@@ -150,8 +158,8 @@ static bool receive(struct sg_runtime_query *query, enum sg_api api, int input)
 	if (read(input, &message, sizeof message) != sizeof message)
 		return false;
 	if (message.is_status) {
-		query->statuses[api] = message.probe;
-		query->has_answered[api] = message.probe.end == SG_ANSWERED;
+		query->statuses[api] = message.status;
+		query->has_answered[api] = message.status.end == SG_ANSWERED;
 		return !query->has_answered[api];
 	}
 	if (query->count == MOST_DEVICES)
@@ -168,13 +176,13 @@ static void gather(struct sg_runtime_query *query, struct pollfd *inputs, int ti
 		uint64_t wait_ms = (deadline_ns - now_ns) / SG_MS + 1;
 		bool is_waiting = false;
 
-		for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+		SG_EACH_API(api)
 			is_waiting |= inputs[api].fd >= 0;
 		if (!is_waiting)
 			return;
 		if (poll(inputs, SG_API_COUNT, wait_ms > 1000 ? 1000 : (int)wait_ms) <= 0)
 			continue;
-		for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
+		SG_EACH_API(api) {
 			if (inputs[api].revents && !receive(query, api, inputs[api].fd)) {
 				close(inputs[api].fd);
 				inputs[api].fd = -1;
@@ -194,18 +202,18 @@ static int reap(pid_t child)
 	return status;
 }
 
-static void finish_child(struct sg_query_status *probe, struct child child, int input)
+static void finish_child(struct sg_query_status *status, struct child child, int input)
 {
-	int status = reap(child.pid);
-	ssize_t length = read(child.printed, probe->output, sizeof probe->output - 1);
+	int wait_status = reap(child.pid);
+	ssize_t length = read(child.printed, status->output, sizeof status->output - 1);
 
-	probe->output[length > 0 ? length : 0] = '\0';
+	status->output[length > 0 ? length : 0] = '\0';
 	close(child.printed);
 	sg_close_at(&input);
-	if (probe->end == SG_ANSWERED)
+	if (status->end == SG_ANSWERED)
 		return;
-	probe->end = input >= 0 ? SG_HUNG : WIFSIGNALED(status) ? SG_CRASHED : SG_QUIT;
-	probe->signal = probe->end == SG_CRASHED ? WTERMSIG(status) : 0;
+	status->end = input >= 0 ? SG_HUNG : WIFSIGNALED(wait_status) ? SG_CRASHED : SG_QUIT;
+	status->signal = status->end == SG_CRASHED ? WTERMSIG(wait_status) : 0;
 }
 
 /* ---- Queries ---- */
@@ -231,41 +239,39 @@ void sg_runtime_query_run_in(struct sg_runtime_query *query,
 	struct child children[SG_API_COUNT] = {0};
 
 	fflush(NULL);
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++) {
+	SG_EACH_API(api) {
 		inputs[api] = (struct pollfd){.fd = -1, .events = POLLIN};
 		if (setting->apis & 1u << api)
 			children[api] = start_child(api, setting, &inputs[api].fd);
 	}
 	gather(query, inputs, timeout_seconds());
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	SG_EACH_API(api)
 		if (children[api].pid > 0)
 			finish_child(&query->statuses[api], children[api], inputs[api].fd);
 }
 
-bool sg_query_has_died(const struct sg_query_status *probe, enum sg_api api, struct sg_error *how)
+bool sg_query_has_died(const struct sg_query_status *status, enum sg_api api, struct sg_error *how)
 {
-	const char *title = sg_api_titles[api];
+	const char *title = sg_runtimes[api]->title;
 
-	if (probe->end == SG_HUNG)
+	if (status->end == SG_HUNG)
 		sg_error_set(how, "%s did not answer within %d s; its driver may be hung", title,
 		             timeout_seconds());
-	else if (probe->end == SG_CRASHED)
+	else if (status->end == SG_CRASHED)
 		sg_error_set(how, "%s crashed while listing its devices (%s)", title,
-		             strsignal(probe->signal));
-	else if (probe->end == SG_QUIT)
+		             strsignal(status->signal));
+	else if (status->end == SG_QUIT)
 		sg_error_set(how, "%s quit while listing its devices", title);
-	return probe->end != SG_NOT_ASKED && probe->end != SG_ANSWERED;
+	return status->end != SG_NOT_ASKED && status->end != SG_ANSWERED;
 }
 
 static bool is_worth_asking(enum sg_api api, const struct sg_gpus *node)
 {
-	if (api == SG_API_OPENCL)
-		return true;
-	if (api == SG_API_HIP)
-		return sg_gpus_have_vendor(node, SG_AMD);
+	enum sg_vendor vendor = sg_runtimes[api]->vendor;
 
-	/* Sandboxes such as gVisor pass the driver through without its files in /proc. */
-	return sg_gpus_have_vendor(node, SG_NVIDIA) || access("/dev/nvidiactl", F_OK) == 0;
+	/* Sandboxes such as gVisor pass NVIDIA's driver through without its files in /proc. */
+	return vendor == SG_OPENCL || sg_gpus_have_vendor(node, vendor) ||
+	       (vendor == SG_NVIDIA && access(sg_vendor(vendor)->shared_files[0], F_OK) == 0);
 }
 
 void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node)
@@ -273,11 +279,11 @@ void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const s
 	struct sg_runtime_query_setting setting = {0};
 	struct sg_error how;
 
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	SG_EACH_API(api)
 		if (is_worth_asking(api, node))
 			setting.apis |= apis & 1u << api;
 	sg_runtime_query_run_in(query, &setting);
-	for (enum sg_api api = 0; api < SG_API_COUNT; api++)
+	SG_EACH_API(api)
 		if (setting.apis & 1u << api && sg_query_has_died(&query->statuses[api], api, &how))
 			sg_complain("%s", how.text);
 }

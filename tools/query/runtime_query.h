@@ -5,15 +5,17 @@
 #include "core/base/error.h"
 #include "core/gpu/opencl_device.h"
 
-enum sg_api { SG_API_CUDA, SG_API_NVML, SG_API_HIP, SG_API_OPENCL, SG_API_COUNT };
+/* A vendor's first API is the one that programs compute with. OpenCL comes last. */
+#define SG_APIS(API)           \
+	API(SG_API_CUDA, cuda) \
+	API(SG_API_NVML, nvml) \
+	API(SG_API_HIP, hip)   \
+	API(SG_API_OPENCL, opencl)
+
+enum sg_api { SG_APIS(SG_ENUMERATOR) SG_API_COUNT };
 
 #define SG_ALL_APIS ((1u << SG_API_COUNT) - 1)
-
-/* By enum sg_api, as JSON keys. */
-extern const char *const sg_api_words[SG_API_COUNT];
-
-/* The same, as people write them. */
-extern const char *const sg_api_titles[SG_API_COUNT];
+#define SG_EACH_API(api) for (enum sg_api api = 0; (api) < SG_API_COUNT; (api)++)
 
 /* What a card can do. A number that is not known is 0, and a text is empty. */
 struct sg_properties {
@@ -64,6 +66,31 @@ struct sg_runtime_query {
 	struct sg_query_status statuses[SG_API_COUNT];
 };
 
+typedef void sg_report_fn(const struct sg_runtime_device *found);
+
+/* How one API is asked. It is defined in the file with its vendor's name. */
+struct sg_runtime {
+	const char *word, *title;  /* as a JSON key, and as people write it */
+	enum sg_vendor vendor;     /* SG_OPENCL: it serves any */
+	const char *libraries[6];  /* tried in this order; NULL-terminated */
+	const char *debug_command; /* tells a person more about a failure */
+	void (*enumerate)(sg_report_fn *report);
+
+	/* These may be NULL. `add_gpus` adds those that sysfs does not show. */
+	const char *(*name_code)(int code);
+	void (*add_gpus)(const struct sg_runtime_query *query, struct sg_gpus *node);
+	struct sg_properties (*properties)(const struct sg_runtime_query *query,
+	                                   const struct sg_gpu *gpu);
+};
+
+#define SG_DECLARE_RUNTIME(constant, name) extern const struct sg_runtime sg_##name##_runtime;
+SG_APIS(SG_DECLARE_RUNTIME)
+
+extern const struct sg_runtime *const sg_runtimes[SG_API_COUNT];
+
+/* The API that programs compute with on that vendor's GPUs: OpenCL, if it has none of its own. */
+enum sg_api sg_vendor_api(enum sg_vendor vendor);
+
 /*
  * Asks those APIs (a bit for each) that could show one of `node`'s GPUs. Warns about any that
  * crashes or does not answer in time. SLOTGPU_PROBE_TIMEOUT gives the seconds.
@@ -82,14 +109,14 @@ struct sg_runtime_query_setting {
 	const char *shim;
 };
 
-/* Asks all of the setting's APIs, and prints nothing: the probes tell what went wrong. */
+/* Asks all of the setting's APIs, and prints nothing: the statuses tell what went wrong. */
 void sg_runtime_query_run_in(struct sg_runtime_query *query,
                              const struct sg_runtime_query_setting *setting);
 
 /* Whether the runtime crashed, hung or quit, and if so a sentence that says it. */
-bool sg_query_has_died(const struct sg_query_status *probe, enum sg_api api, struct sg_error *how);
+bool sg_query_has_died(const struct sg_query_status *status, enum sg_api api, struct sg_error *how);
 
-/* A child that starts afresh is run as `slotgpu doctor --probe=ORDER`, which must call this. */
-_Noreturn void sg_runtime_query_serve(const char *order);
+/* A child that starts afresh is run as `slotgpu doctor --probe=ARGUMENT`, which must call this. */
+_Noreturn void sg_runtime_query_serve(const char *argument);
 
 #endif

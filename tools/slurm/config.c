@@ -34,21 +34,13 @@ static bool parse(struct request *request, int argc, char **argv)
 	       SG_EXIT(false, "slurm config takes no argument, but got '%s'", argv[optind]);
 }
 
-static int by_device_file(const void *a, const void *b)
-{
-	const struct sg_gpu *left = a, *right = b;
-
-	return left->vendor != right->vendor ? (int)right->vendor - (int)left->vendor
-	                                     : left->minor - right->minor;
-}
-
 static void print_gres_conf(const struct request *request, struct sg_gpus *gpus, int count,
                             bool has_instances)
 {
 	char file[SG_DEVICE_FILE_SIZE];
 
 	puts("# For gres.conf.");
-	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, by_device_file);
+	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, sg_gpu_compare_device_files);
 
 	/* Only NVML knows the files of a MIG instance. */
 	if (has_instances)
@@ -56,8 +48,8 @@ static void print_gres_conf(const struct request *request, struct sg_gpus *gpus,
 	SG_EACH_GPU(gpu, gpus) {
 		sg_gpu_device_file(gpu, file);
 		if (file[0] && !has_instances)
-			printf("NodeName=%s Name=gpu File=%s Flags=%s\n", request->host, file,
-			       gpu->vendor == SG_AMD ? "amd_gpu_env" : "nvidia_gpu_env");
+			printf("NodeName=%s Name=gpu File=%s Flags=%s_gpu_env\n", request->host,
+			       file, sg_vendor(gpu->vendor)->word);
 	}
 	if (request->shards)
 		printf("NodeName=%s Name=shard Count=%d\n", request->host, count * request->shards);

@@ -3,7 +3,7 @@
 #include <linux/ioctl.h>
 
 #include "api/hsa/runtime.h"
-#include "core/gpu/discover.h"
+#include "core/gpu/amd.h"
 #include "hook/patch.h"
 #include "hook/walk.h"
 #include "job/memory/chunks.h"
@@ -131,7 +131,7 @@ void sg_hsa_overhead_start(void)
 {
 	SG_KEEP_ERRNO;
 
-	sg_discover_kfd_ids(add_node);
+	sg_amd_each_kfd_id(add_node);
 	if (node_count && sg_overhead_prepare())
 		sg_walk(patch_if_rocr, NULL);
 }

@@ -14,7 +14,25 @@ bool sg_discover(const char *root, struct sg_gpus *gpus);
 /* Sorts and numbers whole cards again, after some were added from another source. */
 void sg_discover_number(struct sg_gpus *gpus);
 
-/* Tells the number by which the kernel's ROCm driver knows each of its GPUs. */
-void sg_discover_kfd_ids(void (*visit)(uint32_t gpu_id, const char *pci));
+/* ---- For each vendor's `discover` ---- */
+
+struct sg_search {
+	const char *root;
+	struct sg_gpus *gpus;
+	bool out_of_memory;
+};
+
+/* Adds a card, with the NUMA node that sysfs gives for its address. */
+void sg_search_add(struct sg_search *search, struct sg_gpu *gpu);
+
+void sg_search_directory(struct sg_search *search, const char *below_root,
+                         void (*visit)(struct sg_search *, const char *path, const char *name));
+
+/* Reads one of the files that sysfs has for a PCI device. */
+bool sg_search_read_pci(const struct sg_search *search, const char *pci, const char *name,
+                        char *text, size_t size);
+
+/* The rest of the line that starts with `key`, past any blanks; "" if there is none. */
+const char *sg_search_field(const char *text, const char *key, char *value, size_t size);
 
 #endif

@@ -16,7 +16,7 @@ bool sg_export_can_open(const struct sg_gpu *gpu)
 	sg_gpu_device_file(gpu, path);
 	if (!path[0] || access(path, R_OK | W_OK) == 0)
 		return true;
-	return gpu->vendor == SG_NVIDIA && errno == ENOENT; /* libcuda creates missing ones */
+	return errno == ENOENT && sg_vendor(gpu->vendor)->makes_device_files;
 }
 
 /* The index that the runtime gives `gpu` when it finds only `gpus`. */
@@ -80,11 +80,11 @@ static bool numbers_are_safe(const struct sg_gpus *slot, const struct sg_gpus *n
 	if (rank_among(node, last) != slot->count - 1)
 		return false;
 
-	/* Both vendors read CUDA_VISIBLE_DEVICES, and CUDA puts the fastest model first. */
+	/* Another vendor's runtime may read the same variable, and another model may come first. */
 	SG_EACH_GPU(gpu, node) {
-		bool is_alike =
-			gpu->vendor == slot->at[0].vendor && !sg_gpu_is_mig(gpu) &&
-			(gpu->vendor == SG_AMD || strcmp(gpu->model, slot->at[0].model) == 0);
+		bool is_alike = gpu->vendor == slot->at[0].vendor && !sg_gpu_is_mig(gpu) &&
+		                (!sg_vendor(gpu->vendor)->puts_fastest_first ||
+		                 strcmp(gpu->model, slot->at[0].model) == 0);
 
 		if (!is_alike && gpu->vendor != SG_OPENCL && sg_export_can_open(gpu))
 			return false;
@@ -104,22 +104,31 @@ static char *count_up(int count)
 bool sg_export_variables(const struct sg_gpus *slot, const struct sg_gpus *node,
                          enum sg_export style, struct sg_variables *exported)
 {
-	const char **cuda = &exported->value[SG_CUDA_VISIBLE];
+	const struct sg_vendor_row *vendor =
+		sg_vendor(slot->count ? slot->at[0].vendor : SG_OPENCL);
+	bool has_cards = vendor != sg_vendor(SG_OPENCL);
+	const char **value = exported->value;
 	struct sg_pick all;
 
 	*exported = (struct sg_variables){0};
-	if (!slot->count || slot->at[0].vendor == SG_OPENCL)
-		return (*cuda = strdup(NO_GPU)) != NULL;
+
+	/* This variable hides the GPUs of CUDA and of HIP alike. */
+	if ((!has_cards || vendor->index_variable != SG_CUDA_VISIBLE) &&
+	    !(value[SG_CUDA_VISIBLE] = strdup(NO_GPU)))
+		return false;
+	if (!has_cards)
+		return true;
 	if (style == SG_EXPORT_AUTO)
 		style = numbers_are_safe(slot, node) ? SG_EXPORT_INDICES : SG_EXPORT_UUIDS;
 
+	/* Without UUIDs the list holds ranks, which are unknown if the runtime sorts by speed. */
 	sg_pick_all(&all, slot->count);
-	if (style == SG_EXPORT_UUIDS && slot->at[0].vendor == SG_NVIDIA && all_have_uuids(slot))
-		return (*cuda = name_picked(slot, &all, node)) != NULL;
-	if (style == SG_EXPORT_UUIDS && slot->at[0].vendor == SG_AMD &&
-	    !(exported->value[SG_ROCR_VISIBLE] = name_picked(slot, &all, node)))
+	if (style == SG_EXPORT_UUIDS && (all_have_uuids(slot) || !vendor->puts_fastest_first) &&
+	    !(value[vendor->driver_variable] = name_picked(slot, &all, node)))
 		return false;
-	return (*cuda = count_up(slot->count)) != NULL;
+	if (!value[vendor->index_variable])
+		value[vendor->index_variable] = count_up(slot->count);
+	return value[vendor->index_variable] != NULL;
 }
 
 void sg_export_free(struct sg_variables *exported)

@@ -7,14 +7,7 @@
 
 #define UUID_KIND_LENGTH 4 /* "GPU-" or "MIG-" */
 
-const char *const sg_vendor_words[] = {"nvidia", "amd", "opencl", NULL};
-
-static const char *const device_file_stems[] = {
-	[SG_NVIDIA] = "/dev/nvidia",
-	[SG_AMD] = "/dev/dri/renderD",
-};
-
-/* The same in any letter case. */
+/* Ignores letter case, as the comparison of ids does. */
 static uint32_t hash_of(const char *id)
 {
 	uint32_t hash = 0;
@@ -44,16 +37,6 @@ struct sg_gpu sg_gpu_make(enum sg_vendor vendor, const char *id)
 	return gpu;
 }
 
-void sg_gpu_amd_architecture(const struct sg_gpu *gpu, char name[SG_ARCHITECTURE_SIZE])
-{
-	int target = gpu->amd_target;
-
-	name[0] = '\0';
-	if (target)
-		sg_format(name, SG_ARCHITECTURE_SIZE, "gfx%d%x%x", target / 10000,
-		          target / 100 % 100, target % 100);
-}
-
 bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu)
 {
 	return gpu->uuid[0] && !gpu->shares_uuid;
@@ -61,17 +44,34 @@ bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu)
 
 void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE])
 {
+	const char *stem = sg_vendor(gpu->vendor)->device_file_stem;
+
 	path[0] = '\0';
-	if (gpu->vendor != SG_OPENCL && gpu->minor != SG_UNKNOWN)
-		sg_format(path, SG_DEVICE_FILE_SIZE, "%s%d", device_file_stems[gpu->vendor],
-		          gpu->minor);
+	if (*stem && gpu->minor != SG_UNKNOWN)
+		sg_format(path, SG_DEVICE_FILE_SIZE, "%s%d", stem, gpu->minor);
+}
+
+int sg_gpu_compare_device_files(const void *a, const void *b)
+{
+	const struct sg_gpu *left = a, *right = b;
+
+	return strcmp(sg_vendor(left->vendor)->device_file_stem,
+	              sg_vendor(right->vendor)->device_file_stem)
+	               ?: (left->minor > right->minor) - (left->minor < right->minor);
+}
+
+bool sg_device_file_minor(const char *path, enum sg_vendor vendor, int *minor)
+{
+	const char *stem = sg_vendor(vendor)->device_file_stem;
+
+	return *stem && sg_parse_int(sg_skip_prefix(path, stem), minor);
 }
 
 bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor)
 {
-	for (size_t i = 0; i < SG_COUNT(device_file_stems); i++) {
-		if (sg_parse_int(sg_skip_prefix(path, device_file_stems[i]), minor)) {
-			*vendor = (enum sg_vendor)i;
+	SG_EACH_VENDOR(each) {
+		if (sg_device_file_minor(path, each, minor)) {
+			*vendor = each;
 			return true;
 		}
 	}
@@ -195,4 +195,13 @@ bool sg_gpus_have_vendor(const struct sg_gpus *gpus, enum sg_vendor vendor)
 		if (gpu->vendor == vendor)
 			return true;
 	return false;
+}
+
+bool sg_gpus_mix_vendors(const struct sg_gpus *gpus)
+{
+	int count = 0;
+
+	SG_EACH_VENDOR(vendor)
+		count += sg_gpus_have_vendor(gpus, vendor);
+	return count > 1;
 }

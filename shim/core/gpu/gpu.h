@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/config/limits.h"
+#include "core/gpu/vendor.h"
 
 #define SG_MAX_GPUS 256 /* in one slot */
 #define SG_PCI_SIZE 20
@@ -18,17 +19,11 @@
 #define SG_ARCHITECTURE_SIZE 24
 #define SG_UNKNOWN (-1)
 
-/* SG_OPENCL stands for devices that are known only by their place in an OpenCL platform. */
-enum sg_vendor { SG_NVIDIA, SG_AMD, SG_OPENCL };
-
-/* By enum sg_vendor; NULL-terminated. */
-extern const char *const sg_vendor_words[];
-
 /* Text that is not known is empty, and a number is SG_UNKNOWN. */
 struct sg_gpu {
 	enum sg_vendor vendor;
 	char id[SG_ID_SIZE];   /* its stable name: a PCI address, MIG-<uuid> or opencl:PLATFORM:N */
-	uint32_t id_hash;      /* so only sg_gpu_make may set the id */
+	uint32_t id_hash;      /* of the id, which only sg_gpu_make may therefore set */
 	char pci[SG_PCI_SIZE]; /* of a MIG instance, its parent's */
 	char uuid[SG_UUID_SIZE];
 	bool shares_uuid; /* as the partitions of some AMD cards do */
@@ -40,12 +35,11 @@ struct sg_gpu {
 	int runtime_index; /* in CUDA or HIP, when nothing is hidden */
 	int opencl_index;  /* among the GPUs of all OpenCL platforms */
 
-	/* Of an AMD card, else 0: its compute units, the size of an even group, and the slot's
-	 * range. */
-	int compute_units, unit_step, first_unit, unit_count;
-
-	/* Likewise: its target as the kernel numbers it (90010 is gfx90a), and two more facts. */
-	int amd_target, clock_mhz, wave_size;
+	/* These are known only of AMD's cards, and are 0 for others. */
+	int amd_target; /* as the kernel numbers it: 90010 is gfx90a */
+	int compute_units, clock_mhz, wave_size;
+	int unit_step;              /* a mask must hold a multiple of this many compute units */
+	int first_unit, unit_count; /* the slot's range of them */
 
 	/* In a slot: how often it was named, and a tighter cap if others were named more often. */
 	int shares;
@@ -70,16 +64,19 @@ static inline bool sg_gpu_is_mig(const struct sg_gpu *gpu)
 	return memcmp(gpu->id, "MIG-", 4) == 0;
 }
 
-/* An AMD card's target, such as gfx90a; "" if it is not known. */
-void sg_gpu_amd_architecture(const struct sg_gpu *gpu, char name[SG_ARCHITECTURE_SIZE]);
-
 /* Whether a vendor's runtime can pick this GPU by its UUID. */
 bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu);
 
 /* Writes "" if it is not known. */
 void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE]);
 
-/* Recognises /dev/nvidiaN and /dev/dri/renderDN. */
+/* For qsort: the order of the device files' names, in which Slurm counts GPUs. */
+int sg_gpu_compare_device_files(const void *a, const void *b);
+
+/* Whether the path could be the device file of one of that vendor's cards. */
+bool sg_device_file_minor(const char *path, enum sg_vendor vendor, int *minor);
+
+/* The same for any vendor. Where two name their files alike, it gives the first. */
 bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor);
 
 /* Accepts an address with or without its domain, and writes it as sysfs does. */
@@ -108,5 +105,8 @@ struct sg_gpu *sg_gpus_find(const struct sg_gpus *gpus, const char *id);
 struct sg_gpu *sg_gpus_identify(const struct sg_gpus *gpus, const char *pci, const char *uuid);
 
 bool sg_gpus_have_vendor(const struct sg_gpus *gpus, enum sg_vendor vendor);
+
+/* SG_OPENCL does not count as a vendor here. */
+bool sg_gpus_mix_vendors(const struct sg_gpus *gpus);
 
 #endif

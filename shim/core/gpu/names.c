@@ -48,29 +48,21 @@ static bool take(struct lookup *lookup, const struct sg_gpu *gpu)
 	if (result->count && result->at[0].vendor != gpu->vendor)
 		return SG_FAIL(lookup->error,
 		               "%s is %s and %s is %s, but a slot has one vendor; make two slots",
-		               result->at[0].id, sg_vendor_words[result->at[0].vendor], gpu->id,
-		               sg_vendor_words[gpu->vendor]);
+		               result->at[0].id, sg_vendor(result->at[0].vendor)->word, gpu->id,
+		               sg_vendor(gpu->vendor)->word);
 	if (!earlier && result->count == SG_MAX_GPUS)
 		return SG_FAIL(lookup->error, "a slot has at most %d GPUs", SG_MAX_GPUS);
 	lookup->times_named[earlier ? earlier - result->at : result->count]++;
 	return earlier || sg_gpus_add(result, gpu) || SG_NO_MEMORY(lookup->error);
 }
 
-static const struct spelling {
-	char prefix[8];
+/* A way to write a GPU's index, such as 0, amd:0 or CUDA0. */
+struct spelling {
+	char prefix[12];
 	int vendor;
 	enum sg_numbering numbering;
 	bool is_schedulers;
-} spellings[] = {
-	{"", ANY_VENDOR, SG_INDEX_BY_NUMBER, false},
-	{"nvidia:", SG_NVIDIA, SG_INDEX_BY_VENDOR, false},
-	{"amd:", SG_AMD, SG_INDEX_BY_VENDOR, false},
-	{"CUDA", SG_NVIDIA, SG_INDEX_BY_RUNTIME, true},
-	{"GPU", SG_AMD, SG_INDEX_BY_RUNTIME, true},
-	{"OCL", ANY_VENDOR, SG_INDEX_BY_OPENCL, true},
 };
-
-static const struct spelling slurm_spelling = {"", ANY_VENDOR, SG_INDEX_BY_DEVICE_FILE, true};
 
 static bool is_spelled(const struct spelling *spelling, const struct sg_gpu *gpu)
 {
@@ -118,10 +110,11 @@ static bool take_index(struct lookup *lookup, const struct spelling *spelling, i
 	return missing_index(lookup, spelling, index, gpus, indices);
 }
 
-/* Reads N or N-M. */
-static bool parse_range(const char *text, int *first, int *last)
+/* Reads N or N-M after the spelling's prefix. */
+static bool parse_range(const char *name, const struct spelling *spelling, int *first, int *last)
 {
 	uint64_t number;
+	const char *text = sg_skip_prefix_any_case(name, spelling->prefix);
 	const char *rest = text ? sg_scan_number(text, &number) : NULL;
 
 	if (!rest || number > INT32_MAX)
@@ -130,10 +123,33 @@ static bool parse_range(const char *text, int *first, int *last)
 	return !*rest || (*rest == '-' && sg_parse_int(rest + 1, last));
 }
 
+static bool parse_indices(const struct lookup *lookup, const char *name, struct spelling *spelling,
+                          int *first, int *last)
+{
+	bool is_slurms = lookup->flags & SG_NAMES_SLURM;
+
+	*spelling = (struct spelling){"", ANY_VENDOR,
+	                              is_slurms ? SG_INDEX_BY_DEVICE_FILE : SG_INDEX_BY_NUMBER,
+	                              is_slurms};
+	if (parse_range(name, spelling, first, last))
+		return true;
+	SG_EACH_VENDOR(vendor) {
+		*spelling = (struct spelling){"", (int)vendor, SG_INDEX_BY_RUNTIME, true};
+		SG_COPY(spelling->prefix, sg_vendor(vendor)->index_prefix);
+		if (parse_range(name, spelling, first, last))
+			return true;
+		*spelling = (struct spelling){"", (int)vendor, SG_INDEX_BY_VENDOR, false};
+		SG_COPY(spelling->prefix, sg_vendor(vendor)->word);
+		spelling->prefix[strlen(spelling->prefix)] = ':';
+		if (parse_range(name, spelling, first, last))
+			return true;
+	}
+	*spelling = (struct spelling){"OCL", ANY_VENDOR, SG_INDEX_BY_OPENCL, true};
+	return parse_range(name, spelling, first, last);
+}
+
 static bool take_range(struct lookup *lookup, const struct spelling *spelling, int first, int last)
 {
-	if (spelling == &spellings[0] && lookup->flags & SG_NAMES_SLURM)
-		spelling = &slurm_spelling;
 	for (int index = first;; index += first < last ? 1 : -1) {
 		if (!take_index(lookup, spelling, index))
 			return false;
@@ -153,13 +169,11 @@ static bool take_address(struct lookup *lookup, const char *pci)
 
 static bool take_device_file(struct lookup *lookup, const char *path)
 {
-	enum sg_vendor vendor;
 	int minor;
 
-	if (sg_device_file_parse(path, &vendor, &minor))
-		SG_EACH_GPU(gpu, lookup->scope->gpus)
-			if (gpu->minor == minor && gpu->vendor == vendor)
-				return take(lookup, gpu);
+	SG_EACH_GPU(gpu, lookup->scope->gpus)
+		if (sg_device_file_minor(path, gpu->vendor, &minor) && gpu->minor == minor)
+			return take(lookup, gpu);
 	return missing(lookup, path);
 }
 
@@ -256,12 +270,12 @@ static bool parse_dashed_address(const char *name, char pci[SG_PCI_SIZE])
 
 static bool take_name(struct lookup *lookup, const char *name)
 {
+	struct spelling spelling;
 	char pci[SG_PCI_SIZE];
 	int first, last;
 
-	for (size_t i = 0; i < SG_COUNT(spellings); i++)
-		if (parse_range(sg_skip_prefix_any_case(name, spellings[i].prefix), &first, &last))
-			return take_range(lookup, &spellings[i], first, last);
+	if (parse_indices(lookup, name, &spelling, &first, &last))
+		return take_range(lookup, &spelling, first, last);
 	if (sg_pci_parse(name, pci) || parse_dashed_address(name, pci))
 		return take_address(lookup, pci);
 	if (sg_skip_prefix_any_case(name, "GPU-") || sg_skip_prefix_any_case(name, "MIG-"))

@@ -10,12 +10,8 @@ struct file {
 
 static int compare_files(const void *a, const void *b)
 {
-	const struct sg_gpu *left = ((const struct file *)a)->gpu,
-			    *right = ((const struct file *)b)->gpu;
-
-	if (left->vendor != right->vendor)
-		return (right->vendor == SG_AMD) - (left->vendor == SG_AMD);
-	return (left->minor > right->minor) - (left->minor < right->minor);
+	return sg_gpu_compare_device_files(((const struct file *)a)->gpu,
+	                                   ((const struct file *)b)->gpu);
 }
 
 static bool number_files(const struct sg_gpus *gpus, int *indices)
@@ -40,13 +36,13 @@ static bool does_opencl_follow_runtime(const struct sg_gpus *gpus)
 	SG_EACH_GPU(gpu, gpus)
 		if (gpu->opencl_index != SG_UNKNOWN)
 			return false;
-	return !sg_gpus_have_vendor(gpus, SG_NVIDIA) || !sg_gpus_have_vendor(gpus, SG_AMD);
+	return !sg_gpus_mix_vendors(gpus);
 }
 
 int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus)
 {
 	int *indices = calloc((size_t)gpus->count + 1, sizeof *indices);
-	int earlier[SG_OPENCL + 1] = {0}; /* of each vendor */
+	int earlier[SG_VENDOR_COUNT] = {0}; /* of each vendor */
 
 	if (numbering == SG_INDEX_BY_OPENCL && does_opencl_follow_runtime(gpus))
 		numbering = SG_INDEX_BY_RUNTIME;

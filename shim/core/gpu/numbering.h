@@ -10,7 +10,7 @@ enum sg_numbering {
 	SG_INDEX_BY_VENDOR, /* the same, among one vendor's GPUs */
 	SG_INDEX_BY_RUNTIME,
 	SG_INDEX_BY_OPENCL,
-	SG_INDEX_BY_DEVICE_FILE, /* AMD's first */
+	SG_INDEX_BY_DEVICE_FILE, /* as Slurm counts */
 	SG_NUMBERING_COUNT
 };
 

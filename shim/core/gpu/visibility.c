@@ -6,16 +6,6 @@
 #include "core/base/text.h"
 #include "core/gpu/names.h"
 
-const char sg_variable_names[SG_VARIABLE_COUNT][24] = {
-	[SG_CUDA_VISIBLE] = "CUDA_VISIBLE_DEVICES",
-	[SG_HIP_VISIBLE] = "HIP_VISIBLE_DEVICES",
-	[SG_ROCR_VISIBLE] = "ROCR_VISIBLE_DEVICES",
-	[SG_ORDINAL] = "GPU_DEVICE_ORDINAL",
-};
-
-/* The runtimes agree that a bad entry ends the list, and differ in what is bad. */
-enum dialect { LIBCUDA, ROCR, HIP };
-
 struct entry {
 	enum { END, NUMBER, UUID, NONSENSE } kind;
 	uint64_t number;
@@ -24,7 +14,7 @@ struct entry {
 struct list_reader {
 	const struct sg_gpus *slot;
 	struct sg_pick among;
-	enum dialect dialect;
+	enum sg_dialect dialect;
 	bool fold;
 };
 
@@ -42,15 +32,22 @@ int sg_pick_find(const struct sg_pick *pick, int position)
 	return SG_UNKNOWN;
 }
 
-static struct entry classify(enum dialect dialect, char *text)
+/* Reading stops at a repeat, so only the last entry can be one. */
+bool sg_pick_has_repeat(const struct sg_pick *pick)
+{
+	return pick->count && sg_pick_find(pick, pick->at[pick->count - 1]) != pick->count - 1;
+}
+
+static struct entry classify(enum sg_dialect dialect, char *text)
 {
 	struct entry entry = {NUMBER, 0};
 
-	if (dialect == ROCR)
+	if (dialect == SG_LIKE_ROCR)
 		text = sg_trim(text);
-	if (sg_skip_prefix(text, "GPU-") || (dialect == LIBCUDA && sg_skip_prefix(text, "MIG-")))
+	if (sg_skip_prefix(text, "GPU-") ||
+	    (dialect == SG_LIKE_LIBCUDA && sg_skip_prefix(text, "MIG-")))
 		return (struct entry){UUID, 0};
-	if (dialect != HIP)
+	if (dialect != SG_LIKE_HIP)
 		text += strspn(text, " \t+");
 	if (!*text || *text == '-' || sg_names_mean_none(text))
 		return (struct entry){END, 0};
@@ -58,7 +55,8 @@ static struct entry classify(enum dialect dialect, char *text)
 	const char *rest = sg_scan_number(text, &entry.number);
 
 	/* libcuda ignores what follows a number, and HIP wants it exactly as it would print it. */
-	if (!rest || (*rest && dialect != LIBCUDA) || (dialect == HIP && text[0] == '0' && text[1]))
+	if (!rest || (*rest && dialect != SG_LIKE_LIBCUDA) ||
+	    (dialect == SG_LIKE_HIP && text[0] == '0' && text[1]))
 		entry.kind = NONSENSE;
 	return entry;
 }
@@ -73,7 +71,7 @@ static int find_uuid(const struct list_reader *reader, char *text)
 
 		if (!sg_uuid_starts_with(uuid, text))
 			continue;
-		if (reader->dialect == HIP)
+		if (reader->dialect == SG_LIKE_HIP)
 			return i;
 		if (found != SG_UNKNOWN)
 			return SG_UNKNOWN;
@@ -116,9 +114,9 @@ static bool read_entry(const struct list_reader *reader, char *text, struct entr
 
 	bool repeats = sg_pick_find(pick, reader->among.at[index]) != SG_UNKNOWN;
 
-	if (repeats && (reader->dialect == HIP || out_of_range->found))
+	if (repeats && (reader->dialect == SG_LIKE_HIP || out_of_range->found))
 		return true;
-	if (!repeats || reader->dialect == LIBCUDA)
+	if (!repeats || reader->dialect == SG_LIKE_LIBCUDA)
 		pick->at[pick->count++] = reader->among.at[index];
 	return !repeats;
 }
@@ -141,52 +139,25 @@ static void read_list(const struct list_reader *reader, const char *value, struc
 		if (first_kind == SG_UNKNOWN)
 			first_kind = (int)entry.kind;
 		if (entry.kind == END ||
-		    (reader->dialect == LIBCUDA && (int)entry.kind != first_kind))
+		    (reader->dialect == SG_LIKE_LIBCUDA && (int)entry.kind != first_kind))
 			return;
 		if (!read_entry(reader, text, entry, pick, out_of_range) || !*value)
 			return;
 	}
 }
 
-static enum dialect dialect_of(const struct sg_gpus *slot, int variable)
+static enum sg_dialect dialect_of(const struct sg_gpus *slot, enum sg_variable variable)
 {
-	if (variable == SG_CUDA_VISIBLE && sg_gpus_have_vendor(slot, SG_NVIDIA))
-		return LIBCUDA;
-	return variable == SG_ROCR_VISIBLE ? ROCR : HIP;
+	const struct sg_vendor_row *vendor = sg_vendor(slot->at[0].vendor);
+
+	return variable == vendor->driver_variable ? vendor->driver_dialect : SG_LIKE_HIP;
 }
 
-/* The first of them that the job set. The list ends with SG_UNKNOWN. */
-static int first_set(const struct sg_variables *own, const int *variables)
+int sg_visibility_first_set(const struct sg_variables *own, const int *variables)
 {
 	while (*variables != SG_UNKNOWN && !own->value[*variables])
 		variables++;
 	return *variables;
-}
-
-#define FIRST_SET(own, ...) first_set(own, (const int[]){__VA_ARGS__, SG_UNKNOWN})
-
-/* Which variable narrows the driver's list, and which one narrows the result once more. */
-static void choose_variables(const struct sg_gpus *slot, const struct sg_variables *own,
-                             enum sg_reader reader, int *lower, int *upper)
-{
-	*lower = *upper = SG_UNKNOWN;
-	if (!slot->count)
-		return;
-	if (slot->at[0].vendor == SG_NVIDIA) {
-		*lower = FIRST_SET(own, SG_CUDA_VISIBLE);
-		if (reader == SG_READ_OPENCL && *lower == SG_UNKNOWN)
-			*upper = FIRST_SET(own, SG_ORDINAL);
-		return;
-	}
-	*lower = FIRST_SET(own, SG_ROCR_VISIBLE);
-	if (reader == SG_READ_OPENCL)
-		*upper = FIRST_SET(own, SG_ORDINAL, SG_HIP_VISIBLE, SG_CUDA_VISIBLE);
-	if (reader == SG_READ_HIP)
-		*upper = FIRST_SET(own, SG_HIP_VISIBLE, SG_CUDA_VISIBLE);
-
-	/* HIP ignores GPU_DEVICE_ORDINAL, so a job that sets nothing else gets it through ROCr. */
-	if (reader != SG_READ_OPENCL && *lower == SG_UNKNOWN && *upper == SG_UNKNOWN)
-		*lower = FIRST_SET(own, SG_ORDINAL);
 }
 
 static void apply(const struct sg_gpus *slot, const struct sg_variables *own, int variable,
@@ -198,33 +169,39 @@ static void apply(const struct sg_gpus *slot, const struct sg_variables *own, in
 	struct list_reader reader = {slot, visible->program, dialect_of(slot, variable), fold};
 
 	read_list(&reader, own->value[variable], &visible->program,
-	          &visible->out_of_range_count[variable]);
+	          &visible->out_of_range[variable]);
 }
 
 void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables *own,
                            enum sg_reader reader, bool fold, struct sg_visible *visible)
 {
-	int lower;
+	*visible = (struct sg_visible){.lower_variable = SG_UNKNOWN, .upper_variable = SG_UNKNOWN};
+	if (!slot->count)
+		return;
 
-	memset(visible, 0, sizeof *visible);
-	choose_variables(slot, own, reader, &lower, &visible->upper_variable);
+	const struct sg_vendor_row *vendor = sg_vendor(slot->at[0].vendor);
+
+	visible->lower_variable = SG_FIRST_SET(own, (int)vendor->driver_variable);
+	if (vendor->choose_variables)
+		vendor->choose_variables(own, reader, visible);
 	sg_pick_all(&visible->program, slot->count);
-	apply(slot, own, lower, fold, visible);
+	apply(slot, own, visible->lower_variable, fold, visible);
 	visible->driver = visible->program;
 	apply(slot, own, visible->upper_variable, fold, visible);
 }
 
 bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value)
 {
-	struct list_reader reader = {.slot = slot, .dialect = dialect_of(slot, (int)variable)};
+	if (!slot->count)
+		return false;
+
+	struct list_reader reader = {.slot = slot, .dialect = dialect_of(slot, variable)};
 	struct sg_out_of_range out_of_range = {0};
 	struct sg_pick pick;
 
 	sg_pick_all(&reader.among, slot->count);
 	read_list(&reader, value, &pick, &out_of_range);
-	if (!pick.count || out_of_range.found)
-		return false;
-	return sg_pick_find(&pick, pick.at[pick.count - 1]) == pick.count - 1;
+	return pick.count && !out_of_range.found && !sg_pick_has_repeat(&pick);
 }
 
 void sg_visibility_own(char *const *env, const struct sg_variables *exported,

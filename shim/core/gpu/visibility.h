@@ -4,16 +4,6 @@
 
 #include "core/gpu/gpu.h"
 
-enum sg_variable {
-	SG_CUDA_VISIBLE,
-	SG_HIP_VISIBLE,
-	SG_ROCR_VISIBLE,
-	SG_ORDINAL,
-	SG_VARIABLE_COUNT
-};
-
-extern const char sg_variable_names[SG_VARIABLE_COUNT][24];
-
 /* A value for each variable; NULL where it is unset. */
 struct sg_variables {
 	const char *value[SG_VARIABLE_COUNT];
@@ -24,9 +14,6 @@ struct sg_pick {
 	int count;
 	uint8_t at[SG_MAX_GPUS + 1];
 };
-
-/* Who is about to enumerate. Plain ROCr is what OpenMP and rocminfo use. */
-enum sg_reader { SG_READ_CUDA, SG_READ_ROCR, SG_READ_HIP, SG_READ_OPENCL };
 
 /* The first entry of a variable that lies outside what it can choose from. */
 struct sg_out_of_range {
@@ -39,27 +26,34 @@ struct sg_visible {
 	struct sg_pick driver;  /* what libcuda or ROCr has to enumerate */
 	struct sg_pick program; /* what the program then sees */
 
-	/* The variable that HIP or AMD's OpenCL applies to ROCr's list by itself, or SG_UNKNOWN. */
-	int upper_variable;
+	/* Either may be SG_UNKNOWN. */
+	int lower_variable; /* narrows the slot to `driver` */
+	int upper_variable; /* narrows `driver` to `program` */
 
-	struct sg_out_of_range out_of_range_count[SG_VARIABLE_COUNT];
+	struct sg_out_of_range out_of_range[SG_VARIABLE_COUNT];
 };
 
 /* The variables in `env` that the job set itself: those that differ from what was exported. */
 void sg_visibility_own(char *const *env, const struct sg_variables *exported,
                        struct sg_variables *own);
 
-/* With `fold`, a stray entry is mapped into the slot instead of ending its list. */
+/* With `fold`, an entry that is out of range is mapped into the slot instead of ending its list. */
 void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables *own,
                            enum sg_reader reader, bool fold, struct sg_visible *visible);
 
 /* Whether the variable, on its own, picks at least one GPU and none outside the slot. */
 bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value);
 
+/* The first of those variables that the job has set, or SG_UNKNOWN. */
+#define SG_FIRST_SET(own, ...) sg_visibility_first_set(own, (const int[]){__VA_ARGS__, SG_UNKNOWN})
+int sg_visibility_first_set(const struct sg_variables *own, const int *variables);
+
 /* The whole slot, in order. */
 void sg_pick_all(struct sg_pick *pick, int count);
 
 /* Where a position of the slot is in the pick, or SG_UNKNOWN. */
 int sg_pick_find(const struct sg_pick *pick, int position);
+
+bool sg_pick_has_repeat(const struct sg_pick *pick);
 
 #endif

@@ -62,22 +62,25 @@ void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct s
 	sg_visibility_own(environ, &job->exported, &own);
 	sg_visibility_resolve(gpus, &own, reader, fold, visible);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		if (!visible->out_of_range_count[i].found)
+		if (!visible->out_of_range[i].found)
 			continue;
 		sg_guard_out_of_range_entry(sg_variable_names[i], own.value[i],
-		                            &visible->out_of_range_count[i]);
-		if (fold && i == visible->upper_variable && sg_gpus_have_vendor(gpus, SG_AMD))
+		                            &visible->out_of_range[i]);
+		if (fold && i == visible->upper_variable &&
+		    sg_vendor(gpus->at[0].vendor)->runtime_library[0])
 			fold_in_place(visible, own.value[i]);
 	}
 }
 
 static enum sg_reader reader_of(enum sg_vendor vendor)
 {
-	if (vendor == SG_NVIDIA)
-		return SG_READ_CUDA;
-	if (sg_loader_has("libamdocl64"))
+	const struct sg_vendor_row *row = sg_vendor(vendor);
+
+	if (row->opencl_library[0] && sg_loader_has(row->opencl_library))
 		return SG_READ_OPENCL;
-	return sg_loader_has("libamdhip64") ? SG_READ_HIP : SG_READ_ROCR;
+	if (row->runtime_library[0] && sg_loader_has(row->runtime_library))
+		return SG_READ_RUNTIME;
+	return SG_READ_DRIVER;
 }
 
 static void report_closed_files(const struct sg_gpus *gpus)
@@ -139,17 +142,8 @@ static char *private_list(enum sg_vendor vendor)
 	return keep_for_ever(sg_export_private(gpus, &visible.driver)) ?: "-1";
 }
 
-static char *nvidia_getenv(const char *name)
-{
-	if (strcmp(name, sg_variable_names[SG_CUDA_VISIBLE]) == 0)
-		return private_list(SG_NVIDIA);
-
-	/* A slot whose UUIDs are not known is listed by rank in this order. */
-	return strcmp(name, "CUDA_DEVICE_ORDER") == 0 ? "PCI_BUS_ID" : getenv(name);
-}
-
 /* HSA_CU_MASK for the GPUs that ROCr is about to find, or NULL if the slot has no ranges. */
-static char *unit_mask(void)
+static char *cu_mask(void)
 {
 	SG_KEEP_ERRNO;
 	const struct sg_gpus *gpus = sg_slot_gpus_of(&sg_job()->slot, SG_AMD);
@@ -170,26 +164,31 @@ static char *unit_mask(void)
 	return mask.length ? keep_for_ever(sg_buffer_take(&mask)) : NULL;
 }
 
-static char *amd_getenv(const char *name)
+static char *read_variable(enum sg_vendor vendor, const char *name)
 {
-	char *mask = sg_skip_prefix(name, "HSA_CU_MASK") ? unit_mask() : NULL;
+	if (strcmp(name, sg_variable_names[sg_vendor(vendor)->driver_variable]) == 0)
+		return private_list(vendor);
 
-	/* The other one, HSA_CU_MASK_SKIP_INIT, would undo it. */
+	/* A slot whose UUIDs are not known is listed by rank in this order. */
+	if (vendor == SG_NVIDIA && strcmp(name, "CUDA_DEVICE_ORDER") == 0)
+		return "PCI_BUS_ID";
+
+	char *mask = vendor == SG_AMD && sg_skip_prefix(name, "HSA_CU_MASK") ? cu_mask() : NULL;
+
+	/* HSA_CU_MASK_SKIP_INIT would undo the mask, so it reads as unset. */
 	if (mask)
 		return strcmp(name, "HSA_CU_MASK") == 0 ? mask : NULL;
-	return strcmp(name, sg_variable_names[SG_ROCR_VISIBLE]) == 0 ? private_list(SG_AMD)
-	                                                             : getenv(name);
+	return getenv(name);
 }
 
 /* ---- Device files ---- */
 
-bool sg_view_denies(enum sg_vendor caller, const char *path)
+bool sg_view_denies(enum sg_vendor vendor, const char *path)
 {
-	enum sg_vendor vendor;
 	int minor;
 
-	/* NVIDIA's cards have render nodes too, which its graphics libraries need. */
-	if (!path || !sg_device_file_parse(path, &vendor, &minor) || vendor != caller)
+	/* Only the vendor's own kind of file: NVIDIA's graphics libraries need render nodes too. */
+	if (!path || !sg_device_file_minor(path, vendor, &minor))
 		return false;
 	sg_recorder_open();
 
@@ -204,7 +203,7 @@ bool sg_view_denies(enum sg_vendor caller, const char *path)
 }
 
 /* The mode is read even where the caller gave none: the kernel then ignores it. */
-#define DEFINE_OPEN(prefix, vendor)                                                         \
+#define DEFINE_IMPORTS(vendor, prefix)                                                      \
 	static int prefix##_open(const char *path, int flags, mode_t mode)                  \
 	{                                                                                   \
 		return sg_view_denies(vendor, path) ? -1 : open(path, flags, mode);         \
@@ -212,10 +211,13 @@ bool sg_view_denies(enum sg_vendor caller, const char *path)
 	static int prefix##_openat(int from, const char *path, int flags, mode_t mode)      \
 	{                                                                                   \
 		return sg_view_denies(vendor, path) ? -1 : openat(from, path, flags, mode); \
+	}                                                                                   \
+	static char *prefix##_getenv(const char *name)                                      \
+	{                                                                                   \
+		return read_variable(vendor, name);                                         \
 	}
 
-DEFINE_OPEN(nvidia, SG_NVIDIA)
-DEFINE_OPEN(amd, SG_AMD)
+SG_VENDORS(DEFINE_IMPORTS)
 
 /* Whether `name` is the function, or its 64-bit or fortified twin. */
 static bool is_form_of(const char *name, const char *function)

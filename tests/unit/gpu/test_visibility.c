@@ -10,8 +10,7 @@ static const char *seen(enum sg_vendor vendor, enum sg_variable variable, const 
 	struct sg_visible visible;
 
 	own.value[variable] = value;
-	sg_visibility_resolve(&slot, &own, vendor == SG_AMD ? SG_READ_HIP : SG_READ_CUDA, fold,
-	                      &visible);
+	sg_visibility_resolve(&slot, &own, SG_READ_RUNTIME, fold, &visible);
 	for (int i = 0; i < visible.program.count; i++)
 		text[i] = (char)('0' + visible.program.at[i]);
 	text[visible.program.count] = '\0';

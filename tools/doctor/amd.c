@@ -1,22 +1,59 @@
-/* What is particular to ROCm: mixed releases, targets, and its own variables. */
+/* What is particular to AMD and ROCm: the topology, mixed releases, targets, and its own variables.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "container.h"
 #include "core/base/system.h"
+#include "core/gpu/amd.h"
 #include "files.h"
 #include "loading.h"
 #include "state.h"
 
 #define OVERRIDE "HSA_OVERRIDE_GFX_VERSION"
 #define MOST_UNITS 1024
+#define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology"
+
+/* Returns whether ROCm can read the topology, or has no reason to. */
+static bool check_topology(struct sg_doctor_state *doctor)
+{
+	static const char *const needed[] = {"nodes", "generation_id", "system_properties"};
+	json_t *finding = NULL;
+
+	if (!sg_gpus_have_vendor(&doctor->node, SG_AMD) && access("/dev/kfd", F_OK) != 0)
+		return true;
+	for (size_t i = 0; i < SG_COUNT(needed); i++) {
+		const char *path = sg_phrase(TOPOLOGY "/%s", needed[i]);
+
+		if (access(path, R_OK) == 0)
+			continue;
+
+		const char *cause = sg_phrase("%m");
+
+		if (!finding)
+			finding = sg_diagnose(
+				doctor->out, SG_FAULT, "amd-topology-incomplete",
+				"ROCm finds GPUs through files in /sys that cannot be read here");
+		sg_evidence(finding, "%s: %s", path, cause);
+	}
+	if (!finding)
+		return true;
+	sg_fix(finding,
+	       "# A container needs the node's /sys; with Apptainer, set this before it starts.");
+	sg_fix(finding, "export APPTAINER_BIND=/sys${APPTAINER_BIND:+,$APPTAINER_BIND}");
+	sg_fix(finding,
+	       "# On the node itself, the driver did not finish starting, and its log says why.");
+	sg_fix(finding, "sudo dmesg | grep -iE 'amdgpu|kfd' | tail -n 40");
+	sg_doctor_explain(doctor, SG_AMD);
+	return false;
+}
 
 static const char *target_of(const struct sg_gpu *gpu)
 {
 	char name[SG_ARCHITECTURE_SIZE];
 
-	sg_gpu_amd_architecture(gpu, name);
+	sg_amd_architecture(gpu, name);
 	return sg_phrase("%s", name);
 }
 
@@ -29,23 +66,25 @@ static bool come_together(const char *a, const char *b)
 
 static void check_origins(struct sg_doctor_state *doctor, bool has_failed)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_HIP];
-	const char *odd = come_together(probe->library, probe->rocr) ? probe->comgr : probe->rocr;
+	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_HIP];
+	const char *odd =
+		come_together(status->library, status->rocr) ? status->comgr : status->rocr;
 	struct sg_loading here = sg_loading_here();
 
-	if (come_together(probe->library, odd) || doctor->is_explained[SG_API_HIP])
+	if (come_together(status->library, odd) || doctor->is_explained[SG_API_HIP])
 		return;
 
 	json_t *finding = sg_diagnose(
 		doctor->out, has_failed ? SG_FAULT : SG_NOTE, "rocm-mixed-libraries",
 		"HIP, ROCr and comgr do not come from one place, and may be of different releases");
 
-	sg_evidence_of_query(finding, probe);
-	sg_evidence(finding, "with it came %s", sg_phrase_join(probe->rocr, " and ", probe->comgr));
+	sg_evidence_of_query(finding, status);
+	sg_evidence(finding, "with it came %s",
+	            sg_phrase_join(status->rocr, " and ", status->comgr));
 	if (sg_skip_prefix(odd, SG_BOUND_LIBRARIES) ||
 	    (!sg_fix_by_dropping_directory(finding, &here, odd) &&
-	     !sg_fix_by_dropping_directory(finding, &here, probe->library)))
-		sg_fix_by_preferring(finding, &here, sg_phrase_directory(probe->library));
+	     !sg_fix_by_dropping_directory(finding, &here, status->library)))
+		sg_fix_by_preferring(finding, &here, sg_phrase_directory(status->library));
 	doctor->is_explained[SG_API_HIP] = has_failed;
 }
 
@@ -97,7 +136,7 @@ static void check_override(struct sg_doctor_state *doctor)
 	}
 }
 
-/* A runtime has the names of the targets that it knows, and drops other cards in silence. */
+/* A runtime silently drops cards whose target it does not know. Its file names those it does. */
 bool sg_check_rocm_targets(struct sg_diagnosis *out, const struct sg_gpus *gpus, const char *hip,
                            const char *rocr)
 {
@@ -213,7 +252,7 @@ static void check_masks(struct sg_doctor_state *doctor)
 
 static void check_apptainer_list(struct sg_doctor_state *doctor)
 {
-	const char *path = sg_container_library_list(SG_AMD), *names = "";
+	const char *path = sg_container_library_list(sg_amd_doctor.container_flag), *names = "";
 	json_t *listed = sg_container_listed_libraries(path), *entry;
 	size_t i;
 
@@ -237,9 +276,9 @@ static void check_apptainer_list(struct sg_doctor_state *doctor)
 	       sg_phrase_quoted(path));
 }
 
-void sg_check_rocm(struct sg_doctor_state *doctor)
+static void check(struct sg_doctor_state *doctor)
 {
-	const struct sg_query_status *probe = &doctor->plain.statuses[SG_API_HIP];
+	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_HIP];
 
 	if (!sg_doctor_wants_any(doctor, &doctor->offered, SG_AMD))
 		return;
@@ -247,13 +286,36 @@ void sg_check_rocm(struct sg_doctor_state *doctor)
 	struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_HIP, SG_AMD);
 
 	check_override(doctor);
-	if (probe->library[0])
+	if (status->library[0])
 		check_origins(doctor, lost.count > 0);
-	if (probe->library[0] && !doctor->is_explained[SG_API_HIP] &&
+	if (status->library[0] && !doctor->is_explained[SG_API_HIP] &&
 	    !sg_env_setting(environ, OVERRIDE))
 		doctor->is_explained[SG_API_HIP] =
-			sg_check_rocm_targets(doctor->out, &lost, probe->library, probe->rocr);
+			sg_check_rocm_targets(doctor->out, &lost, status->library, status->rocr);
 	check_masks(doctor);
 	check_apptainer_list(doctor);
 	sg_gpus_free(&lost);
 }
+
+static void fix_by_installing(json_t *finding)
+{
+	if (sg_container_prefix())
+		sg_fix_by_lending_rocm(finding, sg_loading_here().library_path);
+	else
+		sg_fix(finding,
+		       "sudo dnf install rocm-hip-runtime || sudo apt-get install rocm-hip-runtime");
+}
+
+const struct sg_doctor_vendor sg_amd_doctor = {
+	.module = "amdgpu",
+	.log_pattern = "amdgpu|kfd",
+	.make_files =
+		"sudo udevadm trigger --action=add --subsystem-match=kfd --subsystem-match=drm",
+	.opencl_driver = "libamdocl64.so",
+	.opencl_mark = "amdocl",
+	.variables = {SG_ROCR_VISIBLE, SG_HIP_VISIBLE, SG_CUDA_VISIBLE, SG_ORDINAL, SG_UNKNOWN},
+	.container_flag = "rocm",
+	.check_driver = check_topology,
+	.fix_by_installing = fix_by_installing,
+	.check = check,
+};

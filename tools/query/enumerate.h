@@ -1,0 +1,41 @@
+/* Lists devices through a vendor's library. That may crash or hang, so only a query's child does.
+ */
+#ifndef SG_TOOLS_QUERY_ENUMERATE_H
+#define SG_TOOLS_QUERY_ENUMERATE_H
+
+#include "runtime_query.h"
+
+typedef void sg_progress_fn(const struct sg_query_status *status);
+
+/*
+ * Reports each device. Sends the status twice: before the runtime starts, in case it never
+ * returns, and at the end.
+ */
+void sg_runtime_enumerate(const struct sg_runtime *runtime, sg_report_fn *report,
+                          sg_progress_fn *progress);
+
+/* ---- For each runtime's `enumerate` ---- */
+
+#define SG_NO_SUCH_FUNCTION (-1)
+#define SG_RESULT(name, ...)                                              \
+	({                                                                \
+		int (*function)() = (int (*)())sg_runtime_function(name); \
+		function ? function(__VA_ARGS__) : SG_NO_SUCH_FUNCTION;   \
+	})
+
+/* Whether the library has the function, and it returns 0. SG_NEED also reports a failure. */
+#define SG_CALL(name, ...) ({ SG_RESULT(#name, __VA_ARGS__) == 0; })
+#define SG_NEED(name, ...) sg_runtime_keep_failure(#name, SG_RESULT(#name, __VA_ARGS__))
+
+void *sg_runtime_function(const char *name);
+bool sg_runtime_keep_failure(const char *call, int code);
+
+/* Calls a function that turns a code into text. NULL if the library lacks it. */
+const char *sg_runtime_call_for_text(const char *name, int code);
+
+static inline struct sg_runtime_device sg_runtime_device_make(enum sg_api api, int index)
+{
+	return (struct sg_runtime_device){.api = api, .index = index, .minor = SG_UNKNOWN};
+}
+
+#endif
