@@ -4,14 +4,12 @@
 
 #include "api/cuda/watches.h"
 
-#define DRAIN_POLL_NS (100 * SG_US)
-
 struct sg_cuda_capture {
 	CUstream stream;
 	const void *thread;
 	struct sg_cuda_context *context;
 	bool is_blocking;
-	/* Not until the call that begins it returns, nor while it is destroyed. */
+	/* False until the call that begins it returns, and while its stream is being destroyed. */
 	bool can_be_asked;
 	struct sg_cuda_capture *_Atomic next;
 };
@@ -36,11 +34,11 @@ struct sg_cuda_capture *_Atomic sg_cuda_captures;
 		}                                                                    \
 	} while (0)
 
-bool sg_cuda_asks_if_captured(CUstream stream)
+bool sg_cuda_query_capture(CUstream stream)
 {
 	int status = CU_STREAM_CAPTURE_STATUS_NONE;
 
-	/* It fails for the legacy stream while a blocking one is captured, and so will a launch. */
+	/* If the query fails, as on the legacy stream during a capture, so would a launch. */
 	return real_cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
 	       status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
@@ -66,7 +64,7 @@ void sg_cuda_captures_forget(const struct sg_cuda_context *context)
 	REMOVE(capture, capture->context == context);
 }
 
-static void list(struct sg_cuda_capture *capture)
+static void add_capture(struct sg_cuda_capture *capture)
 {
 	SG_LOCKED(&sg_cuda_lock);
 	const struct sg_cuda_stream *stream =
@@ -77,16 +75,16 @@ static void list(struct sg_cuda_capture *capture)
 	sg_cuda_captures = capture;
 	sg_cuda_update_gate();
 
-	/* A drain is about to synchronize the context, which would ruin the capture. */
+	/* sg_cuda_drain is synchronizing the context, which would ruin the capture. */
 	while (capture->context->drains) {
 		sg_mutex_unlock(&sg_cuda_lock);
-		sg_thread_sleep(DRAIN_POLL_NS);
+		sg_thread_sleep(SG_CUDA_DRAIN_POLL_NS);
 		sg_mutex_lock(&sg_cuda_lock);
 	}
 }
 
 /* Before a call after which the stream may be captured. False if memory ran out. */
-static bool expect(CUstream stream)
+static bool prepare_capture(CUstream stream)
 {
 	struct sg_cuda_context *context = sg_cuda_context_of(stream);
 
@@ -101,19 +99,19 @@ static bool expect(CUstream stream)
 		sg_cuda_watch(context, stream, SG_WATCH_TAIL);
 	*capture = (struct sg_cuda_capture){
 		.stream = stream, .thread = sg_cuda_thread_of(stream), .context = context};
-	list(capture);
+	add_capture(capture);
 	return true;
 }
 
-/* Another thread's per-thread stream cannot be asked, so it stays until that thread's next call. */
+/* A per-thread stream's capture stays listed until its own thread can query it. */
 static bool has_ended(const struct sg_cuda_capture *capture)
 {
 	return capture->can_be_asked && capture->thread == sg_cuda_thread_of(capture->stream) &&
-	       !sg_cuda_asks_if_captured(capture->stream);
+	       !sg_cuda_query_capture(capture->stream);
 }
 
 /* After a call that may have begun or ended captures. Some failures end one, and others do not. */
-static CUresult review(CUresult result, CUstream stream)
+static CUresult remove_ended(CUresult result, CUstream stream)
 {
 	SG_LOCKED(&sg_cuda_lock);
 
@@ -143,26 +141,24 @@ void sg_cuda_captures_destroyed(CUstream stream)
 
 #define CALL(name) real_##name(stream, a1, a2, a3, a4, a5)
 
-#define BEGIN(name, own)                                                                 \
-	CUresult on_##name SG_STREAM_PARAMETERS                                          \
-	{                                                                                \
-		return expect(own) ? review(CALL(name), own) : CUDA_ERROR_OUT_OF_MEMORY; \
+#define MAY_BEGIN(name, actual, condition)                                        \
+	CUresult on_##name SG_STREAM_PARAMETERS                                   \
+	{                                                                         \
+		if (!(condition))                                                 \
+			return CALL(name);                                        \
+		return prepare_capture(actual) ? remove_ended(CALL(name), actual) \
+		                               : CUDA_ERROR_OUT_OF_MEMORY;        \
 	}
+#define BEGIN(name, actual) MAY_BEGIN(name, actual, true)
 
-#define END(name, own)                          \
-	CUresult on_##name SG_STREAM_PARAMETERS \
-	{                                       \
-		return review(CALL(name), own); \
+#define END(name, actual)                                \
+	CUresult on_##name SG_STREAM_PARAMETERS          \
+	{                                                \
+		return remove_ended(CALL(name), actual); \
 	}
 
 /* A stream that waits for a captured event joins the capture. */
-#define JOIN(name, own)                                                                  \
-	CUresult on_##name SG_STREAM_PARAMETERS                                          \
-	{                                                                                \
-		if (!sg_cuda_captures)                                                   \
-			return CALL(name);                                               \
-		return expect(own) ? review(CALL(name), own) : CUDA_ERROR_OUT_OF_MEMORY; \
-	}
+#define JOIN(name, actual) MAY_BEGIN(name, actual, sg_cuda_captures)
 
 #define BOTH_FORMS(define, name) define(name, stream) define(name##_ptsz, SG_PER_THREAD(stream))
 

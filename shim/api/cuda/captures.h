@@ -7,12 +7,12 @@
 /* NULL while the process captures nothing. */
 extern struct sg_cuda_capture *_Atomic sg_cuda_captures __attribute__((visibility("hidden")));
 
-/* For the thread that is using the stream. */
-bool sg_cuda_asks_if_captured(CUstream stream);
+/* Asks the driver whether the stream is captured. Only the thread that uses it may ask. */
+bool sg_cuda_query_capture(CUstream stream);
 
 static inline bool sg_cuda_is_captured(CUstream stream)
 {
-	return sg_cuda_captures && sg_cuda_asks_if_captured(stream);
+	return sg_cuda_captures && sg_cuda_query_capture(stream);
 }
 
 /* Around the destruction of a stream, which may end a capture. */

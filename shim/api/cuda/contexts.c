@@ -3,9 +3,13 @@
 #include "api/cuda/memory.h"
 #include "api/cuda/probe.h"
 
-SG_BLOCKS(greens); /* they cost nothing themselves, and their owner is their device */
+SG_BLOCKS(greens); /* green contexts; each has no charge, and its device as owner */
 
-/* `owner` is read after the call. `known` is that owner if it may exist already, and else 0. */
+/*
+ * Makes a call that may create a context on `device`, charges the context, and gives the result.
+ * `owner` is the context's key in memory.h, and is evaluated after the call. `known` is the same
+ * key if the context may exist already, and else 0.
+ */
 #define MAKE(known, owner, call)                                                  \
 	({                                                                        \
 		struct sg_charge charge = sg_cuda_context_charge(device, known);  \
@@ -19,55 +23,29 @@ SG_BLOCKS(greens); /* they cost nothing themselves, and their owner is their dev
 		code &&charge.is_over_cap ? CUDA_ERROR_OUT_OF_MEMORY : code;      \
 	})
 
-#define CREATE(call)                                                       \
-	CUresult result = MAKE(0, (uintptr_t)*context, call);              \
-                                                                           \
-	if (result == CUDA_SUCCESS)                                        \
-		sg_cuda_context_add(*context, device, SG_CREATED_CONTEXT); \
-	return result
+/* `arguments` are those of the call, and the rest are its parameters after the first. */
+#define CREATE(name, arguments, ...)                                                   \
+	CUresult on_##name(CUcontext *context, __VA_ARGS__)                            \
+	{                                                                              \
+		CUresult result = MAKE(0, (uintptr_t)*context, real_##name arguments); \
+                                                                                       \
+		if (result == CUDA_SUCCESS)                                            \
+			sg_cuda_context_add(*context, device, SG_CREATED_CONTEXT);     \
+		return result;                                                         \
+	}
 
-CUresult on_cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device)
-{
-	CREATE(real_cuCtxCreate(context, flags, device));
-}
-
-CUresult on_cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
-{
-	CREATE(real_cuCtxCreate_v2(context, flags, device));
-}
-
-CUresult on_cuCtxCreate_v3(CUcontext *context, void *affinities, int count, unsigned flags,
-                           CUdevice device)
-{
-	CREATE(real_cuCtxCreate_v3(context, affinities, count, flags, device));
-}
-
-CUresult on_cuCtxCreate_v4(CUcontext *context, void *parameters, unsigned flags, CUdevice device)
-{
-	CREATE(real_cuCtxCreate_v4(context, parameters, flags, device));
-}
-
-CUresult on_cuGLCtxCreate(CUcontext *context, unsigned flags, CUdevice device)
-{
-	CREATE(real_cuGLCtxCreate(context, flags, device));
-}
-
-CUresult on_cuGLCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
-{
-	CREATE(real_cuGLCtxCreate_v2(context, flags, device));
-}
-
-CUresult on_cuVDPAUCtxCreate(CUcontext *context, unsigned flags, CUdevice device, uint32_t decoder,
-                             void *lookup)
-{
-	CREATE(real_cuVDPAUCtxCreate(context, flags, device, decoder, lookup));
-}
-
-CUresult on_cuVDPAUCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device,
-                                uint32_t decoder, void *lookup)
-{
-	CREATE(real_cuVDPAUCtxCreate_v2(context, flags, device, decoder, lookup));
-}
+CREATE(cuCtxCreate, (context, flags, device), unsigned flags, CUdevice device)
+CREATE(cuCtxCreate_v2, (context, flags, device), unsigned flags, CUdevice device)
+CREATE(cuCtxCreate_v3, (context, affinities, count, flags, device), void *affinities, int count,
+       unsigned flags, CUdevice device)
+CREATE(cuCtxCreate_v4, (context, options, flags, device), void *options, unsigned flags,
+       CUdevice device)
+CREATE(cuGLCtxCreate, (context, flags, device), unsigned flags, CUdevice device)
+CREATE(cuGLCtxCreate_v2, (context, flags, device), unsigned flags, CUdevice device)
+CREATE(cuVDPAUCtxCreate, (context, flags, device, decoder, lookup), unsigned flags, CUdevice device,
+       uint32_t decoder, void *lookup)
+CREATE(cuVDPAUCtxCreate_v2, (context, flags, device, decoder, lookup), unsigned flags,
+       CUdevice device, uint32_t decoder, void *lookup)
 
 /* For a call that starts the device's primary context if it is not running. */
 #define WITH_PRIMARY(call) MAKE(SG_CUDA_PRIMARY(device), SG_CUDA_PRIMARY(device), call)
@@ -144,7 +122,7 @@ CUresult on_cuCtxDetach(CUcontext context)
 	return result;
 }
 
-/* Around a call that may end the device's primary context, which the probe may not know. */
+/* These two go around a call that may end the primary context, even one that is not tracked. */
 static CUcontext hold_primary(CUdevice device)
 {
 	CUcontext context = sg_cuda_primary_context(device);
@@ -189,31 +167,17 @@ CUresult on_cuGreenCtxDestroy(void *green)
 	return result;
 }
 
-static CUresult let_go_of_primary(CUresult (*real)(CUdevice), CUdevice device, bool resets)
-{
-	CUcontext context = hold_primary(device);
-	CUresult result = real(device);
+#define END_PRIMARY(name, resets)                                                     \
+	CUresult on_##name(CUdevice device)                                           \
+	{                                                                             \
+		CUcontext context = hold_primary(device);                             \
+		CUresult result = real_##name(device);                                \
+                                                                                      \
+		release_primary(context, device, result == CUDA_SUCCESS && (resets)); \
+		return result;                                                        \
+	}
 
-	release_primary(context, device, resets && result == CUDA_SUCCESS);
-	return result;
-}
-
-CUresult on_cuDevicePrimaryCtxRelease(CUdevice device)
-{
-	return let_go_of_primary(real_cuDevicePrimaryCtxRelease, device, false);
-}
-
-CUresult on_cuDevicePrimaryCtxRelease_v2(CUdevice device)
-{
-	return let_go_of_primary(real_cuDevicePrimaryCtxRelease_v2, device, false);
-}
-
-CUresult on_cuDevicePrimaryCtxReset(CUdevice device)
-{
-	return let_go_of_primary(real_cuDevicePrimaryCtxReset, device, true);
-}
-
-CUresult on_cuDevicePrimaryCtxReset_v2(CUdevice device)
-{
-	return let_go_of_primary(real_cuDevicePrimaryCtxReset_v2, device, true);
-}
+END_PRIMARY(cuDevicePrimaryCtxRelease, false)
+END_PRIMARY(cuDevicePrimaryCtxRelease_v2, false)
+END_PRIMARY(cuDevicePrimaryCtxReset, true)
+END_PRIMARY(cuDevicePrimaryCtxReset_v2, true)

@@ -18,7 +18,7 @@
 /* In a function whose name ends in _ptsz or _ptds, stream 0 is the calling thread's own. */
 #define SG_PER_THREAD(stream) ((CUstream)(stream) ?: CU_STREAM_PER_THREAD)
 
-/* Those that make or update an executable graph differ after the graph that it is made from. */
+/* Calls that make or update an executable graph differ only after these two arguments. */
 #define SG_INSTANTIATE_PARAMETERS \
 	(void *executable, void *source, uintptr_t a2, uintptr_t a3, uintptr_t a4)
 
@@ -33,7 +33,7 @@ struct sg_card *sg_cuda_card(CUdevice device);
 /* SG_UNKNOWN before cuInit. */
 int sg_cuda_device_count(void);
 
-/* Makes a call that, in a thread's usual mode, would ruin another thread's capture. */
+/* Makes the call in the relaxed capture mode, so that it cannot ruin another thread's capture. */
 #define SG_CUDA_RELAXED(call)                                   \
 	do {                                                    \
 		int mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;     \

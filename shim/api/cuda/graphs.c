@@ -11,18 +11,18 @@
 #include "job/time/gate.h"
 
 /* An executable graph that has allocation nodes. */
-struct graph {
+struct allocating_graph {
 	void *handle;
 	CUdevice device;
 	uint64_t need_bytes;
-	unsigned mapped_at; /* `trims` when it last got its memory */
+	unsigned mapped_at; /* the value of `trims` when it last got its memory */
 	UT_hash_handle hh;
 };
 
 static void forget_in_child(void);
 
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
-static struct graph *graphs;
+static struct allocating_graph *graphs;
 static atomic_bool has_graphs;
 static uint64_t charged_bytes[SG_MAX_GPUS];
 static unsigned trims = 1;
@@ -42,14 +42,14 @@ struct block {
 	uint64_t bytes;
 };
 
-struct survey {
-	struct graph graph;
+struct graph_scan {
+	struct allocating_graph graph;
 	struct block *blocks;
 	size_t count;
 };
 
 /* Only a freed block of the very same size is sure to be used again. */
-static void survey_allocation(struct survey *survey, void *node)
+static void scan_allocation(struct graph_scan *scan, void *node)
 {
 	struct sg_cuda_allocation_node asked;
 	size_t i = 0;
@@ -57,59 +57,59 @@ static void survey_allocation(struct survey *survey, void *node)
 	if (real_cuGraphMemAllocNodeGetParams(node, &asked) != CUDA_SUCCESS ||
 	    asked.properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE)
 		return;
-	while (i < survey->count &&
-	       !(survey->blocks[i].is_free && survey->blocks[i].bytes == asked.bytes))
+	while (i < scan->count &&
+	       !(scan->blocks[i].is_free && scan->blocks[i].bytes == asked.bytes))
 		i++;
-	if (i == survey->count) {
-		survey->count++;
-		survey->graph.need_bytes += asked.bytes;
+	if (i == scan->count) {
+		scan->count++;
+		scan->graph.need_bytes += asked.bytes;
 	}
-	survey->blocks[i] = (struct block){asked.address, false, asked.bytes};
-	survey->graph.device = asked.properties.location.id;
+	scan->blocks[i] = (struct block){asked.address, false, asked.bytes};
+	scan->graph.device = asked.properties.location.id;
 }
 
-static void survey_free(struct survey *survey, void *node)
+static void scan_free(struct graph_scan *scan, void *node)
 {
 	CUdeviceptr address = 0;
 
 	real_cuGraphMemFreeNodeGetParams(node, &address);
-	for (size_t i = 0; i < survey->count; i++)
-		survey->blocks[i].is_free |= survey->blocks[i].address == address;
+	for (size_t i = 0; i < scan->count; i++)
+		scan->blocks[i].is_free |= scan->blocks[i].address == address;
 }
 
-static struct graph survey_graph(void *source)
+static struct allocating_graph scan_graph(void *source)
 {
-	struct survey survey = {0};
+	struct graph_scan scan = {0};
 	size_t count = 0;
 
 	if (!real_cuGraphMemAllocNodeGetParams || real_cuGraphGetNodes(source, NULL, &count) ||
 	    !count)
-		return survey.graph;
+		return scan.graph;
 
 	void **nodes = calloc(count, sizeof *nodes);
 
-	survey.blocks = calloc(count, sizeof *survey.blocks);
-	if (!nodes || !survey.blocks || real_cuGraphGetNodes(source, nodes, &count))
+	scan.blocks = calloc(count, sizeof *scan.blocks);
+	if (!nodes || !scan.blocks || real_cuGraphGetNodes(source, nodes, &count))
 		count = 0;
 	for (size_t i = 0; i < count; i++) {
 		int type = 0;
 
 		real_cuGraphNodeGetType(nodes[i], &type);
 		if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
-			survey_allocation(&survey, nodes[i]);
+			scan_allocation(&scan, nodes[i]);
 		else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE)
-			survey_free(&survey, nodes[i]);
+			scan_free(&scan, nodes[i]);
 	}
 	free(nodes);
-	free(survey.blocks);
-	return survey.graph;
+	free(scan.blocks);
+	return scan.graph;
 }
 
 /* ---- The table ---- */
 
-static struct graph *find(void *handle)
+static struct allocating_graph *find(void *handle)
 {
-	struct graph *graph;
+	struct allocating_graph *graph;
 
 	HASH_FIND_PTR(graphs, &handle, graph);
 	return graph;
@@ -118,25 +118,25 @@ static struct graph *find(void *handle)
 static void forget(void *handle)
 {
 	SG_LOCKED(&lock);
-	struct graph *graph = find(handle);
+	struct allocating_graph *graph = find(handle);
 
 	if (graph)
 		HASH_DEL(graphs, graph);
 	free(graph);
 }
 
-static CUresult learn(CUresult result, void *const *handle, void *source)
+static CUresult remember(CUresult result, void *const *handle, void *source)
 {
 	if (result != CUDA_SUCCESS)
 		return result;
 
-	struct graph surveyed = survey_graph(source);
-	struct graph *graph = surveyed.need_bytes ? malloc(sizeof *graph) : NULL;
+	struct allocating_graph scanned = scan_graph(source);
+	struct allocating_graph *graph = scanned.need_bytes ? malloc(sizeof *graph) : NULL;
 
 	forget(*handle);
 	if (!graph)
 		return result;
-	*graph = surveyed;
+	*graph = scanned;
 	graph->handle = *handle;
 
 	SG_LOCKED(&lock);
@@ -147,19 +147,19 @@ static CUresult learn(CUresult result, void *const *handle, void *source)
 	return result;
 }
 
-#define LEARN(name, handle)                                                                \
-	CUresult on_##name SG_INSTANTIATE_PARAMETERS                                       \
-	{                                                                                  \
-		return learn(real_##name(executable, source, a2, a3, a4), handle, source); \
+#define REMEMBER(name, handle)                                                                \
+	CUresult on_##name SG_INSTANTIATE_PARAMETERS                                          \
+	{                                                                                     \
+		return remember(real_##name(executable, source, a2, a3, a4), handle, source); \
 	}
 
-LEARN(cuGraphInstantiate, executable)
-LEARN(cuGraphInstantiate_v2, executable)
-LEARN(cuGraphInstantiateWithFlags, executable)
-LEARN(cuGraphInstantiateWithParams, executable)
-LEARN(cuGraphInstantiateWithParams_ptsz, executable)
-LEARN(cuGraphExecUpdate, &executable)
-LEARN(cuGraphExecUpdate_v2, &executable)
+REMEMBER(cuGraphInstantiate, executable)
+REMEMBER(cuGraphInstantiate_v2, executable)
+REMEMBER(cuGraphInstantiateWithFlags, executable)
+REMEMBER(cuGraphInstantiateWithParams, executable)
+REMEMBER(cuGraphInstantiateWithParams_ptsz, executable)
+REMEMBER(cuGraphExecUpdate, &executable)
+REMEMBER(cuGraphExecUpdate_v2, &executable)
 
 CUresult on_cuGraphExecDestroy(void *handle)
 {
@@ -169,7 +169,7 @@ CUresult on_cuGraphExecDestroy(void *handle)
 
 /* ---- Charging ---- */
 
-static uint64_t ask(CUdevice device)
+static uint64_t reserved_bytes(CUdevice device)
 {
 	uint64_t bytes = 0;
 
@@ -179,7 +179,8 @@ static uint64_t ask(CUdevice device)
 
 static void settle(CUdevice device)
 {
-	uint64_t bytes = ask(device);
+	uint64_t bytes = reserved_bytes(device);
+
 	if (bytes < charged_bytes[device])
 		trims++;
 	sg_quota_settle(sg_cuda_card(device), &charged_bytes[device], bytes);
@@ -209,11 +210,11 @@ CUresult on_cuDeviceGraphMemTrim(CUdevice device)
 	return result;
 }
 
-/* The device of a graph that allocates, else SG_UNKNOWN. */
+/* Sets what a launch must reserve. Gives the graph's device, or SG_UNKNOWN if it needs nothing. */
 static CUdevice plan(void *handle, struct sg_charge *charge)
 {
 	SG_LOCKED(&lock);
-	const struct graph *graph = find(handle);
+	const struct allocating_graph *graph = find(handle);
 
 	if (!graph)
 		return SG_UNKNOWN;
@@ -241,11 +242,11 @@ static __attribute__((noinline)) CUresult map_and_call(CUresult (*real)(void *, 
 		return result;
 
 	SG_LOCKED(&lock);
-	struct graph *graph = find(handle);
+	struct allocating_graph *graph = find(handle);
 
 	if (graph)
 		graph->mapped_at = trims;
-	sg_quota_adopt(&charge, &charged_bytes[device], ask(device));
+	sg_quota_adopt(&charge, &charged_bytes[device], reserved_bytes(device));
 	return result;
 }
 

@@ -6,7 +6,7 @@
 
 #define PITCH_BYTES 512
 
-/* Most of a context is a stack for each thread that can be resident, and tables of a like size. */
+/* A context's memory is mostly a stack and some tables for each thread that can be resident. */
 #define CONTEXT_BASE_BYTES (32 * SG_MIB)
 #define CONTEXT_BYTES_PER_THREAD 2048
 
@@ -26,17 +26,17 @@ const struct sg_allocator sg_cuda_allocator = {CUDA_ERROR_OUT_OF_MEMORY, reclaim
 static atomic_uint changes = 1, owners_ever;
 static SG_THREAD_LOCAL struct {
 	CUcontext context;
-	unsigned changes; /* a later context may have an earlier one's address */
-	struct sg_cuda_place place;
+	unsigned changes; /* contexts ended so far, as a new one may reuse an address */
+	struct sg_cuda_current_context current;
 } latest;
 
-static __attribute__((noinline)) void find_place(CUcontext context)
+static __attribute__((noinline)) void describe_context(CUcontext context)
 {
 	CUdevice device;
 
 	latest.context = context;
 	latest.changes = changes;
-	latest.place = (struct sg_cuda_place){0};
+	latest.current = (struct sg_cuda_current_context){0};
 	if (!context || real_cuCtxGetDevice(&device) != CUDA_SUCCESS) {
 		latest.changes = 0;
 		return;
@@ -45,24 +45,24 @@ static __attribute__((noinline)) void find_place(CUcontext context)
 	/* What a green context allocates belongs to the primary one. */
 	bool is_own = sg_blocks_have(&objects, (uintptr_t)context);
 
-	latest.place =
-		(struct sg_cuda_place){sg_cuda_card(device), device,
-	                               is_own ? (uintptr_t)context : SG_CUDA_PRIMARY(device), 0};
-	latest.place.chunk_owner = sg_chunks_owner(latest.place.card, latest.place.owner);
+	latest.current = (struct sg_cuda_current_context){
+		sg_cuda_card(device), device, is_own ? (uintptr_t)context : SG_CUDA_PRIMARY(device),
+		0};
+	latest.current.chunk_owner = sg_chunks_owner(latest.current.card, latest.current.owner);
 }
 
-inline const struct sg_cuda_place *sg_cuda_here(void)
+inline const struct sg_cuda_current_context *sg_cuda_current(void)
 {
-	/* Most processes have one context, and asking the driver is a quarter of what we add. */
+	/* Most processes have one context, and asking the driver would be a quarter of our cost. */
 	if (owners_ever == 1 && changes == latest.changes)
-		return &latest.place;
+		return &latest.current;
 
 	CUcontext context = NULL;
 
 	real_cuCtxGetCurrent(&context);
 	if (context != latest.context || changes != latest.changes)
-		find_place(context);
-	return &latest.place;
+		describe_context(context);
+	return &latest.current;
 }
 
 CUdevice sg_cuda_stream_device(CUstream stream)
@@ -149,7 +149,7 @@ void sg_cuda_owner_ended(uintptr_t owner)
 
 void sg_cuda_object_add(const void *object, const struct sg_charge *charge)
 {
-	sg_blocks_add(&objects, (uintptr_t)object, charge, sg_cuda_here()->owner);
+	sg_blocks_add(&objects, (uintptr_t)object, charge, sg_cuda_current()->owner);
 }
 
 CUresult sg_cuda_object_destroy(CUresult (*real)(void *), void *object)
@@ -159,16 +159,19 @@ CUresult sg_cuda_object_destroy(CUresult (*real)(void *), void *object)
 
 /* ---- Blocks. The names without _v2 take 32-bit sizes and addresses. ---- */
 
-#define ALLOCATE(size, call)                                                    \
-	const struct sg_cuda_place *here = sg_cuda_here();                      \
-	struct sg_charge charge = {.allocator = &sg_cuda_allocator,             \
-	                           .card = here->card,                          \
-	                           .bytes = sg_round_up(size, SG_CHUNK_BYTES)}; \
-	CUresult result = SG_RESERVED(&charge, call);                           \
-                                                                                \
-	if (result == CUDA_SUCCESS)                                             \
-		sg_chunks_add(*address, &charge, here->chunk_owner);            \
-	return result
+/* Makes the call under a reservation, and gives its result. Uses `address`. */
+#define ALLOCATE(size, call)                                                            \
+	({                                                                              \
+		const struct sg_cuda_current_context *current = sg_cuda_current();      \
+		struct sg_charge charge = {.allocator = &sg_cuda_allocator,             \
+		                           .card = current->card,                       \
+		                           .bytes = sg_round_up(size, SG_CHUNK_BYTES)}; \
+		CUresult result = SG_RESERVED(&charge, call);                           \
+                                                                                        \
+		if (result == CUDA_SUCCESS)                                             \
+			sg_chunks_add(*address, &charge, current->chunk_owner);         \
+		result;                                                                 \
+	})
 
 static uint64_t pitched_bytes(uint64_t width, uint64_t height)
 {
@@ -177,32 +180,32 @@ static uint64_t pitched_bytes(uint64_t width, uint64_t height)
 
 CUresult on_cuMemAlloc(unsigned *address, unsigned bytes)
 {
-	ALLOCATE(bytes, real_cuMemAlloc(address, bytes));
+	return ALLOCATE(bytes, real_cuMemAlloc(address, bytes));
 }
 
 CUresult on_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
-	ALLOCATE(bytes, real_cuMemAlloc_v2(address, bytes));
+	return ALLOCATE(bytes, real_cuMemAlloc_v2(address, bytes));
 }
 
 CUresult on_cuMemAllocPitch(unsigned *address, unsigned *pitch, unsigned width, unsigned height,
                             unsigned element)
 {
-	ALLOCATE(pitched_bytes(width, height),
-	         real_cuMemAllocPitch(address, pitch, width, height, element));
+	return ALLOCATE(pitched_bytes(width, height),
+	                real_cuMemAllocPitch(address, pitch, width, height, element));
 }
 
 CUresult on_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
                                unsigned element)
 {
-	ALLOCATE(pitched_bytes(width, height),
-	         real_cuMemAllocPitch_v2(address, pitch, width, height, element));
+	return ALLOCATE(pitched_bytes(width, height),
+	                real_cuMemAllocPitch_v2(address, pitch, width, height, element));
 }
 
-/* In full, since nothing tells us when its pages move to the card. */
+/* It is charged in full, since nothing tells us when its pages move to the card. */
 CUresult on_cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
-	ALLOCATE(bytes, real_cuMemAllocManaged(address, bytes, flags));
+	return ALLOCATE(bytes, real_cuMemAllocManaged(address, bytes, flags));
 }
 
 CUresult on_cuMemFree(unsigned address)
@@ -210,7 +213,7 @@ CUresult on_cuMemFree(unsigned address)
 	return SG_CHUNK_FREED(address, real_cuMemFree(address));
 }
 
-/* Either kind of free takes either kind of memory. */
+/* cuMemFree and cuMemFreeAsync each take both plain memory and a pool's. */
 static inline CUresult freed(CUresult result, CUdeviceptr address, bool is_async, CUstream stream)
 {
 	if (sg_cuda_has_pools && result == CUDA_SUCCESS)
@@ -232,7 +235,7 @@ CUresult on_cuMemFreeAsync(CUdeviceptr address, CUstream stream)
 CUresult on_cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream)
 {
 	return freed(SG_CHUNK_FREED(address, real_cuMemFreeAsync_ptsz(address, stream)), address,
-	             true, stream ?: CU_STREAM_PER_THREAD);
+	             true, SG_PER_THREAD(stream));
 }
 
 /* ---- Virtual memory ---- */
@@ -277,7 +280,7 @@ CUresult on_cuMemUnmap(CUdeviceptr address, size_t bytes)
 static void report_current(size_t *free_bytes, size_t *total_bytes)
 {
 	sg_cuda_pools_refresh(false);
-	sg_quota_report(sg_cuda_here()->card, total_bytes, free_bytes);
+	sg_quota_report(sg_cuda_current()->card, total_bytes, free_bytes);
 }
 
 CUresult on_cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)

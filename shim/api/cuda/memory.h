@@ -6,34 +6,37 @@
 #include "job/memory/blocks.h"
 #include "job/memory/chunks.h"
 
-/* Pools and graphs take memory from the card in these. */
+/* Pools and graphs take memory from the card in steps of this size. */
 #define SG_CUDA_POOL_STEP (32 * SG_MIB)
 
 extern const struct sg_allocator sg_cuda_allocator;
 
-/* The calling thread's context. With no card, there is none. */
-struct sg_cuda_place {
+/* The calling thread's context. `card` is NULL if it has none. */
+struct sg_cuda_current_context {
 	struct sg_card *card;
 	CUdevice device;
-	uintptr_t owner; /* whose end frees what is allocated here */
+	uintptr_t owner; /* the context whose end frees what is allocated now */
 	unsigned chunk_owner;
 };
 
-const struct sg_cuda_place *sg_cuda_here(void);
+const struct sg_cuda_current_context *sg_cuda_current(void);
 
-/* The device on which a stream's work runs, or SG_UNKNOWN, as also for a stream being captured. */
+/* The device on which a stream's work runs. SG_UNKNOWN on failure, or during a capture. */
 CUdevice sg_cuda_stream_device(CUstream stream);
 
-/* NULL for memory that is no card's. */
+/* The card at that location, or NULL if the memory there is not on a card. */
 struct sg_card *sg_cuda_card_at(const struct sg_location *location);
 
-/* A context is the owner of its memory. The primary one goes by its device. */
+/*
+ * Memory is owned by the context whose end frees it. An owner's key is the context's handle, or for
+ * a primary context this number.
+ */
 #define SG_CUDA_PRIMARY(device) ((uintptr_t)(device) + 1)
 
 /* The charge for a new context, which is empty if that owner exists. */
 struct sg_charge sg_cuda_context_charge(CUdevice device, uintptr_t owner);
 
-/* Ends the reservation of a call that was to make a context. With no owner, it failed. */
+/* Ends the reservation of a call that was to make a context. `owner` is 0 if it failed. */
 void sg_cuda_owner_began(uintptr_t owner, const struct sg_charge *charge);
 void sg_cuda_owner_ended(uintptr_t owner);
 

@@ -1,4 +1,5 @@
-/* Finds libcuda's own device memory among its calls to the kernel driver, for job/overhead.h. */
+/* Finds libcuda's own device memory among its calls to the kernel driver, for
+ * job/memory/overhead.h. */
 #include "job/memory/overhead.h"
 
 #include "abi/nvidia_kernel.h"
@@ -6,7 +7,10 @@
 
 #define MOST_PARENTS (2 * SG_MAX_GPUS)
 
-/* The driver's objects for the cards. Each is learnt as a context on its card is made. */
+/*
+ * The kernel driver's object for each card, under which memory is allocated. We learn which card an
+ * object is when the first context on that card allocates under it.
+ */
 static struct parent {
 	_Atomic uint64_t key;
 	struct sg_card *_Atomic card;
@@ -50,16 +54,17 @@ static struct sg_card *card_of(uint64_t key)
 	return NULL;
 }
 
-/* The driver writes its answers in place. */
-struct allocation {
+/* Points into the ioctl's argument, where the kernel driver writes its answers. */
+struct allocation_fields {
 	uint32_t client, parent;
 	const uint32_t *handle;
 	const uint64_t *bytes;
 	uint32_t *status, *old_status;
 };
 
-/* A refusal is the answer of a full card, so libcuda fails the program's call as it would then. */
-static int allocate(const struct allocation *asked, int fd, unsigned long request, void *argument)
+/* A refusal looks like a full card, so libcuda fails the program's call in its usual way. */
+static int allocate(const struct allocation_fields *asked, int fd, unsigned long request,
+                    void *argument)
 {
 	uint64_t parent = key_of(asked->client, asked->parent);
 	struct sg_overhead_request overhead = {
@@ -96,9 +101,9 @@ static int on_create(int fd, unsigned long request, struct sg_nv_create *create,
 {
 	if (create->class != NV01_MEMORY_LOCAL_USER || !create->parameters)
 		return sg_real_ioctl(fd, request, create);
-	return allocate(&(struct allocation){create->object.client, create->object.parent,
-	                                     &create->object.handle, &create->parameters->bytes,
-	                                     status, old_status},
+	return allocate(&(struct allocation_fields){create->object.client, create->object.parent,
+	                                            &create->object.handle,
+	                                            &create->parameters->bytes, status, old_status},
 	                fd, request, create);
 }
 
@@ -109,8 +114,8 @@ static int on_heap(int fd, unsigned long request, struct sg_nv_heap *heap)
 	if (sg_quota_open_calls || heap->function != NVOS32_FUNCTION_ALLOC_SIZE ||
 	    heap->flags & NVOS32_ALLOC_FLAGS_VIRTUAL || heap->attributes & SG_NVOS32_LOCATION_BITS)
 		return sg_real_ioctl(fd, request, heap);
-	return allocate(&(struct allocation){heap->client, heap->parent, &heap->handle,
-	                                     &heap->bytes, &heap->status, &heap->status},
+	return allocate(&(struct allocation_fields){heap->client, heap->parent, &heap->handle,
+	                                            &heap->bytes, &heap->status, &heap->status},
 	                fd, request, heap);
 }
 

@@ -24,7 +24,7 @@ static void forget_in_child(void);
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 static struct pool *pools;
 atomic_bool sg_cuda_has_pools;
-SG_BLOCKS(blocks); /* they cost nothing themselves, and their owner is their pool */
+SG_BLOCKS(blocks); /* each has no charge of its own, and its pool as owner */
 
 /* A stream can reuse its own frees at once, and another's only when they have happened. */
 static enum { NO_FREES, FREES_ON_ONE_STREAM, FREES_ON_SEVERAL } frees;
@@ -108,8 +108,8 @@ static struct pool *pool_for(void *handle, CUdevice device)
 	return pool && pool->card ? pool : NULL;
 }
 
-/* Near the cap, the request must be met from what the pool holds idle. Returns the growth left. */
-static uint64_t growth_when_tight(struct pool *pool, uint64_t bytes, CUstream stream)
+/* How much the pool will grow, which is 0 if the request fits in its unused memory. */
+static uint64_t growth_near_cap(struct pool *pool, uint64_t bytes, CUstream stream)
 {
 	sg_mutex_lock(&lock);
 
@@ -146,7 +146,7 @@ static bool note_block(struct pool *pool, CUdeviceptr address, const struct sg_c
 	return pool->charged_bytes <= before + charge->bytes || sg_quota_fits(pool->card, 0);
 }
 
-/* Without a handle, from the device's current pool. Stream 0 has been given its meaning. */
+/* With no `handle`, the device's current pool is used. A _ptsz caller has replaced stream 0. */
 static CUresult call(CUdeviceptr *address, size_t bytes, void *handle, CUstream stream)
 {
 	return handle ? real_cuMemAllocFromPoolAsync(address, bytes, handle, stream)
@@ -166,16 +166,14 @@ static CUresult allocate(CUdeviceptr *address, size_t bytes, void *handle, CUstr
 		                           .bytes = sg_round_up(bytes, SG_CUDA_POOL_STEP)};
 
 		if (may_reuse && !sg_quota_fits(pool->card, charge.bytes))
-			charge.bytes = growth_when_tight(pool, bytes, stream);
+			charge.bytes = growth_near_cap(pool, bytes, stream);
 
 		CUresult result = SG_RESERVED(&charge, call(address, bytes, handle, stream));
 
 		if (result != CUDA_SUCCESS || note_block(pool, *address, &charge) || !may_reuse)
 			return result;
 
-		/*
-		 * The idle memory was in pieces, and the pool grew. Start again from a trimmed one.
-		 */
+		/* The unused memory was fragmented, so the pool grew. Trim it and try again. */
 		on_cuMemFreeAsync(*address, stream);
 		sg_cuda_drain();
 		sg_cuda_pools_refresh(true);
@@ -189,7 +187,7 @@ CUresult on_cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
 
 CUresult on_cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream stream)
 {
-	return allocate(address, bytes, NULL, stream ?: CU_STREAM_PER_THREAD);
+	return allocate(address, bytes, NULL, SG_PER_THREAD(stream));
 }
 
 CUresult on_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, void *pool, CUstream stream)
@@ -201,7 +199,7 @@ CUresult on_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, void *po
 CUresult on_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, void *pool,
                                          CUstream stream)
 {
-	return on_cuMemAllocFromPoolAsync(address, bytes, pool, stream ?: CU_STREAM_PER_THREAD);
+	return on_cuMemAllocFromPoolAsync(address, bytes, pool, SG_PER_THREAD(stream));
 }
 
 /* ---- Giving back ---- */
@@ -230,7 +228,7 @@ void sg_cuda_pools_freed(CUdeviceptr address, bool is_async, CUstream stream)
 	remove_if_gone(pool);
 }
 
-/* A trim can wait for the card, and every synchronisation needs the lock. */
+/* Drops the lock, since a trim can wait for the card and every synchronisation needs the lock. */
 static void trim_unlocked(struct pool *pool)
 {
 	void *handle = pool->handle;
@@ -261,9 +259,9 @@ void sg_cuda_pools_refresh(bool trim)
 	}
 }
 
-/* Managed memory can move to a card wherever it prefers to be. */
-static CUresult learn(CUresult result, void *const *handle, const struct sg_location *location,
-                      int type)
+/* A managed pool is tracked even if it prefers the host, since its memory can move to a card. */
+static CUresult remember(CUresult result, void *const *handle, const struct sg_location *location,
+                         int type)
 {
 	struct sg_card *card = result == CUDA_SUCCESS ? sg_cuda_card_at(location) : NULL;
 	SG_LOCKED(&lock);
@@ -278,17 +276,19 @@ CUresult on_cuMemPoolCreate(void **handle, const struct sg_allocation_properties
 {
 	CUresult result = real_cuMemPoolCreate(handle, properties);
 
-	return properties ? learn(result, handle, &properties->location, properties->type) : result;
+	return properties ? remember(result, handle, &properties->location, properties->type)
+	                  : result;
 }
 
 CUresult on_cuMemGetDefaultMemPool(void **handle, const struct sg_location *location, int type)
 {
-	return learn(real_cuMemGetDefaultMemPool(handle, location, type), handle, location, type);
+	return remember(real_cuMemGetDefaultMemPool(handle, location, type), handle, location,
+	                type);
 }
 
 CUresult on_cuMemGetMemPool(void **handle, const struct sg_location *location, int type)
 {
-	return learn(real_cuMemGetMemPool(handle, location, type), handle, location, type);
+	return remember(real_cuMemGetMemPool(handle, location, type), handle, location, type);
 }
 
 /* From here on, no other thread starts to ask about the pool. */

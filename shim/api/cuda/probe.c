@@ -5,24 +5,24 @@
 #include "api/cuda/watches.h"
 #include "job/time/card_time.h"
 
-#define DRAIN_POLL_NS (100 * SG_US)
 #define LONGEST_DRAIN_NS (5 * SG_SECOND) /* a kernel may never end */
 
 #define EACH_CONTEXT(context)                                                                      \
 	for (struct sg_cuda_context *context = sg_cuda_contexts; context; context = context->next) \
 		if (context->handle)
 
-struct finding {
+struct context_state {
 	unsigned epoch; /* from before the first query */
 	bool is_busy, has_unknown_work;
 };
 
-static void note(struct finding *finding, unsigned *epoch, bool is_busy)
+/* A stream's work is known from when it is seen idle in the current epoch. */
+static void note_stream(struct context_state *state, unsigned *epoch, bool is_busy)
 {
 	if (!is_busy)
-		*epoch = finding->epoch;
-	finding->is_busy |= is_busy;
-	finding->has_unknown_work |= *epoch != finding->epoch;
+		*epoch = state->epoch;
+	state->is_busy |= is_busy;
+	state->has_unknown_work |= *epoch != state->epoch;
 }
 
 static bool has_work(CUstream stream)
@@ -43,23 +43,23 @@ static bool legacy_has_work(const struct sg_cuda_context *context)
 	return is_busy;
 }
 
-static void ask_streams(struct sg_cuda_context *context, struct finding *finding)
+static void ask_streams(struct sg_cuda_context *context, struct context_state *state)
 {
 	bool can_ask_legacy = sg_cuda_can_ask_legacy(context);
 	bool is_blocking_busy =
 		can_ask_legacy ? legacy_has_work(context) : context->watches != NULL;
 
 	for (struct sg_cuda_stream *stream = context->streams; stream; stream = stream->hh.next) {
-		bool has_changed = !finding->is_busy || stream->epoch != finding->epoch;
+		bool is_worth_asking = !state->is_busy || stream->epoch != state->epoch;
 
 		if (sg_cuda_captures_have(stream->handle))
 			continue;
 		if (stream->is_blocking && !can_ask_legacy)
 			is_blocking_busy = is_blocking_busy || has_work(stream->handle);
-		else if (!stream->is_blocking && has_changed)
-			note(finding, &stream->epoch, has_work(stream->handle));
+		else if (!stream->is_blocking && is_worth_asking)
+			note_stream(state, &stream->epoch, has_work(stream->handle));
 	}
-	note(finding, &context->legacy_epoch, is_blocking_busy);
+	note_stream(state, &context->legacy_epoch, is_blocking_busy);
 }
 
 static bool is_alive(const struct sg_cuda_context *context)
@@ -72,23 +72,26 @@ static bool is_alive(const struct sg_cuda_context *context)
 	return is_active;
 }
 
-/* A call that ends a context first waits for its work, and meanwhile nothing may be asked. */
-static struct finding examine(struct sg_cuda_context *context)
+/*
+ * A context must not be queried during a call that may destroy it. That call waits for the
+ * context's work, so the context counts as it was when the call began.
+ */
+static struct context_state state_of(struct sg_cuda_context *context)
 {
-	struct finding finding = {.epoch = context->card->time->estimate.epoch};
+	struct context_state state = {.epoch = context->card->time->estimate.epoch};
 
 	if (context->holds) {
-		finding.is_busy = finding.has_unknown_work = context->was_busy_when_held;
+		state.is_busy = state.has_unknown_work = context->was_busy_when_held;
 	} else if (is_alive(context)) {
-		finding.is_busy = sg_cuda_watches_poll(context);
-		ask_streams(context, &finding);
+		state.is_busy = sg_cuda_watches_poll(context);
+		ask_streams(context, &state);
 	}
-	return finding;
+	return state;
 }
 
 bool sg_cuda_is_busy(struct sg_cuda_context *context)
 {
-	return examine(context).is_busy;
+	return state_of(context).is_busy;
 }
 
 static bool sample(void)
@@ -100,11 +103,11 @@ static bool sample(void)
 	if (sg_cuda_contexts)
 		real_cuThreadExchangeStreamCaptureMode(&mode);
 	EACH_CONTEXT(context) {
-		struct finding finding = examine(context);
+		struct context_state state = state_of(context);
 
-		context->card->time->found.is_busy |= finding.is_busy;
-		context->card->time->found.has_unknown_work |= finding.has_unknown_work;
-		is_pending |= finding.is_busy;
+		context->card->time->found.is_busy |= state.is_busy;
+		context->card->time->found.has_unknown_work |= state.has_unknown_work;
+		is_pending |= state.is_busy;
 	}
 	return is_pending;
 }
@@ -121,11 +124,11 @@ static bool answer(struct sg_cuda_context *context, enum sg_question question)
 
 static bool ask(struct sg_card *card, enum sg_question question)
 {
-	const struct sg_cuda_submission *own = sg_cuda_held_submission;
+	const struct sg_cuda_submission *submission = sg_cuda_held_submission;
 	bool result = false;
 
-	if (question == SG_SET_MARK && own)
-		sg_cuda_watch(own->context, own->stream, SG_WATCH_MARK);
+	if (question == SG_SET_MARK && submission)
+		sg_cuda_watch(submission->context, submission->stream, SG_WATCH_MARK);
 
 	SG_LOCKED(&sg_cuda_lock);
 	EACH_CONTEXT(context)
@@ -155,7 +158,7 @@ static bool drain_if_idle(struct sg_cuda_context *context)
 	if (sg_cuda_is_busy(context))
 		return true;
 
-	/* Only after this do pools count their frees as done. */
+	/* The work has ended, but pools reuse its frees only after a synchronisation. */
 	context->drains++;
 	sg_mutex_unlock(&sg_cuda_lock);
 	real_cuCtxSynchronize();
@@ -169,10 +172,10 @@ void sg_cuda_drain(void)
 	struct sg_cuda_context *context = sg_cuda_context_of(NULL);
 	uint64_t end_ns = sg_monotonic_ns() + LONGEST_DRAIN_NS;
 
-	/* By polling, so that a capture which begins meanwhile is not held up. */
+	/* This polls, so that a capture which begins meanwhile does not have to wait. */
 	for (bool is_pending = context; is_pending && sg_monotonic_ns() < end_ns;) {
 		SG_CUDA_RELAXED(is_pending = drain_if_idle(context));
 		if (is_pending)
-			sg_thread_sleep(DRAIN_POLL_NS);
+			sg_thread_sleep(SG_CUDA_DRAIN_POLL_NS);
 	}
 }

@@ -6,6 +6,8 @@
 
 #include "abi/cuda.h"
 
+#define SG_CUDA_DRAIN_POLL_NS (100 * SG_US)
+
 enum sg_cuda_context_kind { SG_PRIMARY_CONTEXT, SG_CREATED_CONTEXT, SG_GREEN_CONTEXT };
 
 void sg_cuda_context_add(CUcontext context, CUdevice device, enum sg_cuda_context_kind kind);
@@ -13,7 +15,10 @@ void sg_cuda_context_add(CUcontext context, CUdevice device, enum sg_cuda_contex
 /* The device's primary context, or NULL if the program never retained it. */
 CUcontext sg_cuda_primary_context(CUdevice device);
 
-/* Around a call that may destroy the context. A primary one stays known, as it may come back. */
+/*
+ * These go around a call that may destroy the context, and keep the meter from querying it
+ * meanwhile. A destroyed primary context stays listed, as it may be started again.
+ */
 void sg_cuda_context_hold(CUcontext context);
 void sg_cuda_context_release(CUcontext context, bool was_destroyed);
 

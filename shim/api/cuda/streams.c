@@ -38,7 +38,7 @@ static struct sg_cuda_context *owner_of(CUstream stream, bool *is_busy)
 	return context;
 }
 
-/* A stream's work outlives it. */
+/* A destroyed stream's work goes on, so an event is left behind to tell when it ends. */
 static CUresult destroy(CUresult (*real)(CUstream), CUstream stream)
 {
 	bool is_busy = false;
@@ -68,7 +68,10 @@ CUresult on_cuStreamDestroy_v2(CUstream stream)
 	return destroy(real_cuStreamDestroy_v2, stream);
 }
 
-/* If stamps begin only now, the tail tells when the work from before them has ended. */
+/*
+ * A stream that waits needs timestamps. If they were off until now, an event marks the end of the
+ * earlier work, which was not timed.
+ */
 static void note_wait(CUstream stream)
 {
 	struct sg_cuda_context *context = sg_cuda_context_of(stream);

@@ -31,10 +31,11 @@ bool sg_cuda_submit_begin(struct sg_cuda_submission *submission, CUstream stream
 	sg_cuda_held_submission = NULL;
 	if (!(card->time->billing.methods & SG_SAMPLED))
 		sg_busy_time_begin(card, SG_SAMPLED);
-	submission->is_due = slot != SG_UNTIMED && sg_estimate_launch(&card->time->estimate, slot);
-	if (submission->is_due)
+	submission->wants_stamp =
+		slot != SG_UNTIMED && sg_estimate_launch(&card->time->estimate, slot);
+	if (submission->wants_stamp)
 		submission->stamp = sg_cuda_stamp_begin(context, stream, slot);
-	return submission->is_due || sg_gate_is_closed & SG_GATE_HIDDEN_STREAMS;
+	return submission->wants_stamp || sg_gate_is_closed & SG_GATE_HIDDEN_STREAMS;
 }
 
 static bool is_hidden(const struct sg_cuda_submission *submission)
@@ -49,18 +50,21 @@ CUresult sg_cuda_submit_end(const struct sg_cuda_submission *submission, CUresul
 {
 	struct sg_cuda_context *context = submission->context;
 
-	if (submission->is_due && submission->stamp) {
+	if (submission->wants_stamp && submission->stamp) {
 		sg_cuda_stamp_end(context, submission->stamp, result == CUDA_SUCCESS);
 		return result;
 	}
-	if (submission->is_due)
+	if (submission->wants_stamp)
 		sg_estimate_skip_stamp(&context->card->time->estimate, submission->slot);
 	if (is_hidden(submission))
 		sg_cuda_watch(context, submission->stream, SG_WATCH_TAIL);
 	return result;
 }
 
-/* Most launches need only be counted. This does so without a call, or else does nothing. */
+/*
+ * Most launches need only be counted. This counts such a launch and returns true, or else does
+ * nothing. It calls no function, so that its caller need not save the launch's arguments.
+ */
 static inline __attribute__((always_inline)) bool count_plain_launch(unsigned slot)
 {
 	const struct sg_cuda_context *context = sg_cuda_only_context;
@@ -78,7 +82,7 @@ static inline __attribute__((always_inline)) bool count_plain_launch(unsigned sl
 	return true;
 }
 
-/* ---- The words of cuda/submits.def ---- */
+/* ---- The macros that submits.def uses ---- */
 
 #define KERNEL(function, x, y, z)             \
 	sg_kernel_slot((uintptr_t)(function), \

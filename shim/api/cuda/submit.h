@@ -4,18 +4,18 @@
 
 #include "api/cuda/tracking.h"
 
-/* In place of a slot, for work that is mostly a wait for the host or for another card. */
+/* In place of an sg_kernel_slot, for work that is mostly a wait for the host or another card. */
 #define SG_UNTIMED (~0U)
 
 struct sg_cuda_submission {
 	struct sg_cuda_context *context;
 	CUstream stream;
 	unsigned slot;
-	bool is_due; /* for a stamp */
+	bool wants_stamp; /* it was chosen to be timed */
 	struct sg_cuda_watch *stamp;
 };
 
-/* The one that this thread is being held back for, if it is CUDA's. */
+/* The CUDA submission that this thread is holding back at the gate, or NULL. */
 extern SG_THREAD_LOCAL const struct sg_cuda_submission *sg_cuda_held_submission
 	__attribute__((visibility("hidden")));
 

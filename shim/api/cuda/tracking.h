@@ -16,7 +16,7 @@
 struct sg_cuda_stream {
 	CUstream handle;
 	bool is_blocking; /* the legacy stream waits for it */
-	unsigned epoch;   /* see job/estimate.h; the legacy stream's stands for the blocking ones */
+	unsigned epoch;   /* see job/time/estimate.h. Blocking streams use `legacy_epoch`. */
 	UT_hash_handle hh;
 };
 
@@ -28,7 +28,7 @@ struct sg_cuda_context {
 	struct sg_card *card;
 	struct sg_cuda_context *next;
 
-	int holds, drains;
+	int holds, drains; /* calls under way that may destroy it, and that synchronize it */
 	bool was_busy_when_held;
 	unsigned legacy_epoch;
 	struct sg_cuda_stream *streams;
@@ -62,7 +62,10 @@ static inline bool sg_cuda_is_default_stream(CUstream stream)
 	return (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD;
 }
 
-/* With the handle, this tells one thread's per-thread stream from another's. */
+/*
+ * Every thread's per-thread stream has the same handle. For that stream this gives a value that is
+ * unique to the calling thread, and for any other NULL.
+ */
 const void *sg_cuda_thread_of(CUstream stream);
 
 /* For a stream that is not captured. */
@@ -74,13 +77,12 @@ void sg_cuda_stream_remove(struct sg_cuda_context *context, CUstream stream);
 /* These need the lock. The first gives NULL for a default stream. */
 struct sg_cuda_stream *sg_cuda_stream_find(const struct sg_cuda_context *context, CUstream stream);
 
-/*
- * Whether the meter can ask the legacy stream, which answers for all blocking and default streams.
- */
+/* Whether the meter can query the legacy stream, which answers for all blocking streams too. */
 bool sg_cuda_can_ask_legacy(const struct sg_cuda_context *context);
 
 /*
- * Closes the gate while it cannot for some context, so that launches leave events to ask instead.
+ * Keeps the gate closed while some context's legacy stream cannot be queried. Launches then record
+ * events, which the meter queries instead.
  */
 void sg_cuda_update_gate(void);
 

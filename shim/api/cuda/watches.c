@@ -1,7 +1,8 @@
 #include "api/cuda/watches.h"
-#include "job/time/card_time.h"
 
 #include <stdlib.h>
+
+#include "job/time/card_time.h"
 
 /* Each takes room in the driver's queue of launches, which holds about a thousand. */
 #define MOST_STAMPS 64
@@ -12,15 +13,15 @@ struct sg_cuda_watch {
 	const void *thread;
 	bool is_marked, was_idle;
 	uint64_t idle_ns;            /* of a stamp: how long the stream had only its first event */
-	struct sg_stamp stamp;       /* of any other kind, only the epoch */
+	struct sg_stamp stamp;       /* a tail or a mark uses only its epoch */
 	CUevent start, end, untimed; /* each is NULL until it is needed */
 	struct sg_cuda_watch *prev, *next;
 };
 
 /* ---- Recording, without the lock ---- */
 
-static struct sg_cuda_watch *take(struct sg_cuda_context *context, CUstream stream,
-                                  enum sg_cuda_watch_kind kind)
+static struct sg_cuda_watch *new_watch(struct sg_cuda_context *context, CUstream stream,
+                                       enum sg_cuda_watch_kind kind)
 {
 	SG_LOCKED(&sg_cuda_lock);
 	struct sg_cuda_watch *watch = context->spare_watches;
@@ -40,7 +41,7 @@ static struct sg_cuda_watch *take(struct sg_cuda_context *context, CUstream stre
 	return watch;
 }
 
-static void put_by(struct sg_cuda_context *context, struct sg_cuda_watch *watch)
+static void recycle(struct sg_cuda_context *context, struct sg_cuda_watch *watch)
 {
 	context->stamp_count -= watch->kind == SG_WATCH_STAMP;
 	LL_PREPEND(context->spare_watches, watch);
@@ -68,16 +69,17 @@ static bool make_event(const struct sg_cuda_context *context, CUevent *event, un
 static void drop(struct sg_cuda_context *context, struct sg_cuda_watch *watch)
 {
 	DL_DELETE(context->watches, watch);
-	put_by(context, watch);
+	recycle(context, watch);
 }
 
-static void list(struct sg_cuda_context *context, struct sg_cuda_watch *watch, bool is_recorded)
+static void add_watch(struct sg_cuda_context *context, struct sg_cuda_watch *watch,
+                      bool is_recorded)
 {
 	struct sg_cuda_watch *older, *next;
 	SG_LOCKED(&sg_cuda_lock);
 
 	if (!is_recorded) {
-		put_by(context, watch);
+		recycle(context, watch);
 		return;
 	}
 	DL_FOREACH_SAFE(context->watches, older, next)
@@ -89,18 +91,18 @@ static void list(struct sg_cuda_context *context, struct sg_cuda_watch *watch, b
 
 void sg_cuda_watch(struct sg_cuda_context *context, CUstream stream, enum sg_cuda_watch_kind kind)
 {
-	struct sg_cuda_watch *watch = take(context, stream, kind);
+	struct sg_cuda_watch *watch = new_watch(context, stream, kind);
 
 	if (watch)
-		list(context, watch,
-		     make_event(context, &watch->untimed, CU_EVENT_DISABLE_TIMING) &&
-		             real_cuEventRecord(watch->untimed, stream) == CUDA_SUCCESS);
+		add_watch(context, watch,
+		          make_event(context, &watch->untimed, CU_EVENT_DISABLE_TIMING) &&
+		                  real_cuEventRecord(watch->untimed, stream) == CUDA_SUCCESS);
 }
 
 struct sg_cuda_watch *sg_cuda_stamp_begin(struct sg_cuda_context *context, CUstream stream,
                                           unsigned slot)
 {
-	struct sg_cuda_watch *watch = take(context, stream, SG_WATCH_STAMP);
+	struct sg_cuda_watch *watch = new_watch(context, stream, SG_WATCH_STAMP);
 
 	if (!watch)
 		return NULL;
@@ -108,7 +110,7 @@ struct sg_cuda_watch *sg_cuda_stamp_begin(struct sg_cuda_context *context, CUstr
 	                  !sg_cuda_stream_has_work(stream);
 	if (!make_event(context, &watch->start, 0) || !make_event(context, &watch->end, 0) ||
 	    real_cuEventRecord(watch->start, stream) != CUDA_SUCCESS) {
-		list(context, watch, false);
+		add_watch(context, watch, false);
 		return NULL;
 	}
 	sg_stamp_begin(&watch->stamp, &context->card->time->estimate, slot);
@@ -120,7 +122,10 @@ void sg_cuda_stamp_end(struct sg_cuda_context *context, struct sg_cuda_watch *wa
 {
 	uint64_t call_ns = sg_monotonic_ns() - watch->stamp.launched_ns;
 
-	/* An idle stream takes the first time at once, and then waits while the launch is made. */
+	/*
+	 * On an idle stream the first event completes at once, so the stamp would include the time
+	 * that the launch call took. That time is subtracted later.
+	 */
 	watch->idle_ns = watch->was_idle && sg_cuda_stream_has_work(watch->stream) ? call_ns : 0;
 
 	bool is_recorded =
@@ -128,12 +133,12 @@ void sg_cuda_stamp_end(struct sg_cuda_context *context, struct sg_cuda_watch *wa
 
 	if (was_launched && !is_recorded)
 		sg_stamp_cancel(&watch->stamp, &context->card->time->estimate);
-	list(context, watch, is_recorded);
+	add_watch(context, watch, is_recorded);
 }
 
 /* ---- Asking ---- */
 
-/* All that the stream had before the watch has ended. */
+/* Call it when all work that the stream had before the watch has ended. */
 static void note_reached(struct sg_cuda_context *context, const struct sg_cuda_watch *watch)
 {
 	struct sg_cuda_stream *stream = sg_cuda_stream_find(context, watch->stream);

@@ -1,6 +1,7 @@
 /*
- * Events of our own in the program's streams. A program's thread records them, next to a call of
- * its own that could wait as long, and the meter asks about them.
+ * A watch is an event of our own in one of the program's streams, which the meter queries.
+ * Recording an event can block, so only the program's threads do it, next to a call of their own
+ * that could block as long.
  */
 #ifndef SG_API_CUDA_WATCHES_H
 #define SG_API_CUDA_WATCHES_H
@@ -9,7 +10,7 @@
 
 enum sg_cuda_watch_kind {
 	SG_WATCH_TAIL,  /* the end of a stream that cannot be asked */
-	SG_WATCH_MARK,  /* see job/meter.h */
+	SG_WATCH_MARK,  /* the end of the work so far; see job/time/probe.h */
 	SG_WATCH_STAMP, /* two timed events around a launch */
 };
 
@@ -22,10 +23,13 @@ struct sg_cuda_watch *sg_cuda_stamp_begin(struct sg_cuda_context *context, CUstr
 void sg_cuda_stamp_end(struct sg_cuda_context *context, struct sg_cuda_watch *watch,
                        bool was_launched);
 
-/* The rest need the lock. This ends those that are done, and says whether any is left. */
+/* The rest need the lock. This one ends the completed watches, and says whether any is left. */
 bool sg_cuda_watches_poll(struct sg_cuda_context *context);
 
-/* A mark is in one stream. The stamps that are under way when it is set stand in for the others. */
+/*
+ * A mark's event is recorded only in the launching stream. For the other streams, the watches that
+ * are pending when the mark is set count as part of it.
+ */
 void sg_cuda_watches_mark(struct sg_cuda_context *context);
 bool sg_cuda_watches_are_behind_mark(struct sg_cuda_context *context);
 
