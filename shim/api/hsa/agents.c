@@ -5,7 +5,7 @@
 
 static struct sg_card *_Atomic asked[SG_MAX_GPUS];
 
-static int find_hip_around(struct dl_phdr_info *info, size_t size, void *address)
+static int is_hip_at(struct dl_phdr_info *info, size_t size, void *address)
 {
 	uintptr_t offset = (uintptr_t)address - info->dlpi_addr;
 	struct sg_object object;
@@ -21,7 +21,7 @@ static int find_hip_around(struct dl_phdr_info *info, size_t size, void *address
 
 bool sg_hip_contains(const void *address)
 {
-	return sg_walk(find_hip_around, (void *)address);
+	return sg_walk(is_hip_at, (void *)address);
 }
 
 void sg_hip_agents_note(struct sg_card *card, const void *caller)
@@ -36,9 +36,9 @@ void sg_hip_agents_note(struct sg_card *card, const void *caller)
 	}
 }
 
-struct sg_card *sg_hip_agent(int place)
+struct sg_card *sg_hip_agent(int position)
 {
-	return place < SG_MAX_GPUS ? asked[place] : NULL;
+	return position < SG_MAX_GPUS ? asked[position] : NULL;
 }
 
 void sg_hip_agents_forget(void)

@@ -1,18 +1,18 @@
 /*
- * Which of ROCr's agents HIP made its devices from. Older releases print function 0 for every
- * partition of a card, and partitions can share a UUID. But HIP asks ROCr for the address of each
- * agent that it keeps, in the order in which it numbers them.
+ * Finds out which of ROCr's agents each HIP device is. Names cannot tell: older HIP releases give
+ * PCI function 0 for every partition of a card, and partitions can share a UUID. But HIP asks ROCr
+ * for the address of each agent that it keeps, in the order of its device numbers.
  */
 #ifndef SG_API_HSA_AGENTS_H
 #define SG_API_HSA_AGENTS_H
 
 #include "job/recorder.h"
 
-/* When the code at `caller` has asked ROCr for the card's address. */
+/* Call it when the code at `caller` has asked ROCr for the card's address. */
 void sg_hip_agents_note(struct sg_card *card, const void *caller);
 
-/* The card that HIP asked about in that place, or NULL past the last. */
-struct sg_card *sg_hip_agent(int place);
+/* The card that HIP asked about first, second and so on, from 0. NULL past the last. */
+struct sg_card *sg_hip_agent(int position);
 
 /* When HIP is loaded anew. */
 void sg_hip_agents_forget(void);

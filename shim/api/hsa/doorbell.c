@@ -1,4 +1,7 @@
-/* While the gate is closed, counts the packets that each ring of a doorbell hands over. */
+/*
+ * A program hands packets to the device by storing to a queue's doorbell signal. While the gate is
+ * closed, this counts those packets and has some of them timed.
+ */
 #include "api/cards.h"
 #include "api/hsa/queues.h"
 #include "job/job.h"
@@ -11,7 +14,10 @@ typedef void store_fn(uint64_t signal, int64_t value);
 
 static store_fn count_relaxed, count_release;
 
-/* A HIP launch passes two gates before this, so the way is switched rather than tested. */
+/*
+ * What a store to a signal calls: ROCr's own function, or while the gate is closed the one that
+ * counts. A HIP launch has tested two gates by now, and a pointer spares it a third test.
+ */
 static store_fn *_Atomic relaxed, *_Atomic release;
 
 atomic_uint sg_hsa_gate_is_closed;
@@ -21,7 +27,7 @@ static void follow(unsigned reasons)
 	bool has_own_queue = false;
 
 	SG_EACH_QUEUE(queue)
-		has_own_queue |= !queue->is_hips;
+		has_own_queue |= !queue->is_from_hip;
 	sg_hsa_gate_is_closed = has_own_queue ? reasons : 0;
 	relaxed = reasons ? count_relaxed : real_hsa_signal_store_relaxed;
 	release = reasons ? count_release : real_hsa_signal_store_screlease;
@@ -32,26 +38,17 @@ void sg_hsa_follow_gate(void)
 	sg_gate_follow(follow);
 }
 
-void on_hsa_signal_store_relaxed(uint64_t signal, int64_t value)
-{
-	store_fn *store = relaxed;
+#define STORE(name, pointer)                           \
+	void on_##name(uint64_t signal, int64_t value) \
+	{                                              \
+		store_fn *store = pointer;             \
+                                                       \
+		store(signal, value);                  \
+	}
 
-	store(signal, value);
-}
-
-void on_hsa_signal_store_screlease(uint64_t signal, int64_t value)
-{
-	store_fn *store = release;
-
-	store(signal, value);
-}
-
-void on_hsa_signal_store_release(uint64_t signal, int64_t value)
-{
-	store_fn *store = release;
-
-	store(signal, value);
-}
+STORE(hsa_signal_store_relaxed, relaxed)
+STORE(hsa_signal_store_screlease, release)
+STORE(hsa_signal_store_release, release)
 
 static void report_unknown_queue(const struct sg_hsa_signal *doorbell)
 {
@@ -104,12 +101,15 @@ static void count_packet(struct sg_hsa_watched *queue, uint64_t index)
 	}
 }
 
-/* A graph's packets come with one ring. Those from while the gate was open have left the ring. */
+/*
+ * Counts the packets up to `last`, as one store may hand over a whole graph. Uncounted packets that
+ * the device has already read date from when the gate was open, and are skipped.
+ */
 static void count_packets(struct sg_hsa_watched *queue, uint64_t last)
 {
 	uint64_t index = atomic_exchange(&queue->counted, last + 1);
 
-	if (queue->stamps.programs_signals) {
+	if (queue->stamps.borrowed_count) {
 		SG_LOCKED(&sg_hsa_lock);
 
 		sg_hsa_stamps_poll(queue, 0);
@@ -144,13 +144,13 @@ static __attribute__((noinline)) void count_and_store(uint64_t signal, int64_t v
 	store(signal, value);
 }
 
-/* Most rings hand over one kernel that needs no stamp. This counts it, or else does nothing. */
+/* Most stores hand over one untimed kernel. This counts it, or does nothing and returns false. */
 static inline __attribute__((always_inline)) bool count_plain_launch(uint64_t signal,
                                                                      uint64_t index)
 {
 	struct sg_hsa_watched *queue = sg_hsa_queue_of(signal);
 
-	if (!signal || !queue || queue->counted != index || queue->stamps.programs_signals ||
+	if (!signal || !queue || queue->counted != index || queue->stamps.borrowed_count ||
 	    sg_gate_is_closed & SG_GATE_METER_IDLE)
 		return false;
 

@@ -1,7 +1,7 @@
 /*
- * Some hardware moves a queue's read index past a kernel when it starts, so an empty queue may
- * still be running one. A fence, a barrier packet of our own, tells: its signal falls when all is
- * done.
+ * Some hardware moves a queue's read index past a kernel when the kernel starts, so an empty queue
+ * may still be running one. To find out, we add a fence: a barrier packet whose signal drops to 0
+ * when all earlier work has ended.
  */
 #ifndef SG_API_HSA_FENCE_H
 #define SG_API_HSA_FENCE_H
@@ -14,12 +14,12 @@ struct sg_hsa_fence {
 	uint64_t index; /* the queue's write index just after it */
 };
 
-bool sg_hsa_fence_is_up(const struct sg_hsa_fence *fence);
+bool sg_hsa_fence_is_pending(const struct sg_hsa_fence *fence);
 
 /*
- * For a queue of several writers whose indices are both `index`. False if it has had no packet
- * since the last fence, or cannot take one.
+ * For a queue that allows many writers, and whose read and write indices are both `index`. False if
+ * it has had no packet since the last fence, or cannot take one.
  */
-bool sg_hsa_fence_put_up(struct sg_hsa_fence *fence, const hsa_queue_t *queue, uint64_t index);
+bool sg_hsa_fence_insert(struct sg_hsa_fence *fence, const hsa_queue_t *queue, uint64_t index);
 
 #endif

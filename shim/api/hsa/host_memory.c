@@ -2,7 +2,6 @@
 
 #include "api/hsa/runtime.h"
 #include "core/base/system.h"
-#include "hook/loader.h"
 #include "job/memory/process_memory.h"
 
 #define LARGEST_OWN_BYTES (16 * SG_MIB)
@@ -51,7 +50,10 @@ void sg_hsa_host_forget(void)
 	apu_count = 0;
 }
 
-/* Partitions share a CPU, so the one in use comes first. Memory on a foreign APU counts too. */
+/*
+ * Prefers a card in the slot, then one whose CPU owns the pool, then one that the process uses,
+ * since partitions share a CPU. So memory on another package is still charged to the job.
+ */
 static int rank(const struct apu *apu, uint64_t pool)
 {
 	bool is_local = false;
@@ -73,6 +75,5 @@ struct sg_card *sg_hsa_host_card(uint64_t pool)
 
 bool sg_hsa_host_may_refuse(uint64_t bytes)
 {
-	return sg_hsa_host_open_calls || bytes > LARGEST_OWN_BYTES ||
-	       !(sg_loader_has("libamdhip64") || sg_loader_has("libamdocl64"));
+	return sg_hsa_host_open_calls || bytes > LARGEST_OWN_BYTES || !sg_hsa_has_runtime_above();
 }

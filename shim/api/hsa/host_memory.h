@@ -21,7 +21,7 @@ struct sg_card *sg_hsa_host_card(uint64_t pool);
 /* How many of HIP's calls for pinned memory this thread is in. */
 extern SG_THREAD_LOCAL unsigned sg_hsa_host_open_calls __attribute__((visibility("hidden")));
 
-/* False for what may be a buffer of the runtime's own, without which it crashes. */
+/* False if the request may be for a buffer of the runtime's own, without which it crashes. */
 bool sg_hsa_host_may_refuse(uint64_t bytes);
 
 #endif

@@ -1,12 +1,10 @@
-/* Charges ROCr's pools and virtual memory, which is all the device memory of HIP, OpenMP and AMD's
- * OpenCL. */
+/* Charges ROCr's pools and virtual memory, from which HIP, OpenMP and AMD's OpenCL allocate. */
 #include <stdlib.h>
 
 #include "api/hsa/agents.h"
 #include "api/hsa/host_memory.h"
 #include "api/hsa/overhead.h"
 #include "api/hsa/runtime.h"
-#include "hook/loader.h"
 #include "job/memory/blocks.h"
 #include "job/memory/chunks.h"
 #include "job/memory/mappings.h"
@@ -17,14 +15,14 @@
 static const struct sg_allocator allocator = {HSA_STATUS_ERROR_OUT_OF_RESOURCES, NULL};
 
 /* The GPUs' pools. A region has its pool's handle. Written only while ROCr starts. */
-static struct pool {
+static struct gpu_pool {
 	uint64_t handle;
 	struct sg_card *card;
 	unsigned owner;
 } * pools;
 static atomic_int pool_count;
 
-SG_BLOCKS(host_blocks); /* they come in pages, not in chunks */
+SG_BLOCKS(host_blocks); /* an MI300A's host memory, which is not charged in chunks */
 
 static hsa_status_t add_pool(uint64_t handle, void *card)
 {
@@ -36,7 +34,7 @@ static hsa_status_t add_pool(uint64_t handle, void *card)
 		real_hsa_amd_memory_pool_get_info(handle, HSA_AMD_MEMORY_POOL_INFO_SIZE, &bytes);
 		sg_quota_learn_size(card, bytes);
 		pools[pool_count] =
-			(struct pool){handle, card, sg_chunks_owner(card, (uintptr_t)&pools)};
+			(struct gpu_pool){handle, card, sg_chunks_owner(card, (uintptr_t)&pools)};
 		pool_count++;
 	}
 	return HSA_STATUS_SUCCESS;
@@ -72,18 +70,20 @@ void sg_hsa_forget_memory(void)
 }
 
 /* The host's pools have no card. */
-static inline const struct pool *find(uint64_t handle)
+static inline const struct gpu_pool *find(uint64_t handle)
 {
-	static const struct pool hosts;
+	static const struct gpu_pool host_pool;
 
-	for (const struct pool *pool = pools, *end = pool + pool_count; pool < end; pool++)
+	for (const struct gpu_pool *pool = pools, *end = pool + pool_count; pool < end; pool++)
 		if (pool->handle == handle)
 			return pool;
-	return &hosts;
+	return &host_pool;
 }
 
-/* The scratch comes with a queue, which ROCr also makes by itself, so its room is kept from the
- * start. */
+/*
+ * ROCr takes its scratch memory with the first queue, and may make that queue by itself at any
+ * time. So the scratch is part of the context's charge from the start.
+ */
 static struct sg_charge context_charge(struct sg_card *card)
 {
 	return (struct sg_charge){
@@ -138,32 +138,29 @@ static __attribute__((noinline)) hsa_status_t allocate_on_apu(uint64_t pool, siz
 	return status;
 }
 
-#define ALLOCATE(call, flags)                                                    \
-	const struct pool *from = find(pool);                                    \
-                                                                                 \
-	if (!from->card && sg_hsa_has_apu)                                       \
-		return allocate_on_apu(pool, bytes, flags, address);             \
-                                                                                 \
-	struct sg_charge charge = {.allocator = &allocator,                      \
-	                           .card = from->card,                           \
-	                           .bytes = sg_round_up(bytes, SG_CHUNK_BYTES)}; \
-	hsa_status_t status = RESERVED(&charge, call);                           \
-                                                                                 \
-	if (status == HSA_STATUS_SUCCESS && from->card)                          \
-		sg_chunks_add((uintptr_t)*address, &charge, from->owner);        \
-	return status
+#define ALLOCATE(name, parameters, arguments, flags)                                     \
+	hsa_status_t on_##name parameters                                                \
+	{                                                                                \
+		const struct gpu_pool *from = find(pool);                                \
+                                                                                         \
+		if (!from->card && sg_hsa_has_apu)                                       \
+			return allocate_on_apu(pool, bytes, flags, address);             \
+                                                                                         \
+		struct sg_charge charge = {.allocator = &allocator,                      \
+		                           .card = from->card,                           \
+		                           .bytes = sg_round_up(bytes, SG_CHUNK_BYTES)}; \
+		hsa_status_t status = RESERVED(&charge, real_##name arguments);          \
+                                                                                         \
+		if (status == HSA_STATUS_SUCCESS && from->card)                          \
+			sg_chunks_add((uintptr_t)*address, &charge, from->owner);        \
+		return status;                                                           \
+	}
 
-hsa_status_t on_hsa_amd_memory_pool_allocate(uint64_t pool, size_t bytes, uint32_t flags,
-                                             void **address)
-{
-	ALLOCATE(real_hsa_amd_memory_pool_allocate(pool, bytes, flags, address),
-	         &(uint32_t){flags});
-}
-
-hsa_status_t on_hsa_memory_allocate(uint64_t pool, size_t bytes, void **address)
-{
-	ALLOCATE(real_hsa_memory_allocate(pool, bytes, address), NULL);
-}
+ALLOCATE(hsa_amd_memory_pool_allocate,
+         (uint64_t pool, size_t bytes, uint32_t flags, void **address),
+         (pool, bytes, flags, address), &(uint32_t){flags})
+ALLOCATE(hsa_memory_allocate, (uint64_t pool, size_t bytes, void **address), (pool, bytes, address),
+         NULL)
 
 static __attribute__((noinline)) hsa_status_t free_on_apu(hsa_status_t (*real)(void *),
                                                           void *address)
@@ -228,13 +225,12 @@ hsa_status_t on_hsa_amd_vmem_unmap(void *address, size_t bytes)
 /* ---- Reports ---- */
 
 /*
- * HIP and AMD's OpenCL would refuse a request above a smaller pool's size by themselves, with no
- * word on the cause. They are told the truth, and their own answers are changed instead.
+ * If HIP or AMD's OpenCL saw the cap as the pool's size, they would refuse a larger request by
+ * themselves, and we could not say why. So they get the true size, and we change what they report.
  */
 static hsa_status_t report_size(hsa_status_t status, uint64_t pool, bool is_size, void *value)
 {
-	if (status == HSA_STATUS_SUCCESS && is_size && !sg_loader_has("libamdhip64") &&
-	    !sg_loader_has("libamdocl64"))
+	if (status == HSA_STATUS_SUCCESS && is_size && !sg_hsa_has_runtime_above())
 		sg_quota_report(find(pool)->card, value, NULL);
 	return status;
 }

@@ -5,8 +5,8 @@
 #include "api/hsa/queues.h"
 #include "job/time/card_time.h"
 
-/* An idle queue is done with a fence well within this. */
-#define ANSWER_NS (400 * SG_US)
+/* An idle queue completes a fence well within this time. */
+#define FENCE_WAIT_NS (400 * SG_US)
 #define POLL_NS (20 * SG_US)
 
 enum state { IDLE, WAITING, BUSY };
@@ -28,7 +28,7 @@ static bool is_met(int64_t value, uint32_t condition, int64_t wanted)
 static bool is_blocked(const struct sg_hsa_packet *packet)
 {
 	uint8_t type = sg_hsa_packet_type(packet);
-	int awaited = 0, fallen = 0;
+	int awaited = 0, done = 0;
 
 	if (sg_hsa_is_value_barrier(packet))
 		return packet->value.signal &&
@@ -38,9 +38,9 @@ static bool is_blocked(const struct sg_hsa_packet *packet)
 		return false;
 	for (size_t i = 0; i < SG_COUNT(packet->awaited); i++) {
 		awaited += packet->awaited[i] != 0;
-		fallen += packet->awaited[i] && sg_hsa_signal(packet->awaited[i])->value == 0;
+		done += packet->awaited[i] && sg_hsa_signal(packet->awaited[i])->value == 0;
 	}
-	return type == HSA_PACKET_TYPE_BARRIER_AND ? fallen < awaited : awaited && !fallen;
+	return type == HSA_PACKET_TYPE_BARRIER_AND ? done < awaited : awaited && !done;
 }
 
 static enum state head_state(const hsa_queue_t *handle, uint64_t read)
@@ -52,7 +52,7 @@ static enum state head_state(const hsa_queue_t *handle, uint64_t read)
 	copy.header = header;
 	atomic_thread_fence(memory_order_acquire);
 
-	/* The copy is whole only if the device has not passed it. */
+	/* The copy is valid only if the device has not moved past the packet meanwhile. */
 	return real_hsa_queue_load_read_index_relaxed(handle) == read && is_blocked(&copy) ? WAITING
 	                                                                                   : BUSY;
 }
@@ -64,35 +64,35 @@ static enum state state_of(const struct sg_hsa_watched *queue)
 
 	if (read < written)
 		return head_state(queue->handle, read);
-	return sg_hsa_fence_is_up(&queue->fence) ? BUSY : IDLE;
+	return sg_hsa_fence_is_pending(&queue->fence) ? BUSY : IDLE;
 }
 
-/* With the lock. A queue that looks idle gets a fence, and is BUSY until that has fallen. */
-static enum state survey(struct sg_hsa_watched *queue)
+/* Needs the lock. A queue that seems idle gets a fence, and is BUSY until the fence completes. */
+static enum state fenced_state_of(struct sg_hsa_watched *queue)
 {
 	enum state state = state_of(queue);
 	const hsa_queue_t *handle = queue->handle;
 
-	if (state != IDLE || !queue->is_multiple || !sg_hsa_may_touch_queues() ||
-	    !sg_hsa_fence_put_up(&queue->fence, handle,
+	if (state != IDLE || !queue->has_many_writers || !sg_hsa_may_touch_queues() ||
+	    !sg_hsa_fence_insert(&queue->fence, handle,
 	                         real_hsa_queue_load_read_index_relaxed(handle)))
 		return state;
-	for (uint64_t end_ns = sg_monotonic_ns() + ANSWER_NS;
-	     sg_hsa_fence_is_up(&queue->fence) && sg_monotonic_ns() < end_ns;) {
+	for (uint64_t end_ns = sg_monotonic_ns() + FENCE_WAIT_NS;
+	     sg_hsa_fence_is_pending(&queue->fence) && sg_monotonic_ns() < end_ns;) {
 		sg_mutex_unlock(&sg_hsa_lock);
 		sg_thread_sleep(POLL_NS);
 		sg_mutex_lock(&sg_hsa_lock);
 	}
-	return sg_hsa_fence_is_up(&queue->fence) ? BUSY : IDLE;
+	return sg_hsa_fence_is_pending(&queue->fence) ? BUSY : IDLE;
 }
 
-static enum state look_at(struct sg_hsa_watched *queue)
+static enum state sample_queue(struct sg_hsa_watched *queue)
 {
 	const hsa_queue_t *handle = queue->handle;
 	struct sg_card_time *time = queue->card->time;
 	unsigned epoch = time->estimate.epoch;
 	uint64_t written = real_hsa_queue_load_write_index_relaxed(handle);
-	enum state state = survey(queue);
+	enum state state = fenced_state_of(queue);
 
 	if (queue->handle != handle)
 		return IDLE;
@@ -102,7 +102,10 @@ static enum state look_at(struct sg_hsa_watched *queue)
 	if (state == IDLE)
 		queue->epoch = epoch;
 
-	/* A kernel before a barrier may still run, which only the estimate can tell. */
+	/*
+	 * A queue that waits at a barrier may still run the kernel before it. The estimate can
+	 * tell, but only if it knows all of the queue's work.
+	 */
 	bool is_known = time->estimate.is_on && queue->epoch == epoch;
 
 	time->found.is_busy |= state == BUSY || (state == WAITING && is_known);
@@ -110,25 +113,25 @@ static enum state look_at(struct sg_hsa_watched *queue)
 	return state;
 }
 
-/* One of a card's queues often waits for another, and that is not a wait of the card's. */
+/* A card's queues often wait for each other, so the card waits only if none of them is busy. */
 static bool sample(void)
 {
 	bool is_pending = false;
 	SG_LOCKED(&sg_hsa_lock);
 
 	SG_EACH_CARD(card) {
-		enum state most = IDLE;
+		enum state busiest = IDLE;
 
 		SG_EACH_QUEUE(queue) {
 			bool is_asked =
 				queue->card == card && sg_hsa_queue_of(queue->doorbell) == queue;
-			enum state state = is_asked ? look_at(queue) : IDLE;
+			enum state state = is_asked ? sample_queue(queue) : IDLE;
 
-			most = state > most ? state : most;
+			busiest = state > busiest ? state : busiest;
 		}
-		if (most == WAITING)
+		if (busiest == WAITING)
 			sg_stamping_note_wait(card);
-		is_pending |= most != IDLE;
+		is_pending |= busiest != IDLE;
 	}
 	return is_pending;
 }
@@ -136,7 +139,7 @@ static bool sample(void)
 static bool answer(struct sg_hsa_watched *queue, enum sg_question question)
 {
 	if (question == SG_IS_BUSY)
-		return survey(queue) != IDLE;
+		return fenced_state_of(queue) != IDLE;
 	if (question == SG_IS_BEHIND_MARK)
 		return real_hsa_queue_load_read_index_relaxed(queue->handle) < queue->mark;
 	queue->mark = real_hsa_queue_load_write_index_relaxed(queue->handle);

@@ -23,12 +23,12 @@ struct sg_card *sg_hsa_target(void *handle)
 {
 	SG_EACH_QUEUE(queue)
 		if (queue->handle == handle)
-			return queue->is_hips ? NULL : queue->card;
+			return queue->is_from_hip ? NULL : queue->card;
 	return NULL;
 }
 
 /* False if memory ran out. */
-static bool list(const hsa_queue_t *handle, const struct sg_hsa_watched *made)
+static bool add_queue(const hsa_queue_t *handle, const struct sg_hsa_watched *made)
 {
 	SG_LOCKED(&sg_hsa_lock);
 	struct sg_hsa_watched *queue = sg_hsa_queues;
@@ -43,8 +43,8 @@ static bool list(const hsa_queue_t *handle, const struct sg_hsa_watched *made)
 	}
 	queue->agent = made->agent;
 	queue->card = made->card;
-	queue->is_hips = made->is_hips;
-	queue->is_multiple = made->is_multiple;
+	queue->is_from_hip = made->is_from_hip;
+	queue->has_many_writers = made->has_many_writers;
 	queue->is_profiling = made->is_profiling;
 	queue->counted = queue->mark = real_hsa_queue_load_write_index_relaxed(handle);
 	queue->fence.index = queue->mark;
@@ -58,19 +58,19 @@ static void watch(hsa_agent_t agent, hsa_queue_t *handle, uint32_t type, const v
 {
 	struct sg_hsa_watched made = {.agent = agent,
 	                              .card = sg_hsa_card(agent),
-	                              .is_multiple = type != HSA_QUEUE_TYPE_SINGLE};
+	                              .has_many_writers = type != HSA_QUEUE_TYPE_SINGLE};
 
 	if (!made.card)
 		return;
 
 	/* HIP turns profiling on by itself. */
-	made.is_hips = sg_hip_contains(caller);
+	made.is_from_hip = sg_hip_contains(caller);
 	made.is_profiling = real_hsa_amd_profiling_get_dispatch_time && sg_hsa_may_touch_queues() &&
-	                    (made.is_hips || real_hsa_amd_profiling_set_profiler_enabled(
-						     handle, 1) == HSA_STATUS_SUCCESS);
+	                    (made.is_from_hip || real_hsa_amd_profiling_set_profiler_enabled(
+							 handle, 1) == HSA_STATUS_SUCCESS);
 	sg_library_pin(&sg_libhsa);
 	sg_hsa_probe_start();
-	if (!list(handle, &made))
+	if (!add_queue(handle, &made))
 		sg_busy_time_give_up(made.card);
 	sg_hsa_follow_gate();
 	sg_hsa_charge_context(made.card);
@@ -100,7 +100,7 @@ hsa_status_t on_hsa_amd_counted_queue_acquire(hsa_agent_t agent, uint32_t type, 
 	return status;
 }
 
-/* A queue that is not watched here is noticed when its doorbell rings. */
+/* A queue from a request of a later version is reported as unknown when its doorbell rings. */
 hsa_status_t on_hsa_amd_queue_create(hsa_agent_t agent, struct sg_hsa_queue_request *requests,
                                      uint32_t count)
 {
@@ -115,8 +115,8 @@ hsa_status_t on_hsa_amd_queue_create(hsa_agent_t agent, struct sg_hsa_queue_requ
 	return status;
 }
 
-/* Its signals stay for the entry's next queue, since a shared ring may still name them. */
-static void unlist(const hsa_queue_t *handle)
+/* The entry keeps its signals for its next queue, as a shared ring may still point to them. */
+static void remove_queue(const hsa_queue_t *handle)
 {
 	SG_LOCKED(&sg_hsa_lock);
 
@@ -131,13 +131,13 @@ static void unlist(const hsa_queue_t *handle)
 
 hsa_status_t on_hsa_queue_destroy(hsa_queue_t *handle)
 {
-	unlist(handle);
+	remove_queue(handle);
 	return real_hsa_queue_destroy(handle);
 }
 
 hsa_status_t on_hsa_amd_counted_queue_release(hsa_queue_t *handle)
 {
-	unlist(handle);
+	remove_queue(handle);
 	return real_hsa_amd_counted_queue_release(handle);
 }
 

@@ -14,13 +14,13 @@ struct sg_hsa_watched {
 
 	hsa_agent_t agent;
 	struct sg_card *card;
-	bool is_hips;      /* its launches have passed HIP's gate */
-	bool is_multiple;  /* it was made for several writers; its `type` says so of every queue */
-	bool is_profiling; /* the device writes times to its packets' signals */
+	bool is_from_hip;      /* its launches have passed HIP's gate */
+	bool has_many_writers; /* as requested; the queue's own `type` always says that it has */
+	bool is_profiling;     /* the device writes times to its packets' signals */
 
-	_Atomic uint64_t counted; /* the index after the last packet that the estimate has */
-	uint64_t mark;
-	unsigned epoch; /* see job/estimate.h */
+	_Atomic uint64_t counted; /* the index of the first packet that is not counted yet */
+	uint64_t mark;            /* the write index at the last SG_SET_MARK */
+	unsigned epoch;           /* see job/time/estimate.h */
 	struct sg_hsa_fence fence;
 	struct sg_hsa_stamps stamps;
 };
@@ -39,7 +39,7 @@ static inline struct sg_hsa_packet *sg_hsa_packet_at(const hsa_queue_t *queue, u
 	return (struct sg_hsa_packet *)queue->ring + (index & (queue->length - 1));
 }
 
-/* Several handles may share a ring and its doorbell. The first stands for them all. */
+/* The first queue with that doorbell. Several handles may share one ring and its doorbell. */
 static inline struct sg_hsa_watched *sg_hsa_queue_of(uint64_t doorbell)
 {
 	struct sg_hsa_watched *queue = sg_hsa_queues;

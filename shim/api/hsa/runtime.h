@@ -4,6 +4,7 @@
 
 #include "abi/hsa.h"
 #include "hook/library.h"
+#include "hook/loader.h"
 #include "job/recorder.h"
 
 #define SG_HOOKS "api/hsa/hooks.def"
@@ -17,7 +18,7 @@ static inline struct sg_hsa_signal *sg_hsa_signal(uint64_t handle)
 	return (struct sg_hsa_signal *)handle;
 }
 
-/* The device and other threads write headers too. */
+/* The load is atomic because the device and other threads write headers too. */
 static inline uint8_t sg_hsa_packet_type(const struct sg_hsa_packet *packet)
 {
 	return (uint8_t)__atomic_load_n(&packet->header, __ATOMIC_ACQUIRE);
@@ -27,6 +28,12 @@ static inline bool sg_hsa_is_value_barrier(const struct sg_hsa_packet *packet)
 {
 	return sg_hsa_packet_type(packet) == HSA_PACKET_TYPE_VENDOR_SPECIFIC &&
 	       (uint8_t)(packet->header >> 16) == HSA_AMD_PACKET_TYPE_BARRIER_VALUE;
+}
+
+/* Whether HIP or AMD's OpenCL is loaded. If not, ROCr's caller is the program itself. */
+static inline bool sg_hsa_has_runtime_above(void)
+{
+	return sg_loader_has("libamdhip64") || sg_loader_has("libamdocl64");
 }
 
 /* NULL if the agent is not a GPU. */

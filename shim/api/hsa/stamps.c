@@ -4,25 +4,25 @@
 #include "hook/machine.h"
 #include "job/time/card_time.h"
 
-static struct sg_hsa_stamp *at(struct sg_hsa_stamps *stamps, unsigned place)
+static struct sg_hsa_stamp *at(struct sg_hsa_stamps *stamps, unsigned position)
 {
-	return &stamps->ring[place % SG_HSA_MOST_STAMPS];
+	return &stamps->ring[position % SG_HSA_MOST_STAMPS];
 }
 
 static bool choose_signal(struct sg_hsa_stamp *stamp, struct sg_hsa_packet *packet)
 {
-	uint64_t programs = packet->completion;
+	uint64_t program_signal = packet->completion;
 
-	/* A signal that counts several packets has the times of any of them. */
-	if ((programs && sg_hsa_signal(programs)->value != 1) ||
+	/* A signal that several packets share could have the times of any of them. */
+	if ((program_signal && sg_hsa_signal(program_signal)->value != 1) ||
 	    (!stamp->own && real_hsa_signal_create(0, 0, NULL, &stamp->own) != HSA_STATUS_SUCCESS))
 		return false;
-	stamp->signal = programs ?: stamp->own;
+	stamp->signal = program_signal ?: stamp->own;
 	stamp->old_tick = sg_hsa_signal(stamp->signal)->end_tick;
-	if (programs)
+	if (program_signal)
 		return true;
 
-	/* A device that has already read the packet misses this, and the stamp is given up. */
+	/* If the device has already read the packet it misses this, and the stamp is cancelled. */
 	real_hsa_signal_store_screlease(stamp->own, 1);
 	__atomic_store_n(&packet->completion, stamp->own, __ATOMIC_RELEASE);
 	sg_machine_flush_stores();
@@ -41,7 +41,7 @@ void sg_hsa_stamp_begin(struct sg_hsa_watched *queue, uint64_t index, unsigned s
 		return;
 	}
 	stamp->index = index;
-	stamps->programs_signals += stamp->signal != stamp->own;
+	stamps->borrowed_count += stamp->signal != stamp->own;
 	stamps->end++;
 	sg_stamp_begin(&stamp->stamp, estimate, slot);
 }
@@ -55,7 +55,10 @@ static bool has_times(const struct sg_hsa_stamp *stamp)
 	               : signal->end_tick != stamp->old_tick;
 }
 
-/* ROCr converts the times of a signal, and only ours is sure to exist while it does. */
+/*
+ * ROCr converts ticks only from a signal, and the program may destroy its own at any moment. So the
+ * ticks are copied to our signal first.
+ */
 static bool length_of(const struct sg_hsa_watched *queue, const struct sg_hsa_stamp *stamp,
                       uint64_t *ns)
 {
@@ -85,7 +88,7 @@ static void finish(struct sg_hsa_watched *queue, struct sg_hsa_stamp *stamp)
 		sg_stamp_end(&stamp->stamp, &time->estimate, ns, time->contention.competitors_ppm);
 	else
 		sg_stamp_cancel(&stamp->stamp, &time->estimate);
-	queue->stamps.programs_signals -= stamp->signal != stamp->own;
+	queue->stamps.borrowed_count -= stamp->signal != stamp->own;
 	stamp->signal = 0;
 }
 
@@ -96,13 +99,13 @@ void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index)
 	uint64_t read = real_hsa_queue_load_read_index_relaxed(queue->handle);
 	unsigned done = stamps->first;
 
-	/* One that a later one has passed will have no times. */
-	for (unsigned place = done; place != stamps->end; place++)
-		if (at(stamps, place)->index < done_index ||
-		    (at(stamps, place)->signal && has_times(at(stamps, place))))
-			done = place + 1;
-	for (unsigned place = stamps->first; place != stamps->end; place++) {
-		struct sg_hsa_stamp *stamp = at(stamps, place);
+	/* Packets end in order, so all stamps before one that has its times are over too. */
+	for (unsigned position = done; position != stamps->end; position++)
+		if (at(stamps, position)->index < done_index ||
+		    (at(stamps, position)->signal && has_times(at(stamps, position))))
+			done = position + 1;
+	for (unsigned position = stamps->first; position != stamps->end; position++) {
+		struct sg_hsa_stamp *stamp = at(stamps, position);
 		bool is_done = stamps->first != done;
 
 		if (!is_done && stamp->index > read)
@@ -123,7 +126,7 @@ hsa_status_t on_hsa_signal_destroy(uint64_t signal)
 	SG_EACH_QUEUE(queue) {
 		struct sg_hsa_stamps *stamps = &queue->stamps;
 
-		for (unsigned i = stamps->first; stamps->programs_signals && i != stamps->end; i++)
+		for (unsigned i = stamps->first; stamps->borrowed_count && i != stamps->end; i++)
 			if (signal && at(stamps, i)->signal == signal)
 				finish(queue, at(stamps, i));
 	}

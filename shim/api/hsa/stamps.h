@@ -10,25 +10,25 @@
 
 #define SG_HSA_MOST_STAMPS 64
 
-/* A queue's, in the order of their packets. Starts as zeros. */
+/* A queue's stamps, in the order of their packets. Starts as zeros. */
 struct sg_hsa_stamps {
 	struct sg_hsa_stamp {
 		struct sg_stamp stamp;
 		uint64_t index;
 		uint64_t signal;   /* 0 once the stamp has ended */
 		uint64_t own;      /* our signal, once one was needed */
-		uint64_t old_tick; /* the signal's end time from before */
+		uint64_t old_tick; /* the signal's end time before this packet */
 	} ring[SG_HSA_MOST_STAMPS];
 	unsigned first, end;
-	atomic_uint programs_signals; /* how many use one, which the program may reuse */
+	atomic_uint borrowed_count; /* stamps on a signal of the program's, which it may reuse */
 };
 
 struct sg_hsa_watched;
 
-/* Both need the lock. This is for a kernel that sg_estimate_launch chose. */
+/* Both functions need the lock. This one times a kernel that sg_estimate_launch chose. */
 void sg_hsa_stamp_begin(struct sg_hsa_watched *queue, uint64_t index, unsigned slot);
 
-/* Ends those that have their times, and any on a packet before `done_index`. */
+/* Ends the stamps that have their times, and any on a packet before `done_index`. */
 void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index);
 
 #endif
