@@ -1,4 +1,4 @@
-/* Charges HIP's managed memory, which ROCr never sees as the card's, and reports the cap. */
+/* Charges HIP's managed memory, which ROCr takes for the host's, and reports the cap. */
 #include "api/hip/runtime.h"
 #include "api/hsa/host_memory.h"
 #include "job/memory/blocks.h"
@@ -23,7 +23,7 @@ hipError_t on_hipMallocManaged(void **address, size_t bytes, unsigned flags)
 	return result;
 }
 
-/* ROCr's wrappers charge it, and only need to know that the program asked. */
+/* Pinned memory is charged in api/hsa, which needs to know that the program asked for it. */
 #define PINNED(name, parameters, arguments)                \
 	hipError_t on_##name parameters                    \
 	{                                                  \
@@ -41,7 +41,7 @@ PINNED(hipExtHostAlloc, (void **address, size_t bytes, unsigned flags), (address
 PINNED(hipMallocHost, (void **address, size_t bytes), (address, bytes))
 PINNED(hipMemAllocHost, (void **address, size_t bytes), (address, bytes))
 
-static bool pool_has_idle(void *pool, uint64_t bytes)
+static bool pool_has_room(void *pool, uint64_t bytes)
 {
 	uint64_t reserved = 0, used = 0;
 	int device = 0;
@@ -53,9 +53,7 @@ static bool pool_has_idle(void *pool, uint64_t bytes)
 	return reserved > used && reserved - used >= bytes;
 }
 
-/*
- * HIP 7.2 grows a pool in steps, and damages it if one fails. So what cannot fit is refused ahead.
- */
+/* HIP 7.2 damages a pool if it fails to grow, so what cannot fit is refused before HIP sees it. */
 static bool pool_may_try(void *pool, size_t bytes, void *stream)
 {
 	struct sg_charge charge = {.allocator = &allocator,
@@ -64,7 +62,7 @@ static bool pool_may_try(void *pool, size_t bytes, void *stream)
 	int capture = 0;
 
 	if (!charge.card || sg_quota_fits(charge.card, charge.bytes) ||
-	    real_hipStreamIsCapturing(stream, &capture) || capture || pool_has_idle(pool, bytes))
+	    real_hipStreamIsCapturing(stream, &capture) || capture || pool_has_room(pool, bytes))
 		return true;
 	if (!sg_quota_reserve(&charge))
 		return false;

@@ -14,7 +14,10 @@ struct sg_card *sg_hip_card(int device);
 /* The same for the calling thread's device. */
 struct sg_card *sg_hip_current_card(void);
 
-/* For the gate, which is here because a wait inside ROCr would block other threads too. */
+/*
+ * The card whose gate a launch must pass. HIP has its own gate because a wait inside ROCr would
+ * also block threads that only synchronise.
+ */
 struct sg_card *sg_hip_target(void *unused);
 
 #endif
