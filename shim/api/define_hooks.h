@@ -1,12 +1,12 @@
 /*
- * Defines what job/declare_hooks.h declares, the generic wrappers, and the function that binds
+ * Defines what api/declare_hooks.h declares, the generic wrappers, and the function that binds
  * them all. Define these first:
  *
  *   SG_HOOKS        the hooks.def
- *   SG_BIND_HOOKS   a name for that function
+ *   SG_BIND_HOOKS   a name for the function that binds
  *   SG_GUARDED_API  a struct sg_guarded_api, if any line guards
  *   SG_GATE_TARGET  an sg_gate_target_fn that is not static, if any line is a GATE
- *   SG_GATE_WORD    what those lines read, if not sg_gate_is_closed
+ *   SG_GATE_WORD    the variable that those lines test, if not sg_gate_is_closed
  *
  * A file of GUARD lines alone may be included several times, once for each copy of a library.
  * Binding is code rather than a table, because every process would pay to relocate a table.

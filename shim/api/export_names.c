@@ -95,7 +95,7 @@ static bool is_small(char letter)
 	return letter >= 'a' && letter <= 'z';
 }
 
-/* A word's key is its first eight letters as one number, which sorts as they do. */
+/* `key` is a word's first eight letters as one number, so keys sort as the words do. */
 static unsigned meaning_of(uint64_t key)
 {
 	for (size_t low = 0, high = SG_COUNT(words); low < high;) {
