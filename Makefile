@@ -37,8 +37,8 @@ $(BUILD)/libslotgpu.so: $(SHIM)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libslotgpu.so -Wl,-z,defs,-z,nodelete,-z,lazy \
 		-Wl,--version-script=shim/exports.map $(CANCELLATION_POINTS:%=-Wl,--wrap=%) -o $@ $^
 
-# The shim knows our programs by the symbol that they export.
-link_program = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol=slotgpu_command -o $@ $^ \
+# The shim knows our programs by the symbols that they export.
+link_program = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol='slotgpu_*' -o $@ $^ \
 	-Wl,--as-needed $(1) $(LDLIBS)
 
 $(BUILD)/slotgpu-main: $(TOOL) $(CORE) $(BUILD)/obj/version.o

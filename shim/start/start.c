@@ -8,6 +8,7 @@
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"
+#include "job/view/view.h"
 #include "trace/trace.h"
 
 /* Only the slotgpu command defines this. It reads jobs or starts them, and is not one itself. */
@@ -27,7 +28,7 @@ bool sg_start(void)
 		return false;
 	sg_marker_env_changes(environ, &changes);
 	if (sg_trace_destination(changes.trace) && !&slotgpu_command && !sg_is_privileged())
-		sg_traced_to = strdup(changes.trace);
+		sg_trace_start(changes.trace);
 	is_active = sg_traced_to;
 	is_active |= sg_job_enter(changes.marker, changes.any && !&slotgpu_command);
 	return is_active;
@@ -53,18 +54,19 @@ static void bind(struct sg_library *library, struct sg_binder *binder)
 
 static void *import(const struct sg_library *library, const char *name)
 {
-	void *replacement = sg_job_is_on() ? library->import(name) : NULL;
-
-	return sg_traced_to ? sg_trace_import(library, name, replacement) : replacement;
+	return sg_job_is_on() || (sg_traced_to && sg_view_wraps(name)) ? library->import(name)
+	                                                               : NULL;
 }
 
 static void report(const char *name, unsigned problems, int error)
 {
-	if (error)
+	if (error) {
+		sg_view_tell_command();
 		sg_recorder_degrade(
 			"cannot hook %s (%s), so this process may be neither confined nor "
 			"recorded; a security policy such as SELinux can cause this",
 			name, strerror(error));
+	}
 	if (problems & SG_UNHOOKED_COPY)
 		sg_recorder_degrade(
 			"a second copy of %s is loaded; it shows only the slot's GPUs, but what "

@@ -13,13 +13,13 @@ extern const char *sg_traced_to;
 
 #define SG_TRACE(...) sg_trace_write(sg_traced_to, __VA_ARGS__)
 
+/* From now on, the vendors' calls of open and getenv are traced too. */
+void sg_trace_start(const char *destination);
+
 /* Names a library that has to do with GPUs, once. */
 void sg_trace_object(const struct sg_object *object);
 
 /* Wraps the library's calls that enumerate. */
 void sg_trace_bind(struct sg_binder *binder, const struct sg_library *library);
-
-/* Wraps a vendor's import of open or getenv, which goes to `inner` unless that is NULL. */
-void *sg_trace_import(const struct sg_library *library, const char *name, void *inner);
 
 #endif

@@ -20,12 +20,6 @@ struct trial {
 	bool has_failed[SG_API_COUNT];
 };
 
-bool sg_query_blames_hooks(const struct sg_query_status *status)
-{
-	return strstr(status->output, "slotgpu: cannot hook") ||
-	       strstr(status->output, "so this process gets no GPU");
-}
-
 static void report(struct trial *trial, enum sg_api api, const struct sg_query_status *status,
                    const char *what)
 {
@@ -69,7 +63,7 @@ static bool check_view(struct trial *trial, const struct sg_runtime_query *query
 	const char *foreign_gpu = find_foreign_gpu(&shown, slot);
 
 	sg_gpus_free(&shown);
-	if (foreign_gpu || sg_query_blames_hooks(&query->statuses[api]))
+	if (foreign_gpu || query->statuses[api].hooks_failed)
 		report(trial, api, &query->statuses[api],
 		       sg_phrase("in a slot of %s, it %s", sg_phrase_ids(slot),
 		                 foreign_gpu ? sg_phrase("also showed %s", foreign_gpu)

@@ -86,7 +86,7 @@ static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-hung", "%s", how.text);
 	else if (status->end != SG_ANSWERED)
 		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-crashed", "%s", how.text);
-	else if (status->library[0] && !sg_query_blames_hooks(status))
+	else if (status->library[0] && !status->hooks_failed)
 		finding = check_losses(doctor, api);
 	if (!finding)
 		return;

@@ -124,9 +124,6 @@ void sg_check_runtimes(struct sg_doctor_state *doctor);
 void sg_check_hooks(struct sg_doctor_state *doctor);
 void sg_check_htcondor(struct sg_doctor_state *doctor);
 
-/* Whether the shim said, in the status, that it could not confine the runtime. */
-bool sg_query_blames_hooks(const struct sg_query_status *status);
-
 /* Notes a CUDA runtime that is too new for the libcuda in the query. */
 void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,
                            const struct sg_runtime_query *query);

@@ -9,6 +9,13 @@
 static void *library;
 static struct sg_query_status status;
 
+/* The shim finds this by its name, and calls it if it cannot confine the runtime. */
+__attribute__((visibility("default"))) void slotgpu_hooks_failed(void);
+void slotgpu_hooks_failed(void)
+{
+	status.hooks_failed = true;
+}
+
 /* glibc and musl both put the name of the file that they miss right before these words. */
 static bool says_absent(const char *error, const char *name)
 {

@@ -44,7 +44,8 @@ enum sg_query_end { SG_NOT_ASKED, SG_ANSWERED, SG_CRASHED, SG_HUNG, SG_QUIT };
 /* How asking one runtime went. Text that does not apply is empty. */
 struct sg_query_status {
 	enum sg_query_end end;
-	int signal; /* of a crash */
+	int signal;        /* of a crash */
+	bool hooks_failed; /* the shim could not confine the runtime */
 
 	/* The files that were loaded, as the loader found them. HIP brings the last two. */
 	char library[SG_QUERY_TEXT_SIZE], rocr[SG_QUERY_TEXT_SIZE], comgr[SG_QUERY_TEXT_SIZE];

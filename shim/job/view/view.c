@@ -16,21 +16,18 @@
 
 /* ---- Visibility lists ---- */
 
-/* False if the memory is read-only, as a string given to putenv may be. */
-static bool overwrite(char *target, const char *text)
+/* Copies through a pipe, which does not crash on read-only memory such as putenv may be given. */
+static void overwrite(char *target, const char *text)
 {
 	size_t size = strlen(text) + 1;
 	int ends[2];
 
 	if (size > strlen(target) + 1 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
-		return false;
-
-	bool done = write(ends[1], text, size) == (ssize_t)size &&
-	            read(ends[0], target, size) == (ssize_t)size;
-
+		return;
+	if (write(ends[1], text, size) == (ssize_t)size)
+		(void)!read(ends[0], target, size);
 	close(ends[0]);
 	close(ends[1]);
-	return done;
 }
 
 /*
@@ -164,7 +161,7 @@ static char *cu_mask(void)
 	return mask.length ? keep_for_ever(sg_buffer_take(&mask)) : NULL;
 }
 
-static char *read_variable(enum sg_vendor vendor, const char *name)
+static char *confined_value(enum sg_vendor vendor, const char *name)
 {
 	if (strcmp(name, sg_variable_names[sg_vendor(vendor)->driver_variable]) == 0)
 		return private_list(vendor);
@@ -183,12 +180,13 @@ static char *read_variable(enum sg_vendor vendor, const char *name)
 
 /* ---- Device files ---- */
 
-bool sg_view_denies(enum sg_vendor vendor, const char *path)
+/* Whether that vendor's libraries may not open the file. Then it sets errno. */
+static bool denies(enum sg_vendor vendor, const char *path)
 {
 	int minor;
 
 	/* Only the vendor's own kind of file: NVIDIA's graphics libraries need render nodes too. */
-	if (!path || !sg_device_file_minor(path, vendor, &minor))
+	if (!path || !sg_job_enforces() || !sg_device_file_minor(path, vendor, &minor))
 		return false;
 	sg_recorder_open();
 
@@ -202,22 +200,26 @@ bool sg_view_denies(enum sg_vendor vendor, const char *path)
 	return true;
 }
 
-/* The mode is read even where the caller gave none: the kernel then ignores it. */
-#define DEFINE_IMPORTS(vendor, prefix)                                                      \
-	static int prefix##_open(const char *path, int flags, mode_t mode)                  \
-	{                                                                                   \
-		return sg_view_denies(vendor, path) ? -1 : open(path, flags, mode);         \
-	}                                                                                   \
-	static int prefix##_openat(int from, const char *path, int flags, mode_t mode)      \
-	{                                                                                   \
-		return sg_view_denies(vendor, path) ? -1 : openat(from, path, flags, mode); \
-	}                                                                                   \
-	static char *prefix##_getenv(const char *name)                                      \
-	{                                                                                   \
-		return read_variable(vendor, name);                                         \
-	}
+/* ---- Imports ---- */
 
-SG_VENDORS(DEFINE_IMPORTS)
+sg_open_observer *sg_view_on_open;
+sg_getenv_observer *sg_view_on_getenv;
+
+static int observe_open(const char *path, int fd, bool is_denied)
+{
+	if (sg_view_on_open && path)
+		sg_view_on_open(path, fd, is_denied);
+	return fd;
+}
+
+static char *read_variable(enum sg_vendor vendor, const char *name)
+{
+	char *value = sg_job_enforces() ? confined_value(vendor, name) : getenv(name);
+
+	if (sg_view_on_getenv)
+		sg_view_on_getenv(name, value);
+	return value;
+}
 
 /* Whether `name` is the function, or its 64-bit or fortified twin. */
 static bool is_form_of(const char *name, const char *function)
@@ -228,30 +230,58 @@ static bool is_form_of(const char *name, const char *function)
 	return rest && strcmp(rest, *name == '_' ? "_2" : "") == 0;
 }
 
-void *sg_view_choose_import(const char *name, void *on_open, void *on_openat, void *on_getenv)
+bool sg_view_wraps(const char *name)
 {
-	if (is_form_of(name, "open"))
-		return on_open;
-	if (is_form_of(name, "openat"))
-		return on_openat;
-	return strcmp(name, "getenv") == 0 ? on_getenv : NULL;
+	return is_form_of(name, "open") || is_form_of(name, "openat") ||
+	       strcmp(name, "getenv") == 0;
 }
 
-void *sg_view_nvidia_import(const char *name)
+static void *choose_import(const char *name, void *on_open, void *on_openat, void *on_getenv)
 {
-	return sg_job_enforces()
-	               ? sg_view_choose_import(name, nvidia_open, nvidia_openat, nvidia_getenv)
-	               : NULL;
+	if (!sg_view_wraps(name) || (!sg_job_enforces() && !sg_view_on_open))
+		return NULL;
+	return is_form_of(name, "open")     ? on_open
+	       : is_form_of(name, "openat") ? on_openat
+	                                    : on_getenv;
 }
 
-void *sg_view_amd_import(const char *name)
+/* The mode is read even where the caller gave none: the kernel then ignores it. */
+#define DEFINE_IMPORTS(vendor, word)                                                            \
+	static int word##_open(const char *path, int flags, mode_t mode)                        \
+	{                                                                                       \
+		bool is_denied = denies(vendor, path);                                          \
+		return observe_open(path, is_denied ? -1 : open(path, flags, mode), is_denied); \
+	}                                                                                       \
+	static int word##_openat(int at, const char *path, int flags, mode_t mode)              \
+	{                                                                                       \
+		bool is_denied = denies(vendor, path);                                          \
+		return observe_open(path, is_denied ? -1 : openat(at, path, flags, mode),       \
+		                    is_denied);                                                 \
+	}                                                                                       \
+	static char *word##_getenv(const char *name)                                            \
+	{                                                                                       \
+		return read_variable(vendor, name);                                             \
+	}                                                                                       \
+	void *sg_view_##word##_import(const char *name)                                         \
+	{                                                                                       \
+		return choose_import(name, word##_open, word##_openat, word##_getenv);          \
+	}
+
+SG_VENDORS(DEFINE_IMPORTS)
+
+/* ---- Failures ---- */
+
+void sg_view_tell_command(void)
 {
-	return sg_job_enforces() ? sg_view_choose_import(name, amd_open, amd_openat, amd_getenv)
-	                         : NULL;
+	void (*tell)(void) = (void (*)(void))sg_loader_find("slotgpu_hooks_failed");
+
+	if (tell)
+		tell();
 }
 
 void sg_view_report_leak(const char *runtime, const char *pci)
 {
+	sg_view_tell_command();
 	sg_recorder_degrade(
 		"%s found a GPU at %s that %s does not have, so this process gets no GPU; "
 		"please report this with the output of `slotgpu list`",

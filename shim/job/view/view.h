@@ -8,15 +8,20 @@
 
 #include "core/gpu/visibility.h"
 
-/* What a vendor's libraries get in place of open and getenv; NULL for any other name. */
-void *sg_view_nvidia_import(const char *name);
-void *sg_view_amd_import(const char *name);
+/*
+ * Each vendor has a function such as sg_view_nvidia_import, for the `import` of its libraries. It
+ * gives what they get in place of open and getenv, and NULL for any other name.
+ */
+#define SG_DECLARE_IMPORT(vendor, word) void *sg_view_##word##_import(const char *name);
+SG_VENDORS(SG_DECLARE_IMPORT)
 
-/* The one of the three that stands for the imported function, or NULL. */
-void *sg_view_choose_import(const char *name, void *on_open, void *on_openat, void *on_getenv);
+bool sg_view_wraps(const char *name);
 
-/* Whether that vendor's libraries may not open the file. Then it sets errno. */
-bool sg_view_denies(enum sg_vendor caller, const char *path);
+/* A trace sets both, and is then told of each call's result, in a job or not. They keep errno. */
+typedef void sg_open_observer(const char *path, int fd, bool is_denied);
+typedef void sg_getenv_observer(const char *name, const char *given);
+extern sg_open_observer *sg_view_on_open;
+extern sg_getenv_observer *sg_view_on_getenv;
 
 /*
  * Applies the job's own variables, as they are now, to `gpus`: the slot's, or an empty list.
@@ -26,5 +31,8 @@ void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct s
 
 /* Says that `runtime` found a GPU outside the slot in spite of the hooks, and is refused. */
 void sg_view_report_leak(const char *runtime, const char *pci);
+
+/* If this process is a query of `slotgpu doctor`, tells it that the hooks have failed. */
+void sg_view_tell_command(void);
 
 #endif
