@@ -6,6 +6,8 @@ import machine
 import pytest
 from simnode import STACKS, Host, Node, why_missing
 
+pytest_plugins = ["planning"]
+
 
 def require(*parts):
     for part in parts:
@@ -24,6 +26,12 @@ def pytest_configure():
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
         require(*mark.args)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_templates(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    Node.templates = own if worker_id == "master" else own.parent
 
 
 @pytest.fixture

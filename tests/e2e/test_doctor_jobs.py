@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from diagnosis import device, doctor
+from marks import timed
 from simnode import STANDIN_MIG, python
 
 WORK = ("cu-client", "alloc", "10")
@@ -44,6 +45,7 @@ def test_an_observed_job_that_used_anothers_card(nvidia):
     doctor(nvidia, "--job", "a").finding("job-strayed", *nvidia.pci(0, 3))
 
 
+@timed
 def test_a_job_that_waited_for_its_limit(nvidia):
     nvidia.job("3 --job a --limit 2%", "cu-client", "burn", "--kernel-us", "20000", "--seconds", "1")
     doctor(nvidia, "--job", "a").note("job-held-back", "waited")

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from diagnosis import after, doctor, faults, library, set_target
+from marks import timed
 from simnode import CACHE, PROGRAMS, STANDIN_MIG, TESTS
 
 LIBCUDA = CACHE / "cuda/cuda-compat/libcuda.so.1"
@@ -55,6 +56,7 @@ def test_an_old_libstdcxx_first_on_the_path(amd):
     assert len(amd.run(*after(fix), "hip-client", "list", env=env).listed) == 4
 
 
+@timed
 @pytest.mark.parametrize("fault, name", [("crash", "runtime-crashed"), ("hang", "runtime-hung")])
 def test_a_runtime_that_dies(nvidia, fault, name):
     env = {**STANDIN_MIG, "STANDIN_FAULT": fault, "SLOTGPU_PROBE_TIMEOUT": 3 if fault == "hang" else 60}

@@ -5,6 +5,7 @@ import subprocess
 
 import platforms
 import pytest
+from marks import timed
 from simnode import CACHE, PROGRAMS, ROOT
 
 pytestmark = pytest.mark.needs("sim", "glibc217", "old_libelf", "cudart", "hip5", "hip6", "hip7", "kit")
@@ -48,6 +49,7 @@ def test_it_is_small_and_needs_only_an_old_libc_and_the_vendors_runtime(kit):
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 17
 
 
+@timed
 def test_every_check_runs_on_one_nvidia_card_whatever_the_callers_environment(make_node, kit, tmp_path):
     for name in ("allocators", "simnode"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the caller has a module of this name')")
@@ -62,6 +64,7 @@ def test_every_check_runs_on_one_nvidia_card_whatever_the_callers_environment(ma
     assert not node.truths(0), "the caller was not given this card"
 
 
+@timed
 def test_the_checks_that_differ_on_amd_run_on_two_of_its_cards(make_node, kit):
     report = run(make_node(amd=2, hip=6), kit, "--quick", "waiting", "unnamed", "allocator", "view", "card-size")
     assert len(cases(report, "ok")) >= 13 and any(case.startswith("a pipeline: true") for case in cases(report, "note"))
@@ -76,6 +79,7 @@ def test_a_cap_that_does_not_hold_fails_each_case(nvidia, kit, tmp_path):
     assert all("20 blocks of 256 MiB" in case for case in cases(report, "FAIL"))
 
 
+@timed
 def test_a_record_that_the_driver_contradicts_fails(nvidia, kit):
     result = nvidia.run(*answering_utilisation(nvidia, "echo 5"), kit / "run", "driver-busy-time", status=1)
     case, = cases(result.out, "FAIL")
@@ -90,6 +94,7 @@ def test_on_a_card_with_little_free_it_takes_no_managed_memory_and_passes_nothin
     assert node.truth()["peak_mib"] < 100
 
 
+@timed
 def test_a_case_that_hangs_ends_at_the_time_limit_and_what_is_left_fails(make_node, kit):
     node = make_node(nvidia=1)
     result = node.run(*answering_utilisation(node, "sleep 100"), kit / "run", "--time-limit", 8, "driver-busy", "guard",

@@ -1,8 +1,9 @@
-"""Each way to submit work, crossed with each way to wait for it. `make bench` has the fine accuracy."""
+"""Each way to submit and to wait, and with EXHAUSTIVE=1 each pair. `make bench` has the accuracy."""
 from collections.abc import Callable
 
 import pytest
 from habits import APIS, Api, held_percent, new_name, on_free_cards, pair_options, run_job, ways
+from marks import EXHAUSTIVE, if_exhaustive, timed
 from simnode import STACKS, Node
 
 HIP = "default blocking non-blocking per-thread destroyed exited-thread streams threads graph beside-capture".split()
@@ -15,18 +16,22 @@ SUBMITS = {
     "opencl": "default unflushed no-events out-of-order released queues threads".split(),
 }
 
-# These get every pair. The others lie on top of one of them or are another release of it, and get each way once.
-FULLY_CROSSED = ("driver", "hip6", "hsa6", "hsa-new", "opencl")
-LIMITED = ("driver", "cudart", "hip6", "hsa6", "hsa-new", "opencl")
+# Each other API lies on top of one of these, or is another release of it.
+MAIN = ("driver", "hip6", "hsa6", "hsa-new", "opencl")
 
 # A busy host spoils a figure now and then, but a fault of the meter spoils it every time.
 TRIES = 3
 
 
+def tested_submits(name: str) -> list[str]:
+    """The meter is in ROCr, whose every way is tested in each release. A HIP process takes 0.5 s to start."""
+    return ["default", "per-thread", "graph"] if name in ("hip5", "hip7") and not EXHAUSTIVE else SUBMITS[name]
+
+
 def cases(names):
     return pytest.mark.parametrize("name, submit", [
-        pytest.param(name, submit, marks=pytest.mark.needs(*APIS[name].parts))
-        for name in names for submit in SUBMITS[name]])
+        pytest.param(name, submit, marks=[timed, pytest.mark.needs(*APIS[name].parts)])
+        for name in names for submit in tested_submits(name)])
 
 
 def node_for(make_node, api: Api, cards: int) -> Node:
@@ -83,10 +88,11 @@ def test_a_job_runs_as_it_does_bare_and_is_billed_its_time(make_node, name, subm
         return f"it got {true:.0f}% of the 50% that it wanted" if true < 30 else ""
 
     found = ways(node, api)
-    assert faults(node, found[submit] if name in FULLY_CROSSED else some_waits(found, name, submit), find_fault) == {}
+    waits = found[submit] if EXHAUSTIVE and name in MAIN else some_waits(found, name, submit)
+    assert faults(node, waits, find_fault) == {}
 
 
-@cases(LIMITED)
+@cases([*MAIN, *if_exhaustive("cudart")])
 def test_a_limit_holds(make_node, name, submit):
     api = APIS[name]
     node = node_for(make_node, api, 3)
@@ -96,5 +102,6 @@ def test_a_limit_holds(make_node, name, submit):
         return "" if 22 < percent < 37 else f"it got {percent:.0f}%"
 
     # A blocking copy holds the driver's lock, and a sleep tells the driver nothing.
-    chosen = {*some_waits(ways(node, api), name, submit), *(("async-copy", "sleep") if name == "driver" else ())}
+    hardest = ("async-copy", "sleep") if name == "driver" and (EXHAUSTIVE or submit == "default") else ()
+    chosen = {*some_waits(ways(node, api), name, submit), *hardest}
     assert faults(node, sorted(chosen), find_fault) == {}

@@ -1,11 +1,14 @@
 """The meter's own thread and calls leave the program as it is without them."""
 import pytest
-from marks import on
+from marks import each_pair_once, each_value_once, if_exhaustive, on, timed
+
+pytestmark = timed
 
 SETTINGS = {"plain": ("", ""), "observe": ("mode = observe", ""), "limit": ("", "--limit 30%")}
 with_each_setting = pytest.mark.parametrize("policy, options", SETTINGS.values(), ids=SETTINGS)
 
 
+@each_pair_once
 @on("driver", "cudart", "hip6")
 @with_each_setting
 @pytest.mark.parametrize("step", ["stream", "capture", "launch"])
@@ -16,6 +19,7 @@ def test_a_gpu_that_waits_for_its_peer_does_not_hold_up_the_peers_thread(node, s
     assert result.figures["wall_seconds"] < 2 and result.messages == []
 
 
+@each_value_once
 @on("hip5", "hip6")
 @with_each_setting
 def test_a_queue_with_one_producer_gets_no_packet_of_ours(node, stack, policy, options):
@@ -26,6 +30,7 @@ def test_a_queue_with_one_producer_gets_no_packet_of_ours(node, stack, policy, o
     assert result.figures["kernels"] == sum(node.truth(number=i)["kernels"] for i in range(len(node.gpus))) > 10
 
 
+@each_value_once
 @on("driver", "hip6")
 @with_each_setting
 def test_no_descriptor_of_the_program_is_closed(node, stack, policy, options):
@@ -34,7 +39,7 @@ def test_no_descriptor_of_the_program_is_closed(node, stack, policy, options):
     assert figures["lost"] == 0 and figures["rounds"] > 500
 
 
-@on("driver", "cudart", "hip6")
+@on("driver", "hip6", *if_exhaustive("cudart"))
 @with_each_setting
 def test_a_launch_is_no_more_of_a_cancellation_point_than_it_is_bare(node, stack, policy, options):
     """The pause lets the meter go idle, so that the cancelled thread is the one that wakes it."""

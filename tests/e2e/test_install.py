@@ -131,7 +131,7 @@ def clone(target):
 def test_a_build_from_a_clone_installs_and_runs_the_main_job(make_machine, tmp_path):
     machine = make_installable(make_machine(amd=4))
     source = clone(tmp_path / "clone")
-    run("make", "-s", "-j2", cwd=source)
+    run("make", "-s", "-j2", "CFLAGS=-O0", cwd=source)
     run("make", "-s", "install", "VERSION=91.2.3", f"DESTDIR={machine.path('')}", cwd=source)
     shutil.rmtree(source)
     assert machine.run("slotgpu", "--version").lines == ["slotgpu 91.2.3"]

@@ -1,5 +1,6 @@
 """`slotgpu list`."""
 import pytest
+from marks import timed
 from simnode import GIB, POCL, STANDIN_MIG, STANDIN_OPENCL, TOOL
 
 
@@ -34,6 +35,7 @@ def test_inside_a_job_it_lists_the_jobs_gpus(nvidia):
         (0, nvidia.gpus[3]["pci"], 0), (1, nvidia.gpus[1]["pci"], 1)]
 
 
+@timed
 @pytest.mark.parametrize("fault, words", [("crash", "crashed"), ("hang", "did not answer")])
 def test_a_broken_driver_cannot_crash_or_hang_it(nvidia, fault, words):
     result = nvidia.tool("list", "--json", env={**STANDIN_MIG, "STANDIN_FAULT": fault, "SLOTGPU_PROBE_TIMEOUT": 2})

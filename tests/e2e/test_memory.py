@@ -2,7 +2,7 @@
 import pytest
 from allocators import CUDA, FILL_TWICE, HIP, OPENCL
 from history import ask, started
-from marks import on, on_each_vendor
+from marks import EXHAUSTIVE, on, on_each_vendor, timed
 from simnode import GIB, MIB, POCL, PYTHON, STANDIN_OPENCL, TESTS, python
 
 CAPPED = "0 --memory 4G"
@@ -165,8 +165,8 @@ def test_two_apis_share_one_cap(nvidia):
 
 @on_each_vendor
 def test_processes_that_race_and_are_killed_neither_overshoot_nor_leak(node, stack):
-    fresh = node.job(CAPPED, stack.client, "meminfo").figures
-    assert node.job(CAPPED, PYTHON, TESTS / "harness/race.py", stack.client, 40).figures == fresh
+    fresh, kills = node.job(CAPPED, stack.client, "meminfo").figures, 40 if EXHAUSTIVE else 16
+    assert node.job(CAPPED, PYTHON, TESTS / "harness/race.py", stack.client, kills).figures == fresh
     assert 3000 < node.truth()["peak_mib"] <= 4096
     assert node.records()[-1]["refused_allocations"] > 0
 
@@ -189,6 +189,7 @@ def test_memory_comes_back_with_its_context(nvidia, ending, plain, lasting):
     assert before - after == plain + lasting
 
 
+@timed
 def test_a_context_keeps_its_charge_and_its_meter_until_its_last_reference_goes(nvidia):
     assert nvidia.job(CAPPED, *program("""
         cuda = Cuda()

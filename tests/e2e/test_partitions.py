@@ -1,6 +1,6 @@
 """MI300A: partitions that share an address and a UUID."""
 import pytest
-from marks import on, on_hip
+from marks import each_value_once, if_exhaustive, on, on_hip, timed
 from mi300a import Mi300a
 from simnode import GIB, MIB, TESTS, python
 
@@ -21,6 +21,7 @@ def program(node, source):
     return [TESTS / "sim/with-hip7", *command] if node.hip == 7 else command
 
 
+@each_value_once
 @on_hip
 @pytest.mark.parametrize("setting, partition", [("HIP_VISIBLE_DEVICES=2", 2), ("CUDA_VISIBLE_DEVICES=1,0", 1),
                                                 ("ROCR_VISIBLE_DEVICES=2,1", 2)])
@@ -62,7 +63,8 @@ def test_a_process_whose_host_memory_fills_the_cap_can_still_launch(node):
     assert result.json == [True, 0, 0]
 
 
-@on_hip
+@timed
+@on("hip7", *if_exhaustive("hip5", "hip6"))
 def test_a_limit_holds_on_the_chosen_partition(node, stack):
     node.job(f"{SLOT} --limit 30%", "env", "HIP_VISIBLE_DEVICES=2", stack.client, "burn", "--kernel-us", "10000",
              "--seconds", "3")

@@ -5,11 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from contest import Player, contest, job_pid, measure, one_window, sleep, start_all, wait_until
-from marks import as_root, on, on_each_vendor, on_hip
+from marks import as_root, each_value_once, on, on_each_vendor, on_hip, timed
 from simnode import PROGRAMS, STANDIN_OPENCL, TESTS, TOOL, python
 
+pytestmark = timed
+
 SECONDS = 2
+
+# By default CUDA and HIP spin while they wait, which takes a whole core for each job.
 LONG = "--kernel-us 10000 --sync-every 20"
+ASLEEP = f"{LONG} --wait blocking-event"
 
 
 def check_shares(figures, light_percent=20):
@@ -41,18 +46,19 @@ def test_amds_opencl_is_held_back_in_rocr(amd):
 @on("driver")
 def test_jobs_of_different_users_take_turns(node, stack):
     node.job("0", "true")  # root makes the state directory
-    check_shares(contest(node, [Player(stack.client, "--weight 1", LONG, user=1234),
-                                Player(stack.client, "--weight 4", LONG, user=1235)], SECONDS))
+    check_shares(contest(node, [Player(stack.client, "--weight 1", ASLEEP, user=1234),
+                                Player(stack.client, "--weight 4", ASLEEP, user=1235)], SECONDS))
 
 
 @on("driver")
 def test_a_jobs_processes_and_the_jobs_inside_it_share_its_weight(node, stack):
-    many = f"for i in 1 2; do {TOOL} run --job p$i {stack.client} burn --seconds 600 {LONG} & done; wait"
+    many = f"for i in 1 2; do {TOOL} run --job p$i {stack.client} burn --seconds 600 {ASLEEP} & done; wait"
     node.start_job("0 --weight 1 --job pilot", "sh", "-c", many, env={"RIG_JOB": "pilot"})
-    (other,), _ = start_all(node, [Player(stack.client, "--weight 4", LONG)])
+    (other,), _ = start_all(node, [Player(stack.client, "--weight 4", ASLEEP)])
     check_shares(measure(node, ["pilot", other], SECONDS))
 
 
+@each_value_once
 @on_each_vendor
 @pytest.mark.parametrize("burn", ["--kernel-us 500 --sync-every 900", "--kernel-us 2000 --sync-every 10 --graph"])
 def test_a_limit_holds_on_an_idle_card(node, stack, burn):
@@ -129,15 +135,16 @@ def test_a_job_whose_neighbour_is_idle_is_never_held_up(node, stack):
     ("mode = observe", "--weight 1 --limit 10%", False)])
 def test_the_policy_decides_and_without_turns_time_is_split(node, stack, policy, options, takes_turns):
     node.policy(policy)
-    for job in contest(node, [Player(stack.client, options, LONG)] * 2, 1):
+    for job in contest(node, [Player(stack.client, options, ASLEEP)] * 2, 1):
         assert (job["held_back"] > 20, job["contended"] > 20) == (takes_turns, not takes_turns)
         assert 30 < job["gpu"] < 70
 
 
+@each_value_once
 @on_each_vendor
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_holder_that_is_killed_or_stopped_frees_the_card(node, stack, how):
-    names, _ = start_all(node, [Player(stack.client, "--weight 1", LONG), Player(stack.client, "--weight 20", LONG)])
+    names, _ = start_all(node, [Player(stack.client, f"--weight {weight}", ASLEEP) for weight in (1, 20)])
     os.kill(job_pid(names[1]), how)
     assert measure(node, names[:1], SECONDS)[0]["held_back"] < 25
 
@@ -145,7 +152,7 @@ def test_a_holder_that_is_killed_or_stopped_frees_the_card(node, stack, how):
 @on_each_vendor
 def test_an_endless_kernel_does_not_keep_the_card(node, stack):
     """The other job gets its tenth, once it has repaid the 0.2 s that it may have queued while it was alone."""
-    names, _ = start_all(node, [Player(stack.client, "--weight 1", LONG)])
+    names, _ = start_all(node, [Player(stack.client, "--weight 1", ASLEEP)])
     endless = node.start_job("0 --weight 9", stack.client, "abandon", "--kernel-us", "900000000", "--hold", "600")
     endless.stdout.readline()
     sleep(node, 2.5)
@@ -154,7 +161,7 @@ def test_an_endless_kernel_does_not_keep_the_card(node, stack):
 
 @on("driver")
 def test_nonsense_on_the_board_holds_nobody_up(node, stack):
-    names, _ = start_all(node, [Player(stack.client, "--weight 1", LONG)])
+    names, _ = start_all(node, [Player(stack.client, "--weight 1", ASLEEP)])
     board, = node.state.glob("gpu-*")
     (board / "7-junk").write_bytes(os.urandom(64))
     (board / "bell").write_bytes(b"")

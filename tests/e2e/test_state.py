@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from history import ALLOCATOR, WAITER, ask, keep_history, read, started
-from marks import as_root, on_each_vendor
+from marks import as_root, each_pair_once, on_each_vendor
 from simnode import MIB, TOOL, finish, python
 
 OUT_OF_MEMORY = 2
@@ -99,6 +99,7 @@ def test_a_forked_child_does_not_keep_its_dead_parents_memory_charged(nvidia, mo
     finish(job)
 
 
+@each_pair_once
 @pytest.mark.parametrize("size", [0, 4096])
 @pytest.mark.parametrize("call", ["memory.take(500 * MIB)[0]", "memory.give(block)", "memory.free_mib()"])
 @on_each_vendor

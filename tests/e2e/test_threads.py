@@ -1,8 +1,10 @@
 """Many threads at the gate. A slow machine only lowers what the jobs get, so this holds under a sanitizer too."""
 import pytest
+from marks import timed
 from simnode import finish
 
 
+@timed
 @pytest.mark.parametrize("stack", ["hip6", "cudart"], indirect=True)
 def test_four_threads_of_each_of_two_jobs_get_through_the_gate(node, stack):
     jobs = {name: node.start_job(f"0,1 --job {name} --weight 1 --limit 15%", stack.client, "threads", "--kernel-us",

@@ -7,8 +7,10 @@ import time
 
 import pytest
 from contest import Player, job_pid, one_window, start_all
-from marks import on, on_each_vendor, on_runtimes
+from marks import if_exhaustive, on, on_each_vendor, on_runtimes, timed
 from simnode import CACHE, POCL, TESTS, python
+
+pytestmark = timed
 
 BURN = "burn --kernel-us 20000 --seconds 0.8"
 
@@ -102,8 +104,10 @@ def test_time_survives_sigkill(node, stack):
 
 
 # A child forked from HIP 6 or 7 crashes in that runtime's own exit handlers, with or without us.
-@pytest.mark.parametrize("stack, verb", [("hip5", "fork"), ("cudart", "fork"), *itertools.product(
-    ["hip5", "hip6", "hip7", "cudart"], ["capture", "reset", "streams"])], indirect=["stack"])
+@pytest.mark.parametrize("stack, verb", [
+    ("hip5", "fork"), ("cudart", "fork"), *itertools.product(["hip6", "cudart"], ["capture", "reset", "streams"]),
+    ("hip5", "reset"), ("hip7", "capture"), ("hip7", "reset"),
+    *if_exhaustive(("hip5", "capture"), ("hip5", "streams"), ("hip7", "streams"))], indirect=["stack"])
 def test_the_meter_disturbs_nothing(node, stack, verb):
     """Short rounds give the meter many chances to interfere. A long one shows that it was looking."""
     result = node.job("0", stack.client, verb, "--kernel-us", "3000", "--seconds", "0.5")

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from marks import on
+from marks import on, timed
 from simnode import PROGRAMS, python
 
 
@@ -20,6 +20,7 @@ def system_library(name):
     return Path(subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip())
 
 
+@timed
 @on("hip5")
 @pytest.mark.parametrize("client, maker", [("hsa-client", PROGRAMS / "bin/hsa-client"),
                                            ("hip-client", Path("libamdhip64.so.5"))], ids=["hsa", "hip"])

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import release
 from history import ALLOCATOR, ask, keep_history, read, started
-from marks import on_each_vendor
+from marks import each_pair_once, on_each_vendor
 from simnode import MIB, SHIM, TOOL, finish
 
 pytestmark = pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
@@ -86,6 +86,7 @@ JOBS = {
 }
 
 
+@each_pair_once
 @on_each_vendor
 @pytest.mark.parametrize("kind", JOBS)
 @pytest.mark.parametrize("direction", ["upgrade", "downgrade"])

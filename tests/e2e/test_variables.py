@@ -1,6 +1,6 @@
 """A job's own visibility variables pick within its slot, and never reach outside."""
 import pytest
-from marks import on, on_each_vendor, on_hip
+from marks import each_pair_once, on, on_each_vendor, on_hip
 from simnode import python
 
 AMD_VARIABLES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]
@@ -10,6 +10,7 @@ def listed(node, stack, setting, slot="3,1"):
     return node.job(slot, "env", *setting.split(), stack.client, "list", status=None).listed
 
 
+@each_pair_once
 @on_each_vendor
 @pytest.mark.parametrize("export", ["uuids", "indices"])
 @pytest.mark.parametrize("value, seen", [("0", [3]), ("1,0", [1, 3]), ("0,1,2,3", [3, 1]), ("2", []), ("-1", [])])

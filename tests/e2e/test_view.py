@@ -1,7 +1,7 @@
 """Every runtime shows exactly the slot, in slot order, by every route."""
 import newer
 import pytest
-from marks import on, on_each_vendor, on_hip
+from marks import on, on_each_vendor, on_hip, timed
 from simnode import CUDART, PROGRAMS, STANDIN_MIG, TESTS, Node, python
 
 MIG = "MIG-{}000000-0000-0000-0000-000000000000".format
@@ -206,6 +206,7 @@ def test_a_rocr_that_finds_a_foreign_card_is_refused(amd):
     assert "ROCr found a GPU at 0000:01:00.0" in result.messages[0]
 
 
+@timed
 def test_nvml_answers_rightly_while_another_thread_starts_and_stops_it(nvidia):
     result = nvidia.job("3,1", newer.built() / "nvml-race", 2)
     assert (result.figures["wrong"], result.messages) == (0, [])

@@ -21,7 +21,7 @@ def wait_for(what, look, explain=str):
     deadline = time.monotonic() + TIMEOUT
     while not (value := look()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}\n{explain()}"
-        time.sleep(0.3)
+        time.sleep(0.2)
     return value
 
 

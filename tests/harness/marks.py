@@ -3,6 +3,20 @@ import os
 
 import pytest
 
+EXHAUSTIVE = bool(os.environ.get("EXHAUSTIVE"))
+
+# Of a cross product, these keep enough cases to have each value, or each pair of values. EXHAUSTIVE=1 keeps all.
+each_value_once = pytest.mark.sampled(1)
+each_pair_once = pytest.mark.sampled(2)
+
+# For a test that can fail if its jobs wait long for a CPU.
+timed = pytest.mark.timed
+
+
+def if_exhaustive(*values):
+    """Cases that mostly repeat others."""
+    return values if EXHAUSTIVE else ()
+
 
 def on(*stacks):
     """Runs a test that takes `stack` on these stacks only."""

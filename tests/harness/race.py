@@ -1,4 +1,5 @@
 """race.py CLIENT KILLS: keeps 16 processes racing for the job's cap, and kills one after another."""
+import os
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ def start():
     racer = subprocess.Popen([client, "churn", str(dice.randrange(1 << 30))], stdout=subprocess.PIPE,
                              stderr=subprocess.DEVNULL)
     racer.stdout.readline()  # it has begun, or found no room for its context
+    os.setpriority(os.PRIO_PROCESS, racer.pid, 19)  # or the next would start with a sixteenth of the CPUs
     return racer
 
 

@@ -1,10 +1,11 @@
 """Drives the simulated node for the tests and the benchmarks."""
 import collections
+import contextlib
 import csv
+import fcntl
 import json
 import os
 import re
-import shutil
 import subprocess
 import textwrap
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def why_missing(part):
 def clean_environment(extra=None):
     """The tests may themselves run inside somebody's batch job."""
     env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    env.update(RIG_BUILD=PROGRAMS, RIG_CACHE=CACHE, PYTHONPATH=TESTS / "harness", PYTHONDONTWRITEBYTECODE=1)
+    env.update(RIG_BUILD=PROGRAMS, RIG_CACHE=CACHE, PYTHONPATH=TESTS / "harness")
     return {name: str(value) for name, value in {**env, **(extra or {})}.items()}
 
 
@@ -113,16 +114,27 @@ def finish(process, status=0):
     try:
         out, err = process.communicate(timeout=TIMEOUT)
     finally:
-        process.kill()
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, 9)  # its children too, which might never end
+            process.kill()
     result = Result(process.returncode, out, err)
     assert status in (None, result.status), f"{process.args} gave {result}"
     return result
+
+
+def lower_priority(session, niceness):
+    """With the kernel's autogroups, a process's own niceness counts only within its session."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, session, niceness)
+        Path(f"/proc/{session}/autogroup").write_text(str(niceness))
 
 
 class Host:
     """This machine as it is, with the state, the map and the policy in a directory of their own."""
 
     defaults = {}
+    niceness = 0
 
     def __init__(self, directory):
         self.directory = Path(directory)
@@ -154,6 +166,8 @@ class Host:
             [str(word) for word in (*self.prefix(**where), *command)], cwd=self.directory, text=True,
             env=clean_environment({**self.env, **(env or {})}), start_new_session=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        if self.niceness:
+            lower_priority(process.pid, self.niceness)
         self.started.append(process)
         return process
 
@@ -188,6 +202,8 @@ class Host:
 class Node(Host):
     """A simulated node. `gpus` is its true table, in PCI order."""
 
+    templates = None  # a directory that several processes share
+
     def __init__(self, directory, amd=0, nvidia=0, hip=5, slow=1):
         self.counts, self.hip, self.slow = (amd, nvidia), hip, slow
         super().__init__(directory)
@@ -200,10 +216,12 @@ class Node(Host):
 
     def prepare(self):
         # Making a node takes far longer than copying one.
-        template = self.directory.parent / "template-{}-{}".format(*self.counts)
-        if not template.exists():
-            subprocess.run([TESTS / "sim/mknode", template, *map(str, self.counts)], check=True)
-        shutil.copytree(template, self.directory, symlinks=True, dirs_exist_ok=True)
+        template = (self.templates or self.directory.parent) / "template-{}-{}".format(*self.counts)
+        with open(f"{template}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not template.exists():
+                subprocess.run([TESTS / "sim/mknode", template, *map(str, self.counts)], check=True)
+        subprocess.run(["cp", "-aT", template, self.directory], check=True)
 
     def prefix(self, bare=False, user=None, without=()):
         words = [TESTS / "sim/node", "--state", self.directory, "--hip", self.hip, "--slow", self.slow]
