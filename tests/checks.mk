@@ -61,17 +61,16 @@ thread-programs:
 	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/tsan
 
 # SANITIZE=all runs every end-to-end test under ASan and UBSan, and those of threads under TSan.
-listed = $(patsubst %,'$(2)%',$(shell grep '^test_' tests/sanitizers/$(1).txt))
 ifeq ($(SANITIZE),all)
-UNFIT = $(call listed,unfit,--deselect=e2e/)
+UNFIT = $(call listed,tests/sanitizers/unfit.txt,--deselect=e2e/)
 ADDRESS_TESTS = tests/e2e $(UNFIT)
 THREAD_TESTS = $(patsubst %,tests/e2e/test_%.py,memory sharing threads time) $(UNFIT)
 else
-ADDRESS_TESTS = $(call listed,address,tests/e2e/)
-THREAD_TESTS = $(call listed,thread,tests/e2e/)
+ADDRESS_TESTS = $(call listed,tests/sanitizers/address.txt,tests/e2e/)
+THREAD_TESTS = $(call listed,tests/sanitizers/thread.txt,tests/e2e/)
 endif
 instrumented = RIG_BUILD=$(abspath $(BUILD)/$(1)/tests) PYTHONPATH=tests/harness \
-	$(PYTEST) -p sanitized -n 2 $(PYTEST_FLAGS)
+	$(PYTEST) -p sanitized -n 3 $(PYTEST_FLAGS)
 
 # Leak checks need ptrace, which CI may lack; `make fuzz` has them.
 test-sanitizers: test-programs

@@ -1,18 +1,25 @@
-# make demo, test, test-suites, test-frameworks, bench and lint. docs/testing.md describes them.
+# make demo, check, test, test-suites, test-frameworks, bench and lint. docs/testing.md describes them.
 
 RIG_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slotgpu-sim
 RIG_BUILD := $(abspath $(BUILD)/tests)
 export RIG_CACHE RIG_BUILD
 
 PYTHON ?= /usr/bin/python3
-PYTEST = PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -c tests/pytest.ini
+PYTEST = $(PYTHON) -m pytest -c tests/pytest.ini
+
+# Many tests mostly wait. tests/harness/planning.py deals them out, and keeps CPU time for those that measure it.
+WORKERS ?= 6
+PARALLEL = --dist loadgroup -n $(WORKERS)
+
+# $(call listed,FILE,PREFIX): the tests that the file names.
+listed = $(patsubst %,'$(2)%',$(shell grep '^test_' $(1)))
 
 # What can be built depends on what setup has fetched, so a second make does the building.
 AGAIN = $(MAKE) --no-print-directory -s -j$(shell nproc)
 
 include tests/programs.mk
 
-.PHONY: demo test test-suites test-frameworks bench lint lint-sources lint-builds format
+.PHONY: demo check test test-suites test-frameworks bench lint lint-sources lint-builds format
 .PHONY: test-programs sim-programs unit-programs
 
 sim-programs: all $(SIM_PROGRAMS)
@@ -28,9 +35,11 @@ demo:
 	@$(AGAIN) sim-programs
 	@tests/demo
 
-test: test-programs
+check: END_TO_END = $(call listed,tests/core.txt,tests/e2e/)
+test: END_TO_END = tests/e2e
+check test: test-programs
 	@set -e; for program in $(UNIT_TESTS); do $$program; done
-	$(PYTEST) -n 2 tests/e2e $(PYTEST_FLAGS)
+	@$(PYTEST) $(PARALLEL) $(END_TO_END) $(PYTEST_FLAGS)
 
 test-suites: test-programs
 	$(PYTEST) -n 2 tests/suites $(PYTEST_FLAGS)
@@ -55,14 +64,21 @@ lint:
 	@tests/sim/setup build test lint mypy sim opencl
 	@$(MAKE) --no-print-directory lint-sources lint-builds
 
+# How far the static analyzer follows the paths of one function. This is its own default.
+ANALYZER_NODES ?= 225000
+
+# $(call tidy,FILES,FLAGS). It reports clang's own warnings too.
+tidy = printf '%s\n' $(filter %.c,$(1)) | xargs -P $(shell nproc) -I{} clang-tidy --quiet {} -- -std=gnu11 \
+	$(CPPFLAGS) $(2) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+
 lint-sources: | $(T)/include/drm
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SCRIPTS)
 	$(PYTHON) -m flake8 --max-line-length 120 tests
 	MYPYPATH=tests/harness $(PYTHON) -m mypy --config-file tests/gpu/mypy.ini tests/gpu
-	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -I{} \
-		clang-tidy --quiet {} -- -std=gnu11 $(CPPFLAGS) -Itests/unit -I$(DRIVER) -isystem $(T)/include \
-		-fno-caret-diagnostics
+	@echo clang-tidy
+	@$(call tidy,$(filter shim/% tools/%,$(C_FILES)),$(WARNINGS))
+	@$(call tidy,$(filter-out shim/% tools/%,$(C_FILES)),-Wall -Wextra -Itests/unit -I$(DRIVER) -isystem $(T)/include)
 
 lint-builds:
 	$(AGAIN) CC=gcc WERROR=1 BUILD=$(BUILD)/gcc sim-programs unit-programs
