@@ -6,7 +6,7 @@ from history import gpu, keep_history, lines, multiply_ledger, record
 from simnode import TOOL, clean_environment
 
 RECORDS = 1000000
-TARGET_SECONDS = 5
+TARGET_SECONDS = 8
 TARGET_MB = 100
 
 

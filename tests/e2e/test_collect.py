@@ -46,7 +46,7 @@ def caller(tmp_path_factory):
     subprocess.run(["ar", "rcT", directory / "all.a", *objects.glob("tools/**/*.o"),
                     *objects.glob("shim/core/*/*.o")], check=True)
     subprocess.run(["cc", f"-I{ROOT}/tools", f"-I{ROOT}/shim", "-o", directory / "caller", "-xc", "-", "-xnone",
-                    directory / "all.a", "-ljansson", "-lz"], input=CALLER, text=True, check=True)
+                    directory / "all.a", "-ljansson", "-lyajl", "-lz"], input=CALLER, text=True, check=True)
     return directory / "caller"
 
 

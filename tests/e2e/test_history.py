@@ -74,6 +74,7 @@ def test_times_can_count_back_from_now(host, history):
 
 @pytest.mark.parametrize("words, message", [
     ("--since 01/02/2026", "is not a time"), ("--since 2026-02-29", "is not a time"), ("--until 7", "is not a time"),
+    ("--since 2026-11-00", "is not a time"), ("--since 2026-11T10:30", "is not a time"),
     ("--since 2026-11 --until 2026-11", "must be later"), ("--by usr", "did you mean 'user'"),
     ("--json --classad", "only one"), ("--prometheus --since today", "add --by")])
 def test_a_wrong_call_is_explained(host, words, message):
@@ -106,6 +107,28 @@ def test_a_line_that_is_no_record_of_this_version_says_why(host, history):
     assert result.json == record(5) and [message.split("line: ")[1] for message in result.messages] == [
         "it is version 2, and this slotgpu reads version 1", "its 'wall_seconds' is wrong", "its 'start' is wrong",
         "it is not a usage record", "its 'gpu_seconds' is wrong"]
+
+
+@pytest.mark.parametrize("damage", [
+    b'"al\\u0000ice"', b'"al\0ice"', b'"al\xe9ice"', b'"al\xc0\xafice"', b'"\\udc00"', b'\f"alice"', b"1e999",
+    b"[" * 100000 + b"]" * 100000], ids=lambda damage: ascii(damage[:16]))
+def test_a_line_with_damage_inside_is_skipped(host, history, damage):
+    history.write_bytes(lines(record(1)).encode().replace(b'"alice"', damage) + lines(record(2)).encode())
+    result = host.tool("usage", "--json", "--since", "2026-11-10 10:30")
+    assert result.json["job"] == record(2)["job"] and result.messages[0].endswith("it is torn, or it is not JSON")
+
+
+def test_json_is_ascii_and_keeps_the_fields_of_a_later_release(host, history):
+    later = record(1, user="jürgen", later={"gpus": [{"share": "all"}], "é": [1, 2.5, None, True]})
+    history.write_text(json.dumps(later, ensure_ascii=False), encoding="utf-8")
+    result = host.tool("usage", "--json")
+    assert result.out.isascii() and result.json == later
+    assert host.tool("usage", "--json", "--since", "2026-11-10 10:30").json["later"] == later["later"]
+
+
+def test_a_half_is_rounded_up(host, history):
+    history.write_text(lines(record(1, wall_seconds=1.0, gpus=[gpu(gpu_seconds=0.125)])))
+    assert host.tool("usage").lines[1].split()[6:8] == ["0.13", "13%"]
 
 
 def test_a_file_that_is_cut_short_or_of_another_kind_is_a_failure(host, history):

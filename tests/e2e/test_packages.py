@@ -191,7 +191,7 @@ def test_the_tarball_runs_from_anywhere_on_a_bare_glibc_2_17(make_machine, host,
     (host.etc / "libz.so.1").write_text("A job's own copy, which the loader cannot use.\n" * 9)
     host.run(tmp_path / "moved/bin/slotgpu", "inspect", "/bin/sh", env={"LD_LIBRARY_PATH": host.etc})
     licences = "".join(path.read_text() for path in tmp_path.glob("moved/share/doc/slotgpu/licences/*"))
-    assert {"jansson", "libelf", "zydis", "libzstd", "lz4", "zlib", "ncurses", "uthash"} == set(
+    assert {"jansson", "yajl", "libelf", "zydis", "libzstd", "lz4", "zlib", "ncurses", "uthash"} == set(
         re.findall(r"^======== (\w+)", licences, re.M))
 
     def contained(*command, **options):

@@ -1,23 +1,32 @@
-#include "job_ad.h"
+#include "records/job_ad.h"
+
+#include <math.h>
 
 #include "core/base/system.h"
 #include "core/config/limits.h"
+#include "util/json.h"
+
+void sg_job_ad_add_gpu(struct sg_job_ad *ad, double wall_seconds, double gpu_seconds,
+                       double peak_bytes)
+{
+	ad->is_measured &= !isnan(gpu_seconds);
+	ad->seconds += isnan(gpu_seconds) ? 0 : gpu_seconds;
+	ad->average = wall_seconds > 0 ? ad->seconds / wall_seconds : 0;
+	ad->peak_mib = sg_max(ad->peak_mib, sg_round_up((uint64_t)peak_bytes, SG_MIB) / SG_MIB);
+}
 
 struct sg_job_ad sg_job_ad_from_record(const json_t *record)
 {
-	double wall = json_number_value(json_object_get(record, "wall_seconds"));
 	const json_t *gpus = json_object_get(record, "gpus");
-	struct sg_job_ad ad = {.is_measured = true};
+	struct sg_job_ad ad = SG_EMPTY_JOB_AD;
 
 	for (size_t i = 0; i < json_array_size(gpus); i++) {
 		const json_t *gpu = json_array_get(gpus, i);
 		const json_t *seconds = json_object_get(gpu, "gpu_seconds");
-		json_int_t peak = json_integer_value(json_object_get(gpu, "peak_memory_bytes"));
 
-		ad.is_measured &= json_is_number(seconds);
-		ad.seconds += json_number_value(seconds);
-		ad.peak_mib = sg_max(ad.peak_mib, sg_round_up((uint64_t)peak, SG_MIB) / SG_MIB);
+		sg_job_ad_add_gpu(&ad, sg_json_member_number(record, "wall_seconds"),
+		                  json_is_number(seconds) ? json_number_value(seconds) : NAN,
+		                  sg_json_member_number(gpu, "peak_memory_bytes"));
 	}
-	ad.average = wall > 0 ? ad.seconds / wall : 0;
 	return ad;
 }

@@ -13,6 +13,12 @@ struct sg_job_ad {
 	uint64_t peak_mib; /* GPUsMemoryUsage: the highest peak on one GPU */
 };
 
+#define SG_EMPTY_JOB_AD ((struct sg_job_ad){.is_measured = true})
+
+/* `gpu_seconds` is NaN if it was not measured. */
+void sg_job_ad_add_gpu(struct sg_job_ad *ad, double wall_seconds, double gpu_seconds,
+                       double peak_bytes);
+
 /* Takes the JSON of record.h. */
 struct sg_job_ad sg_job_ad_from_record(const json_t *record);
 

@@ -9,79 +9,60 @@ enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, WEEK = 7 * DAY };
 
 #define LAST_TIME 253402300799.0 /* the end of the year 9999 */
 
-/* Reads one of `leaders`, unless that is empty, and then exactly that many digits. */
-static bool take(const char **at, const char *leaders, int digits, int *value)
+/* Reads one of `leaders`, unless that is empty, and then a strptime field of exactly that many
+ * digits. */
+static bool take(const char **at, const char *leaders, const char *format, int digits,
+                 struct tm *parts)
 {
 	const char *text = *at;
-	int number = 0;
 
 	if (*leaders && (!*text || !strchr(leaders, *text++)))
 		return false;
-	for (; digits; digits--, text++) {
-		if (!sg_is_digit(*text))
-			return false;
-		number = 10 * number + *text - '0';
-	}
-	*at = text;
-	*value = number;
+	if (!sg_is_digit(*text) || strptime(text, format, parts) != text + digits)
+		return false;
+	*at = text + digits;
 	return true;
 }
 
-static bool is_leap(int year)
+/* Not strptime's %z, which takes neither "Z" nor a colon before glibc 2.23. */
+static bool parse_zone(const char *text, int *offset_seconds)
 {
-	return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-}
+	struct tm offset = {0};
+	int sign = *text == '-' ? -1 : 1;
 
-/* -1 if there is no such day. Not timegm, which is too slow for a long history. */
-static long days_since_1970(int year, int month, int day)
-{
-	static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-	long past = year - 1, leap_days = past / 4 - past / 100 + past / 400 - 477;
-
-	if (year < 1970 || month < 1 || month > 12 || day < 1 ||
-	    day > before[month] - before[month - 1] + (month == 2 && is_leap(year)))
-		return -1;
-	return (year - 1970) * 365L + leap_days + before[month - 1] + (month > 2 && is_leap(year)) +
-	       day - 1;
-}
-
-static bool parse_zone(const char *text, int *offset)
-{
-	int sign = *text == '-' ? -1 : 1, hours = 0, minutes = 0;
-
-	if (take(&text, "+-", 2, &hours) && !take(&text, ":", 2, &minutes))
-		take(&text, "", 2, &minutes);
-	*offset = sign * (hours * HOUR + minutes * MINUTE);
-	return hours < 24 && minutes < 60 &&
-	       (!*text || sg_same_word(text, "Z") || sg_same_word(text, "UTC"));
+	if (take(&text, "+-", "%H", 2, &offset) && !take(&text, ":", "%M", 2, &offset))
+		take(&text, "", "%M", 2, &offset);
+	*offset_seconds = sign * (offset.tm_hour * HOUR + offset.tm_min * MINUTE);
+	return !*text || sg_same_word(text, "Z") || sg_same_word(text, "UTC");
 }
 
 bool sg_date_parse(const char *text, double *time)
 {
 	struct tm parts = {.tm_mday = 1, .tm_isdst = -1};
-	int year, month, offset;
+	int offset_seconds;
 
-	if (!take(&text, "", 4, &year) || !take(&text, "-", 2, &month))
+	if (!take(&text, "", "%Y", 4, &parts) || !take(&text, "-", "%m", 2, &parts))
 		return false;
-	if (take(&text, "-", 2, &parts.tm_mday) && take(&text, "Tt ", 2, &parts.tm_hour) &&
-	    take(&text, ":", 2, &parts.tm_min) && take(&text, ":", 2, &parts.tm_sec) &&
-	    *text == '.')
+
+	bool has_day = *text == '-';
+
+	if (has_day && !take(&text, "-", "%d", 2, &parts))
+		return false;
+	if (has_day && take(&text, "Tt ", "%H", 2, &parts) && take(&text, ":", "%M", 2, &parts) &&
+	    take(&text, ":", "%S", 2, &parts) && *text == '.')
 		text += 1 + strspn(text + 1, "0123456789");
 
-	long days = days_since_1970(year, month, parts.tm_mday);
+	struct tm day = {
+		.tm_year = parts.tm_year, .tm_mon = parts.tm_mon, .tm_mday = parts.tm_mday};
+	time_t day_start = timegm(&day);
 
-	if (days < 0 || parts.tm_hour > 23 || parts.tm_min > 59 || parts.tm_sec > 60)
+	/* timegm moves a day that the month lacks into the next month. */
+	if (day_start < 0 || parts.tm_sec > 60 || day.tm_mon != parts.tm_mon ||
+	    !parse_zone(text + (*text == ' '), &offset_seconds))
 		return false;
-	if (!*text) {
-		parts.tm_year = year - 1900;
-		parts.tm_mon = month - 1;
-		*time = (double)mktime(&parts);
-		return true;
-	}
-	if (!parse_zone(text + (*text == ' '), &offset))
-		return false;
-	*time = (double)(days * DAY + parts.tm_hour * HOUR + parts.tm_min * MINUTE + parts.tm_sec -
-	                 offset);
+	*time = (double)(*text ? day_start + parts.tm_hour * HOUR + parts.tm_min * MINUTE +
+	                                 parts.tm_sec - offset_seconds
+	                       : mktime(&parts));
 	return true;
 }
 

@@ -3,23 +3,26 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <yajl/yajl_parse.h>
+#include <yajl/yajl_tree.h>
 
+#include "core/base/array.h"
 #include "core/base/text.h"
-#include "record.h"
 #include "records/period.h"
+#include "records/record.h"
 #include "records/runs.h"
 #include "util/cli.h"
 #include "util/json.h"
 
-#define MOST_EXACT_DIGITS 15
 #define LARGEST_FIGURE 1e19
+#define DEEPEST_NESTING 2048
 
-enum kind { TEXT, NUMBER, TRUTH };
+enum value_kind { TEXT, NUMBER, TRUTH, NOTHING, OBJECT, ARRAY };
 
 struct field {
 	const char *name;
 	size_t length, offset;
-	enum kind kind;
+	enum value_kind kind;
 };
 
 #define JOB_FIELD(name, kind) {#name, sizeof #name - 1, offsetof(struct sg_row, name), kind},
@@ -28,200 +31,190 @@ struct field {
 static const struct field job_fields[] = {SG_JOB_FIELDS(JOB_FIELD){0}};
 static const struct field gpu_fields[] = {SG_GPU_FIELDS(GPU_FIELD){0}};
 
-static void *member(void *object, const struct field *field)
-{
-	return (char *)object + field->offset;
-}
+#define ABSENT_TEXT ""
+#define ABSENT_NUMBER NAN
+#define ABSENT_TRUTH NAN
+#define ABSENT(name, kind) .name = ABSENT_##kind,
 
-static void clear(void *object, const struct field *fields)
+const struct sg_row_gpu sg_row_no_gpu = {SG_GPU_FIELDS(ABSENT)};
+
+/* How many objects and arrays are open around each part of a record. */
+enum { IN_JOB = 1, IN_GPU_LIST, IN_GPU };
+
+struct row_parser {
+	struct sg_row *row;
+	char *next_text; /* in row->texts */
+	int depth;
+	bool is_in_gpus, has_gpus, has_odd_gpu;
+	const struct field *field; /* that the next value belongs to, or NULL */
+	const char *wrong_field;   /* the first whose value does not fit */
+};
+
+/* ---- yajl's callbacks. One that returns false makes the line count as not JSON. ---- */
+
+static int take_value(struct row_parser *parser, enum value_kind kind, const char *text,
+                      double number)
 {
-	for (; fields->name; fields++) {
-		if (fields->kind == TEXT)
-			*(const char **)member(object, fields) = "";
-		else
-			*(double *)member(object, fields) = NAN;
+	struct sg_row *row = parser->row;
+	const struct field *field = parser->field;
+
+	parser->field = NULL;
+	if (parser->is_in_gpus && parser->depth == IN_JOB) {
+		parser->is_in_gpus = parser->has_gpus = kind == ARRAY;
+		row->gpu_count = 0;
+	} else if (parser->is_in_gpus && parser->depth == IN_GPU_LIST) {
+		parser->has_odd_gpu |= kind != OBJECT;
+		row->gpus = sg_or_die(sg_array_grow(row->gpus, row->gpu_count, sizeof *row->gpus));
+		row->gpus[row->gpu_count++] = sg_row_no_gpu;
 	}
+	if (!field) /* a lone number or word is the remains of a torn line */
+		return parser->depth > 0 || kind == OBJECT || kind == ARRAY;
+
+	char *object =
+		parser->depth == IN_JOB ? (char *)row : (char *)&row->gpus[row->gpu_count - 1];
+
+	if ((kind != field->kind && kind != NOTHING) || number < 0 || number >= LARGEST_FIGURE)
+		parser->wrong_field = parser->wrong_field ?: field->name;
+	else if (field->kind == TEXT)
+		*(const char **)(object + field->offset) = text;
+	else
+		*(double *)(object + field->offset) = number;
+	return true;
 }
 
-static struct sg_row_gpu *add_gpu(struct sg_row *row)
+static int on_null(void *parser)
 {
-	if (row->gpu_count == row->gpu_capacity) {
-		row->gpu_capacity = 2 * row->gpu_capacity + 8;
-		row->gpus =
-			sg_or_die(reallocarray(row->gpus, row->gpu_capacity, sizeof *row->gpus));
+	return take_value(parser, NOTHING, ABSENT_TEXT, ABSENT_NUMBER);
+}
+
+static int on_boolean(void *parser, int truth)
+{
+	return take_value(parser, TRUTH, NULL, truth);
+}
+
+static int on_integer(void *parser, long long number)
+{
+	return take_value(parser, NUMBER, NULL, (double)number);
+}
+
+static int on_double(void *parser, double number)
+{
+	return take_value(parser, NUMBER, NULL, number);
+}
+
+/* yajl lets through a zero, a surrogate and an overlong character. jansson could not write them. */
+static bool is_text(const unsigned char *bytes, size_t length)
+{
+	bool is_ascii = true;
+
+	for (size_t i = 0; i < length; i++)
+		is_ascii &= (signed char)bytes[i] > 0;
+	if (is_ascii)
+		return true;
+
+	json_auto_t *checked = json_stringn((const char *)bytes, length);
+
+	return checked && !memchr(bytes, '\0', length);
+}
+
+static int on_string(void *context, const unsigned char *bytes, size_t length)
+{
+	struct row_parser *parser = context;
+	char *text = memcpy(parser->next_text, bytes, length);
+
+	text[length] = '\0';
+	parser->next_text += length + 1;
+	return is_text(bytes, length) && take_value(parser, TEXT, text, 0);
+}
+
+static const struct field *find_field(const struct field *fields, const unsigned char *name,
+                                      size_t length)
+{
+	for (; fields->name; fields++)
+		if (fields->length == length && *fields->name == (char)*name &&
+		    memcmp(fields->name, name, length) == 0)
+			return fields;
+	return NULL;
+}
+
+static int on_key(void *context, const unsigned char *name, size_t length)
+{
+	struct row_parser *parser = context;
+
+	if (parser->depth == IN_JOB) {
+		parser->field = find_field(job_fields, name, length);
+		parser->is_in_gpus = length == strlen("gpus") && memcmp(name, "gpus", length) == 0;
+	} else if (parser->depth == IN_GPU && parser->is_in_gpus) {
+		parser->field = find_field(gpu_fields, name, length);
 	}
-	return &row->gpus[row->gpu_count++];
+	return parser->field || is_text(name, length);
 }
 
-/*
- * ---- The short way, for a line of known fields, plain ASCII and plain numbers. Each function
- * returns what follows, or NULL to leave the line to jansson. ----
- */
-
-static char *skip_spaces(char *at)
+static int enter(struct row_parser *parser, enum value_kind kind)
 {
-	while (*at == ' ')
-		at++;
-	return at;
+	take_value(parser, kind, NULL, 0);
+	return ++parser->depth <= DEEPEST_NESTING;
 }
 
-static char *scan_text(char *at, const char **text)
+static int on_object(void *parser)
 {
-	if (*at != '"')
-		return NULL;
-	*text = ++at;
-	while ((signed char)*at >= ' ' && *at != '"' && *at != '\\')
-		at++;
-	if (*at != '"')
-		return NULL;
-	*at = '\0';
-	return at + 1;
+	return enter(parser, OBJECT);
 }
 
-/* Both operands are exact, so the quotient is the nearest double. */
-static char *scan_number(char *at, double *number)
+static int on_array(void *parser)
 {
-	const char *first = at;
-	uint64_t digits = 0, divisor = 1;
-
-	if (!sg_is_digit(*at) || (*at == '0' && sg_is_digit(at[1])))
-		return NULL;
-	for (; *at >= '0' && *at <= '9'; at++)
-		digits = 10 * digits + (uint64_t)(*at - '0');
-	if (*at == '.' && sg_is_digit(at[1]))
-		for (at++; *at >= '0' && *at <= '9'; at++, divisor *= 10)
-			digits = 10 * digits + (uint64_t)(*at - '0');
-	if (at - first > MOST_EXACT_DIGITS)
-		return NULL;
-	*number = (double)digits / (double)divisor;
-	return at;
+	return enter(parser, ARRAY);
 }
 
-static char *scan_value(char *at, void *object, const struct field *field)
+static int on_end(void *context)
 {
-	if (*at == 'n')
-		return (char *)sg_skip_prefix(at, "null");
-	if (field->kind == TEXT)
-		return scan_text(at, member(object, field));
-	if (field->kind == NUMBER)
-		return scan_number(at, member(object, field));
-	*(double *)member(object, field) = *at == 't';
-	return (char *)sg_skip_prefix(at, *at == 't' ? "true" : "false");
+	struct row_parser *parser = context;
+
+	parser->depth--;
+	return true;
 }
 
-static bool is_key(const char *at, const char *name, size_t length)
+/* ---- Rows ---- */
+
+static bool parse_json(struct row_parser *parser, const char *line, size_t length)
 {
-	return at[0] == '"' && at[length + 1] == '"' && at[length + 2] == ':' &&
-	       memcmp(at + 1, name, length) == 0;
-}
+	static const yajl_callbacks callbacks = {
+		.yajl_null = on_null,
+		.yajl_boolean = on_boolean,
+		.yajl_integer = on_integer,
+		.yajl_double = on_double,
+		.yajl_string = on_string,
+		.yajl_start_map = on_object,
+		.yajl_map_key = on_key,
+		.yajl_end_map = on_end,
+		.yajl_start_array = on_array,
+		.yajl_end_array = on_end,
+	};
+	yajl_handle handle = sg_or_die(yajl_alloc(&callbacks, NULL, parser));
+	bool is_json = yajl_parse(handle, (const unsigned char *)line, length) == yajl_status_ok &&
+	               yajl_complete_parse(handle) == yajl_status_ok;
 
-/* Fields must keep their order. Stops before the first key that is none of them. */
-static char *scan_fields(char *at, void *object, const struct field *fields)
-{
-	clear(object, fields);
-	if (*at != '{')
-		return NULL;
-	for (at++; fields->name; fields++) {
-		if (!is_key(at, fields->name, fields->length))
-			continue;
-		at = scan_value(skip_spaces(at + fields->length + 3), object, fields);
-		if (!at || *at != ',')
-			return at && *at == '}' ? at : NULL;
-		at = skip_spaces(at + 1);
-		if (*at != '"')
-			return NULL;
-	}
-	return at;
-}
+	yajl_free(handle);
 
-static bool scan(struct sg_row *row, const char *line, size_t length)
-{
-	const size_t padding = 32; /* is_key looks that far ahead */
-
-	if (row->scratch_size < length + padding) {
-		row->scratch_size = 2 * (length + padding);
-		row->scratch = sg_or_die(realloc(row->scratch, row->scratch_size));
-	}
-	memcpy(row->scratch, line, length);
-	memset(row->scratch + length, 0, padding);
-
-	char *at = scan_fields(row->scratch, row, job_fields);
-
-	if (!at || !is_key(at, "gpus", 4) || *(at = skip_spaces(at + 7)) != '[')
-		return false;
-	for (at++; *at != ']';) {
-		if (row->gpu_count && *at++ != ',')
-			return false;
-		at = scan_fields(skip_spaces(at), add_gpu(row), gpu_fields);
-		if (!at || *at++ != '}')
-			return false;
-	}
-	return at[1] == '}' && at + 2 == row->scratch + length;
-}
-
-/* ---- The long way ---- */
-
-static bool take_fields(const json_t *from, void *object, const struct field *fields,
-                        struct sg_error *error)
-{
-	clear(object, fields);
-	for (; fields->name; fields++) {
-		const json_t *value = json_object_get(from, fields->name);
-		double number = json_number_value(value);
-
-		if (fields->kind == TEXT && json_is_string(value))
-			*(const char **)member(object, fields) = json_string_value(value);
-		else if (fields->kind == NUMBER && json_is_number(value) && number >= 0 &&
-		         number < LARGEST_FIGURE)
-			*(double *)member(object, fields) = number;
-		else if (fields->kind == TRUTH && json_is_boolean(value))
-			*(double *)member(object, fields) = json_is_true(value);
-		else if (value && !json_is_null(value))
-			return SG_FAIL(error, "its '%s' is wrong", fields->name);
-	}
-	return json_is_object(from) || SG_FAIL(error, "it is not a usage record");
-}
-
-/* Keeps `record`. */
-static bool take(struct sg_row *row, json_t *record, struct sg_error *error)
-{
-	const json_t *gpus = json_object_get(record, "gpus");
-
-	json_decref(row->parsed);
-	row->parsed = record;
-	row->gpu_count = 0;
-	free(row->scratch);
-	row->line = row->scratch = sg_json_line(record);
-	row->scratch_size = strlen(row->scratch);
-	row->scratch[row->scratch_size - 1] = '\0';
-	if (!take_fields(record, row, job_fields, error))
-		return false;
-	for (size_t i = 0; i < json_array_size(gpus); i++)
-		if (!take_fields(json_array_get(gpus, i), add_gpu(row), gpu_fields, error))
-			return false;
-	return json_is_array(gpus) || SG_FAIL(error, "it is not a usage record");
+	/* yajl takes these two for white space, and JSON does not. */
+	return is_json && !strchr(line, '\v') && !strchr(line, '\f');
 }
 
 bool sg_row_parse(struct sg_row *row, const char *line, size_t length, struct sg_error *error)
 {
-	row->line = line;
-	row->gpu_count = 0;
+	struct row_parser parser = {.row = row, .next_text = sg_or_die(malloc(length + 1))};
 
-	bool is_whole = scan(row, line, length);
-
-	if (!is_whole) {
-		json_t *record = json_loadb(line, length, 0, NULL);
-
-		if (!record)
-			return SG_FAIL(error, "it is torn, or it is not JSON");
-		is_whole = take(row, record, error);
-	}
+	sg_row_free(row);
+	*row = (struct sg_row){SG_JOB_FIELDS(ABSENT).line = line, .texts = parser.next_text};
+	if (!parse_json(&parser, line, length))
+		return SG_FAIL(error, "it is torn, or it is not JSON");
 	if (row->version > SG_RECORD_VERSION)
 		return SG_FAIL(error, "it is version %g, and this slotgpu reads version %d",
 		               row->version, SG_RECORD_VERSION);
-	if (!is_whole)
-		return false;
-	if (row->version != SG_RECORD_VERSION || !*row->job || isnan(row->wall_seconds))
+	if (parser.wrong_field)
+		return SG_FAIL(error, "its '%s' is wrong", parser.wrong_field);
+	if (!parser.has_gpus || parser.has_odd_gpu || row->version != SG_RECORD_VERSION ||
+	    !*row->job || isnan(row->wall_seconds))
 		return SG_FAIL(error, "it is not a usage record");
 	return sg_date_parse(row->start, &row->start_time) ||
 	       SG_FAIL(error, "its 'start' is wrong");
@@ -229,15 +222,46 @@ bool sg_row_parse(struct sg_row *row, const char *line, size_t length, struct sg
 
 void sg_row_free(struct sg_row *row)
 {
-	json_decref(row->parsed);
 	free(row->gpus);
-	free(row->scratch);
+	free(row->texts);
+	free(row->clipped_line);
 	*row = (struct sg_row){0};
 }
 
+static json_t *to_jansson(yajl_val value)
+{
+	json_t *copy;
+
+	switch (value->type) {
+	case yajl_t_string:
+		return json_string(value->u.string);
+	case yajl_t_number:
+		return YAJL_IS_INTEGER(value) ? json_integer(value->u.number.i)
+		                              : json_real(value->u.number.d);
+	case yajl_t_object:
+		copy = json_object();
+		for (size_t i = 0; i < value->u.object.len; i++)
+			json_object_set_new(copy, value->u.object.keys[i],
+			                    to_jansson(value->u.object.values[i]));
+		return copy;
+	case yajl_t_array:
+		copy = json_array();
+		for (size_t i = 0; i < value->u.array.len; i++)
+			json_array_append_new(copy, to_jansson(value->u.array.values[i]));
+		return copy;
+	default:
+		return YAJL_IS_NULL(value) ? json_null() : json_boolean(YAJL_IS_TRUE(value));
+	}
+}
+
+/* Not json_loads: a second parser might refuse a line that the first has accepted. */
 json_t *sg_row_json(const struct sg_row *row)
 {
-	return sg_or_die(json_loads(row->line, 0, NULL));
+	yajl_val tree = sg_or_die(yajl_tree_parse(row->line, NULL, 0));
+	json_t *record = sg_or_die(to_jansson(tree));
+
+	yajl_tree_free(tree);
+	return record;
 }
 
 static void scale(json_t *object, const char *key, double part)
@@ -250,7 +274,8 @@ static void scale(json_t *object, const char *key, double part)
 
 void sg_row_clip(struct sg_row *row, double part)
 {
-	json_t *record = sg_row_json(row), *gpus = json_object_get(record, "gpus");
+	json_auto_t *record = sg_row_json(row);
+	json_t *gpus = json_object_get(record, "gpus");
 	struct sg_error unused;
 
 	scale(record, "wall_seconds", part);
@@ -260,7 +285,11 @@ void sg_row_clip(struct sg_row *row, double part)
 		scale(json_array_get(gpus, i), "held_back_seconds", part);
 	}
 	json_object_set_new(record, "part", json_real(part));
-	take(row, record, &unused);
+
+	char *line = sg_trim(sg_json_line(record));
+
+	sg_row_parse(row, line, strlen(line), &unused);
+	row->clipped_line = line;
 }
 
 uint64_t sg_row_key(const struct sg_row *row)

@@ -1,4 +1,5 @@
-/* A record's line, taken apart. Years of history are too much to make JSON objects of. */
+/* A record's line, parsed into a struct. That is several times faster than building JSON objects.
+ */
 #ifndef SG_TOOLS_RECORDS_ROW_H
 #define SG_TOOLS_RECORDS_ROW_H
 
@@ -34,31 +35,32 @@ struct sg_row_gpu {
 	SG_GPU_FIELDS(SG_ROW_MEMBER)
 };
 
+/* Every field is absent. */
+extern const struct sg_row_gpu sg_row_no_gpu;
+
 /* Starts as zeros. Its contents last until the next line is parsed into it. */
 struct sg_row {
 	SG_JOB_FIELDS(SG_ROW_MEMBER)
 	struct sg_row_gpu *gpus;
 	size_t gpu_count;
 	double start_time;
-	const char *line; /* in ASCII, with no newline */
+	const char *line; /* with no newline */
 
-	char *scratch;
-	size_t scratch_size, gpu_capacity;
-	json_t *parsed;
+	char *texts, *clipped_line; /* what the fields and `line` may point into */
 };
 
 #define SG_EACH_ROW_GPU(gpu, row)                          \
 	for (const struct sg_row_gpu *(gpu) = (row)->gpus; \
 	     (gpu) && (gpu) < (row)->gpus + (row)->gpu_count; (gpu)++)
 
-/* `line` has no newline, and must last as long as the row is used. */
+/* `line` is terminated, has no newline, and must last as long as the row is used. */
 bool sg_row_parse(struct sg_row *row, const char *line, size_t length, struct sg_error *error);
 void sg_row_free(struct sg_row *row);
 
-/* For the caller to release. */
+/* The whole record, with fields that this version does not know. The caller releases it. */
 json_t *sg_row_json(const struct sg_row *row);
 
-/* Leaves that part of the job's seconds, in its line too. */
+/* Scales the job's seconds by `part`, in its fields and in its line. */
 void sg_row_clip(struct sg_row *row, double part);
 
 /* For runs.h. 0 if the record does not name its run. */

@@ -1,15 +1,13 @@
-/* Sets of runs of jobs, at 16 to 32 bytes a member. */
+/* Sets of runs of jobs, at about 90 bytes a member. */
 #ifndef SG_TOOLS_RECORDS_RUNS_H
 #define SG_TOOLS_RECORDS_RUNS_H
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* Starts as zeros. */
 struct sg_runs {
-	uint64_t *keys;
-	size_t count, capacity;
+	struct sg_runs_member *members;
 };
 
 /* Never 0, and valid in this process only, so that no user can make a run pass for another's. */

@@ -122,6 +122,6 @@ void sg_top_look(struct sg_top *top)
 
 void sg_top_free(struct sg_top *top)
 {
-	drop_absent(top);
+	SG_HASH_FREE(top->job_rows);
 	sg_gpus_free(&top->cards);
 }

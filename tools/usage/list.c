@@ -8,6 +8,7 @@
 #include "usage/reports.h"
 #include "util/classad.h"
 #include "util/cli.h"
+#include "util/json.h"
 #include "util/table.h"
 
 static const char *const readable_headings[] = {
@@ -101,60 +102,37 @@ static void add_csv_row(struct sg_table *table, const struct sg_row *row,
 	CSV_COLUMNS(CSV_CELL)
 }
 
-#define ABSENT_TEXT ""
-#define ABSENT_NUMBER NAN
-#define ABSENT(name, kind) .name = ABSENT_##kind,
-
 static void add_rows(const struct sg_row *row, void *context)
 {
-	static const struct sg_row_gpu no_gpu = {SG_GPU_FIELDS(ABSENT)};
 	struct sg_table *table = context;
 	bool as_csv = table->headings == csv_headings;
 
 	for (size_t i = 0; i == 0 || i < row->gpu_count; i++)
-		(as_csv ? add_csv_row : add_readable_row)(table, row,
-		                                          row->gpu_count ? &row->gpus[i] : &no_gpu);
+		(as_csv ? add_csv_row : add_readable_row)(
+			table, row, row->gpu_count ? &row->gpus[i] : &sg_row_no_gpu);
 	sg_table_spill(table, as_csv);
 }
 
+static bool is_printable_ascii(const char *text)
+{
+	while (*text >= ' ' && *text <= '~')
+		text++;
+	return !*text;
+}
+
+/* The output is printable ASCII, also where another program has written the line. */
 static void print_json(const struct sg_row *row, void *unused)
 {
 	(void)unused;
-	puts(row->line);
-}
+	if (is_printable_ascii(row->line)) {
+		puts(row->line);
+		return;
+	}
 
-/* From only the fields that it needs: a whole record takes ten times as long to make. */
-static struct sg_job_ad job_ad_of(const struct sg_row *row)
-{
-	json_t *gpus = sg_or_die(json_array());
+	json_auto_t *record = sg_row_json(row);
+	SG_AUTO_FREE char *line = sg_json_line(record);
 
-	SG_EACH_ROW_GPU(gpu, row)
-		json_array_append_new(
-			gpus,
-			json_pack("{so? sI}", "gpu_seconds", json_real(gpu->gpu_seconds),
-		                  "peak_memory_bytes",
-		                  (json_int_t)sg_min((uint64_t)sg_or_zero(gpu->peak_memory_bytes),
-		                                     INT64_MAX)));
-
-	json_t *record =
-		sg_or_die(json_pack("{sf so}", "wall_seconds", row->wall_seconds, "gpus", gpus));
-	struct sg_job_ad ad = sg_job_ad_from_record(record);
-
-	json_decref(record);
-	return ad;
-}
-
-/* Most text needs no escape, and a long history is several times quicker for knowing that. */
-static void print_attribute(const char *name, const char *text)
-{
-	const char *at = text;
-
-	while ((signed char)*at >= ' ' && *at < 0x7f && *at != '"' && *at != '\\')
-		at++;
-	if (*at)
-		sg_classad_print_string(name, text);
-	else if (*text)
-		printf("%s = \"%s\"\n", name, text);
+	fputs(line, stdout);
 }
 
 static void print_ad(const struct sg_row *row, void *unused)
@@ -165,18 +143,21 @@ static void print_ad(const struct sg_row *row, void *unused)
 		{"SlotgpuSlot", row->slot},   {"SlotgpuUser", row->user},
 		{"SlotgpuGroup", row->group}, {"SlotgpuStart", row->start},
 		{"SlotgpuEnd", row->end}};
-	struct sg_job_ad ad = job_ad_of(row);
+	struct sg_job_ad ad = SG_EMPTY_JOB_AD;
 	double held = 0;
 	size_t untouched = 0;
 
 	(void)unused;
 	SG_EACH_ROW_GPU(gpu, row) {
+		sg_job_ad_add_gpu(&ad, row->wall_seconds, gpu->gpu_seconds,
+		                  sg_or_zero(gpu->peak_memory_bytes));
 		held += sg_row_seconds_held(row, gpu);
 		untouched += sg_row_is_untouched(gpu);
 	}
 	printf("SlotgpuVersion = %d\n", (int)row->version);
 	for (size_t i = 0; i < SG_COUNT(texts); i++)
-		print_attribute(texts[i][0], texts[i][1]);
+		if (*texts[i][1])
+			sg_classad_print_string(texts[i][0], texts[i][1]);
 	if (!isnan(row->uid))
 		printf("SlotgpuUid = %llu\n", (unsigned long long)row->uid);
 	printf("SlotgpuAttempt = %llu\nSlotgpuWallSeconds = %.3f\nSlotgpuDegraded = %s\n",

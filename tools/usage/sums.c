@@ -248,12 +248,5 @@ void sg_usage_sum(struct sg_jobs *jobs, int key, enum sg_format format)
 	else
 		EACH_SUM(sum, &sums)
 			(format == SG_AS_JSON ? print_json : print_ad)(sg_usage_keys[key], sum);
-
-	struct sum *first = sums.by_name;
-
-	HASH_CLEAR(hh, sums.by_name);
-	for (struct sum *next; first; first = next) {
-		next = first->hh.next;
-		free(first);
-	}
+	SG_HASH_FREE(sums.by_name);
 }

@@ -1,98 +1,87 @@
-#include "table.h"
+#include "util/table.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "util/cli.h"
 
 #define MOST_DECIMALS 6
-#define SPILL_BYTES (1 << 20)
+#define LARGEST_WITH_DECIMALS 1e13
+#define SPILL_CELLS 150000
 
 struct sg_table_cells {
-	int *widths; /* NULL until the headings are printed */
-	size_t length;
-	char text[]; /* one cell after another, each terminated */
+	FILE *stream;
+	char *text; /* once the stream is closed: one cell after another, each terminated */
+	size_t size;
 };
 
-static void make_room(struct sg_table *table, size_t more)
+static FILE *stream_of(struct sg_table *table)
 {
-	if (!table->cells)
-		table->cells = sg_or_die(calloc(1, sizeof *table->cells));
-	if (table->cells->length + more > table->capacity) {
-		table->capacity = 2 * (table->cells->length + more) + 1024;
-		table->cells =
-			sg_or_die(realloc(table->cells, sizeof *table->cells + table->capacity));
+	if (!table->cells) {
+		table->cells = sg_or_die(malloc(sizeof *table->cells));
+		table->cells->stream =
+			sg_or_die(open_memstream(&table->cells->text, &table->cells->size));
 	}
-}
-
-/* Returns where the cell's `length` bytes go. */
-static char *add_cell(struct sg_table *table, size_t length)
-{
-	make_room(table, length + 1);
-
-	char *cell = table->cells->text + table->cells->length;
-
-	cell[length] = '\0';
-	table->cells->length += length + 1;
-	table->count++;
-	return cell;
+	return table->cells->stream;
 }
 
 void sg_table_add_text(struct sg_table *table, const char *text)
 {
-	size_t length = strlen(text);
+	FILE *stream = stream_of(table);
 
-	sg_make_printable(memcpy(add_cell(table, length), text, length));
+	fputs_unlocked(text, stream);
+	if (putc_unlocked('\0', stream) == EOF)
+		sg_or_die(NULL);
+	table->count++;
 }
 
 void sg_table_add(struct sg_table *table, const char *format, ...)
 {
-	SG_AUTO_FREE char *text = NULL;
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		text = NULL;
+	vfprintf(stream_of(table), format, args);
 	va_end(args);
-	sg_table_add_text(table, sg_or_die(text));
+	sg_table_add_text(table, "");
 }
 
-/* Not printf, which would take most of the time of a long table. */
+/* Without the zeros at its end, and without the point if nothing follows it. */
+static void print_needed_decimals(FILE *out, double number)
+{
+	char text[32];
+	int length = snprintf(text, sizeof text, "%.*f", MOST_DECIMALS, number);
+
+	while (text[length - 1] == '0')
+		length--;
+	fwrite_unlocked(text, 1, length - (text[length - 1] == '.'), out);
+}
+
+static void print_number(FILE *out, double number, int decimals)
+{
+	/* printf rounds a half to even, and an eighth of a card should show as 13%. */
+	double nudged = number * (1 + DBL_EPSILON);
+
+	if (number < 0 || number >= LARGEST_WITH_DECIMALS)
+		fprintf(out, "%.0f", number);
+	else if (decimals <= 0 && number == (double)(long)number)
+		fprintf(out, "%ld", (long)number); /* several times faster than %f */
+	else if (decimals == SG_NEEDED_DECIMALS)
+		print_needed_decimals(out, nudged);
+	else
+		fprintf(out, "%.*f", decimals, nudged);
+}
+
 void sg_table_add_number(struct sg_table *table, double number, int decimals, const char *unit)
 {
-	static const double scales[MOST_DECIMALS + 1] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6};
-	int places = decimals == SG_NEEDED_DECIMALS ? MOST_DECIMALS : decimals;
-	char digits[32], *end = digits + sizeof digits, *at = end;
-
-	if (isnan(number)) {
-		add_cell(table, 0);
-		return;
-	}
-	if (number < 0 || number >= 1e13) {
-		sg_table_add(table, "%.0f%s", number, unit);
-		return;
-	}
-
-	uint64_t whole = (uint64_t)number;
-	uint64_t scaled = whole * (uint64_t)scales[places] +
-	                  (uint64_t)((number - (double)whole) * scales[places] + 0.5);
-
-	for (; decimals == SG_NEEDED_DECIMALS && places && scaled % 10 == 0; places--)
-		scaled /= 10;
-	for (int i = 0; scaled || i <= places; i++, scaled /= 10) {
-		if (i && i == places)
-			*--at = '.';
-		*--at = (char)('0' + scaled % 10);
-	}
-
-	size_t length = (size_t)(end - at);
-
-	stpcpy(mempcpy(add_cell(table, length + strlen(unit)), at, length), unit);
+	if (!isnan(number))
+		print_number(stream_of(table), number, decimals);
+	sg_table_add_text(table, isnan(number) ? "" : unit);
 }
 
 /* ---- Printing ---- */
@@ -106,18 +95,6 @@ static int width_of(const char *text)
 	return width ? width : 1;
 }
 
-static void measure(struct sg_table *table)
-{
-	const char *cell = table->cells->text;
-
-	for (size_t i = 0; i < table->count; i++, cell += strlen(cell) + 1) {
-		int *widest = &table->cells->widths[i % table->columns], width = width_of(cell);
-
-		if (width > *widest)
-			*widest = width;
-	}
-}
-
 static void pad(FILE *out, int count)
 {
 	for (; count > 0; count--)
@@ -126,7 +103,7 @@ static void pad(FILE *out, int count)
 
 static void print_aligned(const struct sg_table *table, size_t column, const char *text, FILE *out)
 {
-	int padding = table->cells->widths[column] - width_of(text);
+	int padding = table->widths[column] - width_of(text);
 	bool is_right = table->headings[column][0] == '>';
 
 	pad(out, is_right ? padding : 0);
@@ -137,7 +114,7 @@ static void print_aligned(const struct sg_table *table, size_t column, const cha
 
 static void print_csv(const struct sg_table *table, size_t column, const char *text, FILE *out)
 {
-	bool is_quoted = strpbrk(text, ",\"");
+	bool is_quoted = strchr(text, ',') || strchr(text, '"');
 
 	if (is_quoted)
 		putc_unlocked('"', out);
@@ -161,44 +138,68 @@ static const char *heading(const struct sg_table *table, size_t column)
 	return table->headings[column] + (table->headings[column][0] == '>');
 }
 
-static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
+static void print_headings(const struct sg_table *table, bool as_csv, FILE *out)
 {
-	__typeof__(print_csv) *print = as_csv ? print_csv : print_aligned;
-	bool is_first = !table->cells->widths;
 	bool is_bold = !as_csv && out == stdout && isatty(STDOUT_FILENO) &&
 	               !sg_env_setting(environ, "NO_COLOR");
+
+	fputs(is_bold ? "\033[1m" : "", out);
+	for (size_t i = 0; i < table->columns; i++)
+		(as_csv ? print_csv : print_aligned)(table, i, heading(table, i), out);
+	fputs(is_bold ? "\033[0m\n" : "\n", out);
+}
+
+static void widen(int *width, int needed)
+{
+	*width = needed > *width ? needed : *width;
+}
+
+/* Makes the cells printable, and widens the columns to hold them. */
+static void prepare_cells(struct sg_table *table, bool as_csv)
+{
+	char *cell = table->cells->text;
+
+	for (size_t i = 0; i < table->count; i++, cell += strlen(cell) + 1) {
+		sg_make_printable(cell);
+		if (!as_csv)
+			widen(&table->widths[i % table->columns], width_of(cell));
+	}
+}
+
+static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
+{
+	bool is_first = !table->widths;
+
+	if (fclose(stream_of(table)) != 0)
+		sg_or_die(NULL);
+	if (is_first) {
+		table->widths = sg_or_die(calloc(table->columns, sizeof *table->widths));
+		for (size_t i = 0; i < table->columns; i++)
+			table->widths[i] = width_of(heading(table, i));
+	}
+	prepare_cells(table, as_csv);
+	if (is_first)
+		print_headings(table, as_csv, out);
+
 	const char *cell = table->cells->text;
 
-	if (is_first)
-		table->cells->widths =
-			sg_or_die(calloc(table->columns, sizeof *table->cells->widths));
-	for (size_t i = 0; is_first && i < table->columns; i++)
-		table->cells->widths[i] = width_of(heading(table, i));
-	if (!as_csv)
-		measure(table);
-	if (is_first) {
-		fputs(is_bold ? "\033[1m" : "", out);
-		for (size_t i = 0; i < table->columns; i++)
-			print(table, i, heading(table, i), out);
-		fputs(is_bold ? "\033[0m\n" : "\n", out);
-	}
 	for (size_t column = 0; table->count; table->count--, cell += strlen(cell) + 1) {
-		print(table, column, cell, out);
+		(as_csv ? print_csv : print_aligned)(table, column, cell, out);
 		if (++column == table->columns) {
 			putc_unlocked('\n', out);
 			column = 0;
 		}
 	}
-	table->cells->length = 0;
+	free(table->cells->text);
+	free(table->cells);
+	table->cells = NULL;
 }
 
 static void finish(struct sg_table *table, bool as_csv, FILE *out)
 {
-	make_room(table, 0);
 	print_cells(table, as_csv, out);
-	free(table->cells->widths);
-	free(table->cells);
-	*table = (struct sg_table){.headings = table->headings, .columns = table->columns};
+	free(table->widths);
+	table->widths = NULL;
 }
 
 void sg_table_print(struct sg_table *table)
@@ -224,6 +225,6 @@ char *sg_table_text(struct sg_table *table)
 
 void sg_table_spill(struct sg_table *table, bool as_csv)
 {
-	if (table->cells && table->cells->length >= SPILL_BYTES)
+	if (table->count >= SPILL_CELLS)
 		print_cells(table, as_csv, stdout);
 }

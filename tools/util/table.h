@@ -6,20 +6,20 @@
 
 #include "core/base/error.h"
 
-/* Set `headings` and `columns`; the rest starts as zeros. A heading that starts with '>' aligns
- * right. */
+/* Set the first two; the rest starts as zeros. */
 struct sg_table {
-	const char *const *headings;
+	const char *const *headings; /* one that starts with '>' aligns its column right */
 	size_t columns;
-	struct sg_table_cells *cells;
-	size_t count, capacity; /* the cells that are not printed yet, and the bytes for them */
+	struct sg_table_cells *cells; /* those that are not printed yet */
+	size_t count;                 /* of those */
+	int *widths;                  /* NULL until the headings are printed */
 };
 
 /* Each adds the next cell. Rows fill from the left. */
 void sg_table_add(struct sg_table *table, const char *format, ...) SG_PRINTF(2);
 void sg_table_add_text(struct sg_table *table, const char *text);
 
-/* With that many decimals, up to 6, or as many of those as it needs. NaN is an empty cell. */
+/* With that many decimals, or with as many of the first six as it needs. NaN is an empty cell. */
 #define SG_NEEDED_DECIMALS (-1)
 void sg_table_add_number(struct sg_table *table, double number, int decimals, const char *unit);
 

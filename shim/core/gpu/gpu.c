@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/array.h"
 #include "core/base/text.h"
 
 #define UUID_KIND_LENGTH 4 /* "GPU-" or "MIG-" */
@@ -69,7 +70,8 @@ bool sg_device_file_minor(const char *path, enum sg_vendor vendor, int *minor)
 
 bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor)
 {
-	SG_EACH_VENDOR(each) {
+	SG_EACH_VENDOR(each)
+	{
 		if (sg_device_file_minor(path, each, minor)) {
 			*vendor = each;
 			return true;
@@ -143,7 +145,7 @@ bool sg_uuid_starts_with(const char *uuid, const char *prefix)
 bool sg_gpus_add(struct sg_gpus *gpus, const struct sg_gpu *gpu)
 {
 	struct sg_gpu added = *gpu; /* it may lie in the list that is about to move */
-	struct sg_gpu *larger = realloc(gpus->at, (size_t)(gpus->count + 1) * sizeof *larger);
+	struct sg_gpu *larger = sg_array_grow(gpus->at, gpus->count, sizeof *larger);
 
 	if (!larger)
 		return false;
@@ -202,6 +204,6 @@ bool sg_gpus_mix_vendors(const struct sg_gpus *gpus)
 	int count = 0;
 
 	SG_EACH_VENDOR(vendor)
-		count += sg_gpus_have_vendor(gpus, vendor);
+	count += sg_gpus_have_vendor(gpus, vendor);
 	return count > 1;
 }
