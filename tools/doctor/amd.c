@@ -227,7 +227,7 @@ static void check_masks(struct sg_doctor_state *doctor)
 	                                                              ?: global),
 	                            global_units);
 	char *rest = mask ? (char *)sg_phrase("%s", mask) : NULL;
-	struct sg_gpus gpus = {0};
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 
 	SG_EACH_GPU(gpu, &doctor->offered)
 		if (gpu->vendor == SG_AMD)
@@ -247,7 +247,6 @@ static void check_masks(struct sg_doctor_state *doctor)
 		       "# `amd_share = cu_mask` in the policy sets masks that fit each slot.");
 		sg_fix(finding, "unset HSA_CU_MASK HSA_CU_MASK_SKIP_INIT ROC_GLOBAL_CU_MASK");
 	}
-	sg_gpus_free(&gpus);
 }
 
 static void check_apptainer_list(struct sg_doctor_state *doctor)
@@ -283,7 +282,7 @@ static void check(struct sg_doctor_state *doctor)
 	if (!sg_doctor_wants_any(doctor, &doctor->offered, SG_AMD))
 		return;
 
-	struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_HIP, SG_AMD);
+	SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_HIP, SG_AMD);
 
 	check_override(doctor);
 	if (status->library[0])
@@ -294,7 +293,6 @@ static void check(struct sg_doctor_state *doctor)
 			sg_check_rocm_targets(doctor->out, &lost, status->library, status->rocr);
 	check_masks(doctor);
 	check_apptainer_list(doctor);
-	sg_gpus_free(&lost);
 }
 
 static void fix_by_installing(json_t *finding)

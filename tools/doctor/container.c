@@ -35,18 +35,25 @@ bool sg_container_has_own_dev(void)
 	return !is_kernels;
 }
 
-static void say_where(json_t *finding)
+/* Says where the next lines belong, and returns how their variables start. */
+static const char *fix_from_outside(json_t *finding)
 {
 	sg_fix(finding, "# Set this outside the container, then start it again as before.");
+	return sg_container_prefix() ?: "APPTAINER";
+}
+
+void sg_fix_by_setting_container_path(json_t *finding, const char *library_path)
+{
+	sg_fix(finding, "export %sENV_LD_LIBRARY_PATH=%s", fix_from_outside(finding),
+	       sg_phrase_quoted(library_path));
 }
 
 void sg_fix_by_binding(json_t *finding, const char *paths)
 {
-	const char *prefix = sg_container_prefix() ?: "APPTAINER";
+	const char *prefix = fix_from_outside(finding);
 	char *rest = (char *)sg_phrase("%s", paths);
 	const char *options = "";
 
-	say_where(finding);
 	sg_fix(finding, "export %s_BIND=%s${%s_BIND:+,$%s_BIND}", prefix, sg_phrase_quoted(paths),
 	       prefix, prefix);
 	if (sg_container_prefix())
@@ -60,8 +67,7 @@ void sg_fix_by_binding(json_t *finding, const char *paths)
 
 void sg_fix_by_passing_nvidia(json_t *finding)
 {
-	say_where(finding);
-	sg_fix(finding, "export %s_NV=1", sg_container_prefix() ?: "APPTAINER");
+	sg_fix(finding, "export %s_NV=1", fix_from_outside(finding));
 	if (!sg_container_prefix())
 		sg_fix(finding,
 		       "# That is for Apptainer. Docker takes --gpus all, and Podman --device nvidia.com/gpu=all.");
@@ -73,9 +79,8 @@ void sg_fix_by_passing_nvidia(json_t *finding)
  */
 void sg_fix_by_lending_rocm(json_t *finding, const char *library_path)
 {
-	const char *prefix = sg_container_prefix() ?: "APPTAINER";
+	const char *prefix = fix_from_outside(finding);
 
-	say_where(finding);
 	sg_fix(finding,
 	       "rocm='libamdhip64.so.7 libamdhip64.so.6 libamdhip64.so.5 libamd_comgr.so.3 libamd_comgr.so.2'");
 	sg_fix(finding,

@@ -13,6 +13,9 @@ const char *sg_container_prefix(void);
 /* Whether a container or a sandbox made this /dev, so that it has only what was passed in. */
 bool sg_container_has_own_dev(void);
 
+/* Adds the lines that set a container's LD_LIBRARY_PATH from outside it. */
+void sg_fix_by_setting_container_path(json_t *finding, const char *library_path);
+
 /* Adds the lines that bring those paths, with commas between them, into a container. */
 void sg_fix_by_binding(json_t *finding, const char *paths);
 

@@ -229,11 +229,12 @@ static void report_forbidden(struct sg_doctor_state *doctor, const struct tried_
 	fix_permissions(finding, &tried->forbidden);
 }
 
-static void check_vendor(struct sg_doctor_state *doctor, enum sg_vendor vendor)
+static void check_vendor(struct sg_doctor_state *doctor, enum sg_vendor vendor,
+                         struct sg_gpus *usable)
 {
 	bool is_wanted = sg_doctor_wants_any(doctor, &doctor->node, vendor);
 	struct tried_files tried = {.vendor = vendor};
-	struct sg_gpus open = {0};
+	SG_AUTO_GPUS struct sg_gpus open = {0};
 	bool works = try_control(&tried, sg_vendor(vendor)->shared_files[0], is_wanted);
 
 	if (vendor == SG_NVIDIA && access(SG_NVIDIA_UVM, F_OK) == 0)
@@ -241,10 +242,8 @@ static void check_vendor(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 	try_gpus(doctor, &tried, &open);
 	if (vendor == SG_AMD && tried.forbidden.paths)
 		works = false;
-	SG_EACH_GPU(gpu, &open)
-		if (works)
-			sg_gpus_append(&doctor->open, gpu);
-	sg_gpus_free(&open);
+	if (works)
+		sg_gpus_append_all(usable, &open);
 	if (!is_wanted)
 		return;
 	if (tried.missing.paths)
@@ -259,15 +258,13 @@ static void check_vendor(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 
 void sg_check_device_files(struct sg_doctor_state *doctor)
 {
-	struct sg_gpus in_order = {0};
+	SG_AUTO_GPUS struct sg_gpus usable = {0};
 
 	SG_EACH_VENDOR(vendor)
 		if (sg_gpus_have_vendor(&doctor->node, vendor))
-			check_vendor(doctor, vendor);
+			check_vendor(doctor, vendor, &usable);
 	SG_EACH_GPU(gpu, &doctor->node)
-		if (gpu->vendor == SG_OPENCL || sg_gpus_find(&doctor->open, gpu->id))
-			sg_gpus_append(&in_order, gpu);
-	sg_gpus_free(&doctor->open);
-	doctor->open = in_order;
+		if (gpu->vendor == SG_OPENCL || sg_gpus_find(&usable, gpu->id))
+			sg_gpus_append(&doctor->open, gpu);
 	sg_diagnosis_add_layer(doctor->out, "device files", &doctor->open, "");
 }

@@ -7,12 +7,12 @@
 
 static const struct sg_command doctor_command;
 
-struct request {
+struct doctor_request {
 	const char *image, *job;
 	bool as_json;
 };
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct doctor_request *request, int argc, char **argv)
 {
 	static const struct option options[] = {{"json", no_argument, NULL, 'j'},
 	                                        {"image", required_argument, NULL, 'i'},
@@ -70,7 +70,7 @@ static void check_here(struct sg_diagnosis *out)
 
 static int doctor(int argc, char **argv)
 {
-	struct request request = {0};
+	struct doctor_request request = {0};
 	struct sg_diagnosis diagnosis;
 
 	if (!parse(&request, argc, argv))

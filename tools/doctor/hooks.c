@@ -59,10 +59,9 @@ static bool check_view(struct trial *trial, const struct sg_runtime_query *query
 
 	view.offered = *slot;
 
-	struct sg_gpus shown = sg_doctor_shown(&view, query, api);
+	SG_AUTO_GPUS struct sg_gpus shown = sg_doctor_shown(&view, query, api);
 	const char *foreign_gpu = find_foreign_gpu(&shown, slot);
 
-	sg_gpus_free(&shown);
 	if (foreign_gpu || query->statuses[api].hooks_failed)
 		report(trial, api, &query->statuses[api],
 		       sg_phrase("in a slot of %s, it %s", sg_phrase_ids(slot),
@@ -142,11 +141,11 @@ static void try_vendor(struct trial *trial, enum sg_vendor vendor)
 		unsigned apis = 0;
 
 		SG_EACH_API(api) {
-			struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api);
+			SG_AUTO_GPUS struct sg_gpus shown =
+				sg_doctor_shown(doctor, &doctor->plain, api);
 
 			if (doctor->plain.has_answered[api] && sg_gpus_find(&shown, gpu->id))
 				apis |= 1u << api;
-			sg_gpus_free(&shown);
 		}
 		if (gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) && apis &&
 		    __builtin_popcount(apis) >= __builtin_popcount(best_apis)) {

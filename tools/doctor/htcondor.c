@@ -94,10 +94,8 @@ void sg_check_htcondor(struct sg_doctor_state *doctor)
 
 	const char *command = configured_command();
 	bool has_hip = finds_hip(tool, &tried);
-	struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, SG_AMD);
-	bool has_opencl = !lost.count;
+	SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, SG_AMD);
 
-	sg_gpus_free(&lost);
 	if (has_hip && is_faulty(tool) && !is_bypass(command)) {
 		finding = sg_diagnose(doctor->out, SG_FAULT, "condor-discovery-crash",
 		                      TOOL " aborts on this node, so HTCondor advertises no GPU");
@@ -109,7 +107,7 @@ void sg_check_htcondor(struct sg_doctor_state *doctor)
 		fix_by_replacing(finding);
 		sg_fix(finding, "# The tool itself works under slotgpu's library:");
 		sg_fix(finding, "slotgpu run -- %s -extra", sg_phrase_quoted(tool));
-	} else if (!has_hip && !has_opencl && !is_bypass(command)) {
+	} else if (!has_hip && lost.count && !is_bypass(command)) {
 		finding = sg_diagnose(
 			doctor->out, *command ? SG_FAULT : SG_NOTE, "condor-discovery-no-hip",
 			TOOL " finds no HIP that it knows, so HTCondor advertises no GPU");

@@ -6,7 +6,6 @@
 
 #include "container.h"
 #include "core/base/system.h"
-#include "core/gpu/discover.h"
 #include "files.h"
 #include "loading.h"
 #include "state.h"
@@ -236,13 +235,12 @@ static bool is_image(const char *directory)
 bool sg_check_image(struct sg_diagnosis *out, const char *directory)
 {
 	struct sg_loading image = {.root.directory = sg_real_path(directory), .circumstance = ""};
-	struct sg_gpus node = {0}, amd = {0};
+	SG_AUTO_GPUS struct sg_gpus node = {0}, amd = {0};
 	bool has_cards = false;
 
 	if (!is_image(directory))
 		return false;
-	if (!sg_discover("", &node))
-		sg_or_die(NULL);
+	sg_gpus_discover(&node);
 	image.library_path = read_library_path(&image.root);
 	sg_diagnosis_set_gpus(out, &node);
 	SG_EACH_GPU(gpu, &node) {
@@ -261,7 +259,5 @@ bool sg_check_image(struct sg_diagnosis *out, const char *directory)
 		node.count
 			? "no fault found in the image's GPU libraries, with this node's beside them"
 			: "no fault found in the image's own GPU libraries; run this on a GPU node to check the host's too";
-	sg_gpus_free(&node);
-	sg_gpus_free(&amd);
 	return true;
 }

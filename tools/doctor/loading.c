@@ -114,15 +114,12 @@ static const char *without_directory(const char *library_path, const char *direc
 static void fix_by_setting(json_t *finding, const struct sg_loading *loading,
                            const char *library_path, bool is_from_outside)
 {
-	if (is_from_outside || loading->root.directory) {
-		sg_fix(finding, "# Set this outside the container, then start it again as before.");
-		sg_fix(finding, "export %sENV_LD_LIBRARY_PATH=%s",
-		       sg_container_prefix() ?: "APPTAINER", sg_phrase_quoted(library_path));
-	} else if (*library_path) {
+	if (is_from_outside || loading->root.directory)
+		sg_fix_by_setting_container_path(finding, library_path);
+	else if (*library_path)
 		sg_fix(finding, "export LD_LIBRARY_PATH=%s", sg_phrase_quoted(library_path));
-	} else {
+	else
 		sg_fix(finding, "unset LD_LIBRARY_PATH");
-	}
 }
 
 static bool has_directory(const char *library_path, const char *directory)

@@ -10,6 +10,7 @@
 #include "loading.h"
 #include "query/runtime_devices.h"
 #include "state.h"
+#include "util/layout.h"
 
 enum {
 	CUDA_OUT_OF_MEMORY = 2,
@@ -126,7 +127,7 @@ static void check_start(struct sg_doctor_state *doctor, enum sg_api api)
 		       sg_nvidia_module_version());
 		sg_fix(finding, "sudo systemctl enable --now nvidia-fabricmanager");
 	} else if (nvml == NVML_GPU_IS_LOST || nvml == NVML_RESET_REQUIRED) {
-		struct sg_gpus lost = sg_doctor_lost(doctor, api, SG_NVIDIA);
+		SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, api, SG_NVIDIA);
 
 		finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-gpu-lost",
 		                      "a GPU has fallen off the bus or needs a reset");
@@ -134,7 +135,6 @@ static void check_start(struct sg_doctor_state *doctor, enum sg_api api)
 		sg_fix(finding,
 		       "# Keep the Xid lines for the vendor, then drain the node and reboot it.");
 		sg_fix(finding, "sudo dmesg | grep 'NVRM: Xid'");
-		sg_gpus_free(&lost);
 		sg_doctor_explain(doctor, SG_NVIDIA);
 	} else {
 		return;
@@ -165,14 +165,6 @@ void sg_check_nvidia_uvm(struct sg_doctor_state *doctor)
 	doctor->is_explained[SG_API_CUDA] = true;
 }
 
-static bool has_instances(const struct sg_doctor_state *doctor, const struct sg_gpu *card)
-{
-	SG_EACH_GPU(gpu, &doctor->node)
-		if (sg_gpu_is_mig(gpu) && strcmp(gpu->pci, card->pci) == 0)
-			return true;
-	return false;
-}
-
 static void check_modes(struct sg_doctor_state *doctor, const struct sg_gpu *gpu)
 {
 	const struct sg_runtime_device *seen =
@@ -184,7 +176,8 @@ static void check_modes(struct sg_doctor_state *doctor, const struct sg_gpu *gpu
 		                      "no program may compute on %s", gpu->id);
 		sg_evidence(finding, "NVML gives its compute mode as Prohibited");
 		sg_fix(finding, "sudo nvidia-smi -i %s -c DEFAULT", gpu->pci);
-	} else if (seen && seen->is_split && !sg_gpu_is_mig(gpu) && !has_instances(doctor, gpu)) {
+	} else if (seen && seen->is_split && !sg_gpu_is_mig(gpu) &&
+	           !sg_layout_is_split(&doctor->node, gpu)) {
 		finding = sg_diagnose(doctor->out, SG_FAULT, "nvidia-mig-empty",
 		                      "%s is in MIG mode, and has no instance to compute on",
 		                      gpu->id);

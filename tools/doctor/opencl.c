@@ -180,10 +180,9 @@ void sg_check_opencl(struct sg_doctor_state *doctor)
 	if (!doctor->plain.statuses[SG_API_OPENCL].library[0] || !doctor->offered.count)
 		return;
 	SG_EACH_VENDOR(vendor) {
-		struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, vendor);
+		SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, vendor);
 
 		registry.lacks_gpus[vendor] = lost.count > 0;
-		sg_gpus_free(&lost);
 	}
 	if (!check_registered(&registry))
 		return;

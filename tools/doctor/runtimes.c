@@ -19,7 +19,7 @@ static void add_layer(struct sg_doctor_state *doctor, enum sg_api api)
 	const struct sg_runtime_query *query =
 		doctor->own->statuses[api].end ? doctor->own : &doctor->plain;
 	const struct sg_query_status *status = &query->statuses[api];
-	struct sg_gpus shown = sg_doctor_shown(doctor, query, api);
+	SG_AUTO_GPUS struct sg_gpus shown = sg_doctor_shown(doctor, query, api);
 	const char *detail = sg_real_path(status->library);
 	struct sg_error how;
 	bool applies = status->library[0] || status->load_error[0];
@@ -34,35 +34,23 @@ static void add_layer(struct sg_doctor_state *doctor, enum sg_api api)
 		detail = sg_phrase("%s returned %d", status->failed_call, status->code);
 	sg_diagnosis_add_layer(doctor->out, sg_runtimes[api]->title, applies ? &shown : NULL,
 	                       detail);
-	sg_gpus_free(&shown);
-}
-
-static void fix_by_reading_logs(json_t *finding, enum sg_api api)
-{
-	sg_fix(finding,
-	       "# No known cause fits. The vendor's tool and the node's kernel log usually have it.");
-	sg_fix(finding, "timeout 60 %s", sg_runtimes[api]->debug_command);
-	sg_fix(finding, "sudo dmesg | grep -iE 'nvrm|amdgpu|kfd' | tail -n 40");
 }
 
 static json_t *check_losses(struct sg_doctor_state *doctor, enum sg_api api)
 {
 	SG_EACH_VENDOR(vendor) {
-		struct sg_gpus lost = {0};
-		json_t *finding = NULL;
+		SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, api, vendor);
 
-		if (is_asked_about(doctor, api, vendor))
-			lost = sg_doctor_lost(doctor, api, vendor);
-		if (lost.count) {
-			finding = sg_diagnose(
-				doctor->out, SG_FAULT, "runtime-loses-gpu",
-				"%s does not show %s that every layer below it offers",
-				sg_runtimes[api]->title, sg_phrase_count(lost.count, "GPU"));
-			sg_evidence(finding, "missing: %s", sg_phrase_ids(&lost));
-		}
-		sg_gpus_free(&lost);
-		if (finding)
-			return finding;
+		if (!lost.count || !is_asked_about(doctor, api, vendor))
+			continue;
+
+		json_t *finding =
+			sg_diagnose(doctor->out, SG_FAULT, "runtime-loses-gpu",
+		                    "%s does not show %s that every layer below it offers",
+		                    sg_runtimes[api]->title, sg_phrase_count(lost.count, "GPU"));
+
+		sg_evidence(finding, "missing: %s", sg_phrase_ids(&lost));
+		return finding;
 	}
 	return NULL;
 }
@@ -82,10 +70,10 @@ static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 
 	if (doctor->is_explained[api] || !matters(doctor, api))
 		return;
-	if (sg_query_has_died(status, api, &how) && status->end == SG_HUNG)
-		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-hung", "%s", how.text);
-	else if (status->end != SG_ANSWERED)
-		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-crashed", "%s", how.text);
+	if (sg_query_has_died(status, api, &how))
+		finding = sg_diagnose(doctor->out, SG_FAULT,
+		                      status->end == SG_HUNG ? "runtime-hung" : "runtime-crashed",
+		                      "%s", how.text);
 	else if (status->library[0] && !status->hooks_failed)
 		finding = check_losses(doctor, api);
 	if (!finding)
@@ -95,7 +83,10 @@ static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 		sg_evidence(
 			finding,
 			"SLOTGPU_PROBE_TIMEOUT gives it longer; many cards without persistence mode start slowly");
-	fix_by_reading_logs(finding, api);
+	sg_fix(finding,
+	       "# No known cause fits. The vendor's tool and the node's kernel log usually have it.");
+	sg_fix(finding, "timeout 60 %s", sg_runtimes[api]->debug_command);
+	sg_fix(finding, "sudo dmesg | grep -iE 'nvrm|amdgpu|kfd' | tail -n 40");
 }
 
 void sg_check_runtimes(struct sg_doctor_state *doctor)

@@ -32,7 +32,7 @@ static int in_runtime_order(const void *a, const void *b)
 static void add_layer(struct sg_doctor_state *doctor)
 {
 	const struct sg_slot *slot = &doctor->setup.marker.slot;
-	struct sg_gpus survivors = {0};
+	SG_AUTO_GPUS struct sg_gpus survivors = {0};
 
 	SG_EACH_GPU(gpu, &slot->gpus) {
 		const struct sg_gpu *open = sg_gpus_find(&doctor->open, gpu->id);
@@ -45,12 +45,10 @@ static void add_layer(struct sg_doctor_state *doctor)
 		                       &survivors,
 		                       sg_phrase_join(assignment(doctor), ", ",
 		                                      doctor->is_confined ? "" : "not enforced"));
-	if (!sg_gpus_copy(&doctor->offered, doctor->is_confined ? &survivors : &doctor->open))
-		sg_or_die(NULL);
+	sg_gpus_append_all(&doctor->offered, doctor->is_confined ? &survivors : &doctor->open);
 	if (!doctor->is_confined && doctor->offered.count > 1)
 		qsort(doctor->offered.at, (size_t)doctor->offered.count, sizeof *doctor->offered.at,
 		      in_runtime_order);
-	sg_gpus_free(&survivors);
 }
 
 static void check_gpus(struct sg_doctor_state *doctor)

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/gpu/discover.h"
 #include "core/gpu/export.h"
 #include "core/setup/environment.h"
 #include "query/runtime_devices.h"
@@ -102,10 +101,9 @@ static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *q
 static unsigned apis_to_ask(void)
 {
 	unsigned apis = 0;
-	struct sg_gpus gpus = {0};
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 
-	if (!sg_discover("", &gpus))
-		sg_or_die(NULL);
+	sg_gpus_discover(&gpus);
 	SG_EACH_API(api) {
 		enum sg_vendor vendor = sg_runtimes[api]->vendor;
 
@@ -114,7 +112,6 @@ static unsigned apis_to_ask(void)
 		    access(sg_vendor(vendor)->shared_files[0], F_OK) == 0)
 			apis |= 1u << api;
 	}
-	sg_gpus_free(&gpus);
 	return apis;
 }
 
@@ -170,8 +167,7 @@ void sg_doctor_begin(struct sg_doctor_state *doctor)
 	struct sg_runtime_query_setting setting = sg_doctor_setting(doctor, apis_to_ask());
 
 	ask(doctor, &doctor->plain, &setting);
-	if (!sg_discover("", &doctor->node))
-		sg_or_die(NULL);
+	sg_gpus_discover(&doctor->node);
 	sg_runtime_devices_complete(&doctor->plain, &doctor->node);
 	SG_EACH_GPU(gpu, &doctor->setup.marker.slot.gpus)
 		if (!sg_gpus_find(&doctor->node, gpu->id) && gpu->vendor == SG_OPENCL &&
@@ -300,7 +296,8 @@ struct sg_gpus sg_doctor_shown(const struct sg_doctor_state *doctor,
 struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api api,
                               enum sg_vendor vendor)
 {
-	struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api), lost = {0};
+	SG_AUTO_GPUS struct sg_gpus shown = sg_doctor_shown(doctor, &doctor->plain, api);
+	struct sg_gpus lost = {0};
 	bool has_instances = false;
 
 	SG_EACH_GPU(gpu, &doctor->offered)
@@ -313,6 +310,5 @@ struct sg_gpus sg_doctor_lost(const struct sg_doctor_state *doctor, enum sg_api 
 		if (!is_enough && gpu->vendor == vendor && sg_doctor_wants(doctor, gpu) &&
 		    !sg_gpus_find(&shown, gpu->id))
 			sg_gpus_append(&lost, gpu);
-	sg_gpus_free(&shown);
 	return lost;
 }

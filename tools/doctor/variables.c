@@ -6,7 +6,7 @@
 #include "core/base/system.h"
 #include "state.h"
 
-/* One vendor's GPUs on their way through the variables. */
+/* What the variables make of one vendor's GPUs. */
 struct replay {
 	struct sg_doctor_state *doctor;
 	enum sg_vendor vendor;
@@ -48,7 +48,7 @@ static void begin_replay(struct replay *replay, struct sg_doctor_state *doctor,
 	                      &replay->visible);
 }
 
-/* False if the runtime does not apply the variable. */
+/* Fills in the step. False if the runtime does not apply the variable. */
 static bool take_step(const struct replay *replay, int variable, struct step *step)
 {
 	const struct sg_visible *visible = &replay->visible;
@@ -56,18 +56,18 @@ static bool take_step(const struct replay *replay, int variable, struct step *st
 	*step = (struct step){
 		variable,        sg_variable_names[variable], replay->own.value[variable],
 		visible->driver, &visible->program,           &visible->out_of_range[variable]};
-	if (variable == replay->visible.lower_variable) {
+	if (variable == visible->lower_variable) {
 		sg_pick_all(&step->among, replay->gpus.count);
 		step->pick = &visible->driver;
 	}
-	return variable == replay->visible.lower_variable || variable == visible->upper_variable;
+	return variable == visible->lower_variable || variable == visible->upper_variable;
 }
 
 static void add_layer(const struct replay *replay, const struct step *step, bool applies)
 {
 	const char *value = sg_env_get(environment(replay->doctor), step->name);
 	const char *detail = sg_phrase("for %s", sg_runtimes[sg_vendor_api(replay->vendor)]->title);
-	struct sg_gpus survivors = {0};
+	SG_AUTO_GPUS struct sg_gpus survivors = {0};
 	struct sg_pick all;
 
 	if (!value)
@@ -92,7 +92,6 @@ static void add_layer(const struct replay *replay, const struct step *step, bool
 		                                      : "HIP_VISIBLE_DEVICES overrides it";
 	sg_diagnosis_add_layer(replay->doctor->out, sg_phrase("%s=%s", step->name, value),
 	                       applies || is_exported ? &survivors : NULL, detail);
-	sg_gpus_free(&survivors);
 }
 
 /* ---- Findings ---- */
@@ -236,14 +235,12 @@ static bool judge(const struct replay *replay, const struct step *step)
 static void compare_with_runtime(const struct replay *replay, enum sg_api api)
 {
 	struct sg_doctor_state *doctor = replay->doctor;
-	struct sg_gpus before = sg_doctor_shown(doctor, &doctor->plain, api);
-	struct sg_gpus after = sg_doctor_shown(doctor, doctor->own, api);
+	SG_AUTO_GPUS struct sg_gpus before = sg_doctor_shown(doctor, &doctor->plain, api);
+	SG_AUTO_GPUS struct sg_gpus after = sg_doctor_shown(doctor, doctor->own, api);
 	bool is_lost = sg_doctor_wants_any(doctor, &before, replay->vendor) &&
 	               !sg_gpus_have_vendor(&after, replay->vendor);
 	const char *names = "";
 
-	sg_gpus_free(&before);
-	sg_gpus_free(&after);
 	if (!is_lost)
 		return;
 

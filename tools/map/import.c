@@ -21,10 +21,13 @@ char *sg_import_line(char **text, int *number)
 	return NULL;
 }
 
-/* A GPU that this node has gets its stable name. Any other keeps the file's. */
+/*
+ * A GPU that this node has gets its stable name. Any other keeps the file's. Its vendor serves only
+ * to group it, and only a device file tells it, so all the rest are put in one group.
+ */
 static struct sg_gpu identify(struct sg_import *import, const char *name)
 {
-	struct sg_gpus found = {0};
+	SG_AUTO_GPUS struct sg_gpus found = {0};
 	struct sg_error unused;
 	struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, name);
 
@@ -38,7 +41,6 @@ static struct sg_gpu identify(struct sg_import *import, const char *name)
 		import->is_foreign = true;
 		sg_device_file_parse(name, &gpu.vendor, &gpu.minor);
 	}
-	sg_gpus_free(&found);
 	gpu.shares = 0;
 	return gpu;
 }

@@ -39,16 +39,13 @@ static const char *find_nested(const char *ad, const char *name)
 
 /* Where each line of the text starts, sorted, so that a card's lines are together. */
 struct lines {
-	struct line {
-		const char *text;
-	} * at;
+	const char **at;
 	size_t count;
 };
 
 static int compare_lines(const void *a, const void *b)
 {
-	return strncasecmp(((const struct line *)a)->text, ((const struct line *)b)->text,
-	                   SG_ID_SIZE);
+	return strncasecmp(*(const char *const *)a, *(const char *const *)b, SG_ID_SIZE);
 }
 
 static struct lines sort_lines(const char *text)
@@ -57,7 +54,7 @@ static struct lines sort_lines(const char *text)
 
 	for (const char *line = text; line; line = sg_next_line(line)) {
 		line += strspn(line, " \t\n");
-		SG_APPEND(&lines, (struct line){line});
+		SG_APPEND(&lines, line);
 	}
 	if (lines.count)
 		qsort(lines.at, lines.count, sizeof *lines.at, compare_lines);
@@ -71,7 +68,7 @@ static size_t first_not_before(const struct lines *lines, const char *label)
 	for (size_t end = lines->count; first < end;) {
 		size_t middle = first + (end - first) / 2;
 
-		if (compare_lines(&lines->at[middle], &(struct line){label}) < 0)
+		if (compare_lines(&lines->at[middle], &label) < 0)
 			first = middle + 1;
 		else
 			end = middle;
@@ -90,7 +87,7 @@ static void find_property(const struct lines *lines, const char *id, const char 
 	for (char *c = label; (c = strchr(c, '-'));)
 		*c = '_';
 	for (size_t i = first_not_before(lines, label); i < lines->count && !found; i++) {
-		const char *rest = sg_skip_prefix_any_case(lines->at[i].text, label);
+		const char *rest = sg_skip_prefix_any_case(lines->at[i], label);
 
 		if (!rest)
 			break;

@@ -6,7 +6,6 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/gpu/discover.h"
 #include "core/setup/job_setup.h"
 #include "runtime_devices.h"
 #include "util/cli.h"
@@ -23,8 +22,8 @@ static bool find_job_gpus(struct sg_gpus *gpus)
 
 	if (is_confined && setup->marker.note[0] && !setup->marker.slot.gpus.count)
 		sg_complain("%s", setup->marker.note);
-	if (is_confined && !sg_gpus_copy(gpus, &setup->marker.slot.gpus))
-		sg_or_die(NULL);
+	if (is_confined)
+		sg_gpus_append_all(gpus, &setup->marker.slot.gpus);
 	sg_job_setup_free(setup);
 	return is_confined;
 }
@@ -33,8 +32,7 @@ void sg_node_load(struct sg_node *node)
 {
 	bool is_job = find_job_gpus(&node->job);
 
-	if (!sg_discover("", &node->all))
-		sg_or_die(NULL);
+	sg_gpus_discover(&node->all);
 	sg_runtime_query_run(&node->query, SG_ALL_APIS, &node->all);
 	sg_runtime_devices_complete(&node->query, &node->all);
 	SG_EACH_GPU(gpu, &node->job) {

@@ -8,6 +8,7 @@
 
 #include "core/base/choices.h"
 #include "core/base/text.h"
+#include "core/gpu/discover.h"
 
 /* Tells a preloaded shim that this process is not a job. */
 __attribute__((visibility("default"))) extern const char slotgpu_command;
@@ -38,6 +39,18 @@ void *sg_or_die(void *allocated)
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu)
 {
 	if (!sg_gpus_add(gpus, gpu))
+		sg_or_die(NULL);
+}
+
+void sg_gpus_append_all(struct sg_gpus *gpus, const struct sg_gpus *more)
+{
+	SG_EACH_GPU(gpu, more)
+		sg_gpus_append(gpus, gpu);
+}
+
+void sg_gpus_discover(struct sg_gpus *gpus)
+{
+	if (!sg_discover("", gpus))
 		sg_or_die(NULL);
 }
 

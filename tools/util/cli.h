@@ -46,8 +46,12 @@ void sg_complain(const char *format, ...) SG_PRINTF(1);
 /* Ends the program if the pointer is NULL. */
 void *sg_or_die(void *allocated);
 
-/* As sg_gpus_add, but ends the program if memory runs out. */
+/* As sg_gpus_add and sg_discover, but these end the program if memory runs out. */
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu);
+void sg_gpus_append_all(struct sg_gpus *gpus, const struct sg_gpus *more);
+void sg_gpus_discover(struct sg_gpus *gpus);
+
+#define SG_AUTO_GPUS __attribute__((cleanup(sg_gpus_free)))
 
 #define SG_OPTION_END (-1)
 #define SG_OPTION_WRONG '?'

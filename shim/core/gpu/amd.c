@@ -64,7 +64,7 @@ static void kfd_address(const char *properties, char pci[SG_PCI_SIZE])
 	              (unsigned)number_field(properties, "location_id"), pci);
 }
 
-static void add_kfd_gpu(struct sg_search *search, const char *path, const char *properties,
+static void add_kfd_gpu(struct sg_gpu_search *search, const char *path, const char *properties,
                         int index)
 {
 	uint64_t unique_id = number_field(properties, "unique_id");
@@ -114,7 +114,7 @@ void sg_amd_each_kfd_id(void (*visit)(uint32_t gpu_id, const char *pci))
 }
 
 /* Adds an AMD card whose KFD node is hidden, from the little that its render node shows. */
-static void visit_render_node(struct sg_search *search, const char *path, const char *name)
+static void visit_render_node(struct sg_gpu_search *search, const char *path, const char *name)
 {
 	char link[PATH_MAX], target[PATH_MAX] = "", pci[SG_PCI_SIZE], text[32];
 	int minor;
@@ -139,7 +139,7 @@ static void visit_render_node(struct sg_search *search, const char *path, const 
 }
 
 /* ROCm numbers GPUs in the order of these nodes. */
-static void discover(struct sg_search *search)
+static void discover(struct sg_gpu_search *search)
 {
 	char path[PATH_MAX], properties[4096];
 	bool has_hidden_node = false;

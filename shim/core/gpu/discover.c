@@ -23,7 +23,7 @@ const char *sg_search_field(const char *text, const char *key, char *value, size
 	return value;
 }
 
-bool sg_search_read_pci(const struct sg_search *search, const char *pci, const char *name,
+bool sg_search_read_pci(const struct sg_gpu_search *search, const char *pci, const char *name,
                         char *text, size_t size)
 {
 	char directory[PATH_MAX];
@@ -32,7 +32,7 @@ bool sg_search_read_pci(const struct sg_search *search, const char *pci, const c
 	return sg_read_text(directory, name, text, size);
 }
 
-void sg_search_add(struct sg_search *search, struct sg_gpu *gpu)
+void sg_search_add(struct sg_gpu_search *search, struct sg_gpu *gpu)
 {
 	char text[16];
 
@@ -41,8 +41,8 @@ void sg_search_add(struct sg_search *search, struct sg_gpu *gpu)
 	search->out_of_memory |= !sg_gpus_add(search->gpus, gpu);
 }
 
-void sg_search_directory(struct sg_search *search, const char *below_root,
-                         void (*visit)(struct sg_search *, const char *path, const char *name))
+void sg_search_directory(struct sg_gpu_search *search, const char *below_root,
+                         void (*visit)(struct sg_gpu_search *, const char *path, const char *name))
 {
 	char directory[PATH_MAX], path[PATH_MAX];
 
@@ -92,7 +92,7 @@ void sg_discover_number(struct sg_gpus *gpus)
 
 bool sg_discover(const char *root, struct sg_gpus *gpus)
 {
-	struct sg_search search = {.root = root, .gpus = gpus};
+	struct sg_gpu_search search = {.root = root, .gpus = gpus};
 
 	SG_EACH_VENDOR(vendor)
 		sg_vendor(vendor)->discover(&search);

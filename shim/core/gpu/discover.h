@@ -16,20 +16,20 @@ void sg_discover_number(struct sg_gpus *gpus);
 
 /* ---- For each vendor's `discover` ---- */
 
-struct sg_search {
+struct sg_gpu_search {
 	const char *root;
 	struct sg_gpus *gpus;
 	bool out_of_memory;
 };
 
 /* Adds a card, with the NUMA node that sysfs gives for its address. */
-void sg_search_add(struct sg_search *search, struct sg_gpu *gpu);
+void sg_search_add(struct sg_gpu_search *search, struct sg_gpu *gpu);
 
-void sg_search_directory(struct sg_search *search, const char *below_root,
-                         void (*visit)(struct sg_search *, const char *path, const char *name));
+void sg_search_directory(struct sg_gpu_search *search, const char *below_root,
+                         void (*visit)(struct sg_gpu_search *, const char *path, const char *name));
 
 /* Reads one of the files that sysfs has for a PCI device. */
-bool sg_search_read_pci(const struct sg_search *search, const char *pci, const char *name,
+bool sg_search_read_pci(const struct sg_gpu_search *search, const char *pci, const char *name,
                         char *text, size_t size);
 
 /* The rest of the line that starts with `key`, past any blanks; "" if there is none. */

@@ -6,7 +6,7 @@
 #include "core/gpu/discover.h"
 #include "core/gpu/visibility.h"
 
-static void visit_card(struct sg_search *search, const char *path, const char *name)
+static void visit_card(struct sg_gpu_search *search, const char *path, const char *name)
 {
 	char pci[SG_PCI_SIZE], text[2048], value[16];
 
@@ -25,7 +25,7 @@ static void visit_card(struct sg_search *search, const char *path, const char *n
 	sg_search_add(search, &gpu);
 }
 
-static void discover(struct sg_search *search)
+static void discover(struct sg_gpu_search *search)
 {
 	sg_search_directory(search, "/proc/driver/nvidia/gpus", visit_card);
 }

@@ -39,7 +39,7 @@ enum sg_reader { SG_READ_DRIVER, SG_READ_RUNTIME, SG_READ_OPENCL };
 #define SG_MOST_SHARED_FILES 3
 #define SG_MOST_TRACED_PREFIXES 10
 
-struct sg_search;
+struct sg_gpu_search;
 struct sg_variables;
 struct sg_visible;
 
@@ -52,7 +52,7 @@ struct sg_vendor_row {
 	char pci_vendor[8];   /* as sysfs prints it */
 
 	/* Adds the vendor's cards to the search. */
-	void (*discover)(struct sg_search *search);
+	void (*discover)(struct sg_gpu_search *search);
 	bool is_indexed_by_address; /* else `discover` sets each card's runtime_index */
 	bool puts_fastest_first;    /* its runtime does, when no list says otherwise */
 

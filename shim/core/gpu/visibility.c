@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "core/gpu/names.h"
 
-struct entry {
+struct list_entry {
 	enum { END, NUMBER, UUID, NONSENSE } kind;
 	uint64_t number;
 };
@@ -38,19 +38,19 @@ bool sg_pick_has_repeat(const struct sg_pick *pick)
 	return pick->count && sg_pick_find(pick, pick->at[pick->count - 1]) != pick->count - 1;
 }
 
-static struct entry classify(enum sg_dialect dialect, char *text)
+static struct list_entry classify(enum sg_dialect dialect, char *text)
 {
-	struct entry entry = {NUMBER, 0};
+	struct list_entry entry = {NUMBER, 0};
 
 	if (dialect == SG_LIKE_ROCR)
 		text = sg_trim(text);
 	if (sg_skip_prefix(text, "GPU-") ||
 	    (dialect == SG_LIKE_LIBCUDA && sg_skip_prefix(text, "MIG-")))
-		return (struct entry){UUID, 0};
+		return (struct list_entry){UUID, 0};
 	if (dialect != SG_LIKE_HIP)
 		text += strspn(text, " \t+");
 	if (!*text || *text == '-' || sg_names_mean_none(text))
-		return (struct entry){END, 0};
+		return (struct list_entry){END, 0};
 
 	const char *rest = sg_scan_number(text, &entry.number);
 
@@ -81,7 +81,8 @@ static int find_uuid(const struct list_reader *reader, char *text)
 }
 
 /* An index wraps around. A foreign UUID says nothing of a place, so it gets the first free one. */
-static int folded(const struct list_reader *reader, struct entry entry, const struct sg_pick *pick)
+static int folded(const struct list_reader *reader, struct list_entry entry,
+                  const struct sg_pick *pick)
 {
 	if (entry.kind == NUMBER)
 		return (int)(entry.number % (uint64_t)reader->among.count);
@@ -92,7 +93,7 @@ static int folded(const struct list_reader *reader, struct entry entry, const st
 }
 
 /* Returns whether the list goes on. */
-static bool read_entry(const struct list_reader *reader, char *text, struct entry entry,
+static bool read_entry(const struct list_reader *reader, char *text, struct list_entry entry,
                        struct sg_pick *pick, struct sg_out_of_range *out_of_range)
 {
 	int choices = reader->among.count, index = SG_UNKNOWN;
@@ -134,7 +135,7 @@ static void read_list(const struct list_reader *reader, const char *value, struc
 		sg_copy(text, length < sizeof text ? length + 1 : sizeof text, value);
 		value += length;
 
-		struct entry entry = classify(reader->dialect, text);
+		struct list_entry entry = classify(reader->dialect, text);
 
 		if (first_kind == SG_UNKNOWN)
 			first_kind = (int)entry.kind;

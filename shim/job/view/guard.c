@@ -11,7 +11,7 @@
 #include "job/recorder.h"
 #include "job/view/ordinals.h"
 
-/* A runtime passes an ordinal down to its driver, or to its own exports. That is one catch. */
+/* A runtime passes an ordinal on to its driver or its own exports, which must not count again. */
 static SG_THREAD_LOCAL bool is_inside_call;
 
 static enum sg_guard policy(void)
@@ -48,10 +48,11 @@ static const char *advice(int count, int in_slot)
 	return count ? "pick one of those or request more GPUs" : "request one";
 }
 
-static void count_catch(const char *topic, const char *text)
+/* The text is printed only if it `is_new`. */
+static void count_catch(bool is_new, const char *text)
 {
 	sg_recorder_count_catch();
-	if (sg_message_is_new(topic))
+	if (is_new)
 		sg_recorder_say(text);
 	if (policy() == SG_GUARD_ABORT)
 		abort();
@@ -72,7 +73,7 @@ static void catch_index(const char *name, enum sg_vendor vendor, int64_t index, 
 	else
 		SG_FORMAT(outcome, "using GPU %d instead (guard = fold)", folded);
 	SG_FORMAT(text, "%s(%" PRId64 "): %s; %s", name, index, range, outcome);
-	count_catch(name, text);
+	count_catch(sg_message_is_new(name), text);
 }
 
 void sg_guard_out_of_range_index(const char *name, enum sg_vendor vendor, int64_t index, int count)
@@ -87,7 +88,7 @@ void sg_guard_out_of_range_entry(const char *variable, const char *value,
 	bool can_fold = out_of_range->choices &&
 	                (sg_is_digit(out_of_range->entry[0]) || strchr(out_of_range->entry, '-'));
 
-	/* Four UUIDs are longer than what the message quotes. */
+	/* The message may cut a long value short, so the topic is a hash of all of it. */
 	SG_FORMAT(topic, "%s %" PRIx64, variable, sg_hash(value));
 	if (!sg_message_is_new(topic))
 		return;
@@ -98,10 +99,7 @@ void sg_guard_out_of_range_entry(const char *variable, const char *value,
 	          policy() == SG_GUARD_FOLD && can_fold
 	                  ? "it is mapped into the slot (guard = fold)"
 	                  : "the list ends there, and its numbers count within the slot");
-	sg_recorder_count_catch();
-	sg_recorder_say(text);
-	if (policy() == SG_GUARD_ABORT)
-		abort();
+	count_catch(true, text);
 }
 
 void sg_guard_out_of_range_handle(const char *name)
@@ -110,24 +108,24 @@ void sg_guard_out_of_range_handle(const char *name)
 
 	SG_FORMAT(text, "%s: that device is not one of %s's; use one that clGetDeviceIDs lists",
 	          name, sg_job_title());
-	count_catch(name, text);
+	count_catch(sg_message_is_new(name), text);
 }
 
 /* ---- Calls ---- */
 
 /* A program that tries 0, 1, 2 and so on is enumerating, and waits for the error that ends it. */
-static bool is_walking(struct sg_guard_site *site, int ordinal)
+static bool is_enumerating(struct sg_guard_site *site, int ordinal)
 {
-	bool walks = ordinal == 0 || ordinal == site->next_in_walk;
+	bool enumerates = ordinal == 0 || ordinal == site->next_ordinal;
 
-	site->next_in_walk = walks && ordinal < INT32_MAX ? ordinal + 1 : 0;
-	return walks;
+	site->next_ordinal = enumerates && ordinal < INT32_MAX ? ordinal + 1 : 0;
+	return enumerates;
 }
 
-/* A selection is folded, and from then on so are questions about the index that it used. */
+/* A call that selects a GPU is folded. Later calls that only ask about that index are too. */
 static bool should_fold(const struct sg_guarded_call *call, char letter, int ordinal, int count)
 {
-	bool walks = is_walking(call->site, ordinal);
+	bool enumerates = is_enumerating(call->site, ordinal);
 
 	if (ordinal < count || !count)
 		return false;
@@ -135,14 +133,14 @@ static bool should_fold(const struct sg_guarded_call *call, char letter, int ord
 	_Atomic uint64_t *selected = &call->api->selected[ordinal % SG_MAX_GPUS / 64];
 	uint64_t bit = UINT64_C(1) << ordinal % 64;
 
-	if (letter == 's' || (letter == 'h' && !walks)) {
+	if (letter == 's' || (letter == 'h' && !enumerates)) {
 		*selected |= bit;
 		return true;
 	}
-	return !walks && *selected & bit;
+	return !enumerates && *selected & bit;
 }
 
-/* While observing, the program sees other GPUs, and rightly asks about each. */
+/* In observe mode a program sees every GPU and may ask about each, but should select only ours. */
 static int valid_count(const struct sg_guarded_call *call, char letter, int count)
 {
 	int in_slot = sg_slot_gpus_of(&sg_job()->slot, call->api->vendor)->count;

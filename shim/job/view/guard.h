@@ -14,13 +14,13 @@ struct sg_guarded_api {
 	int (*count)(void);
 
 	atomic_int refusal;   /* not 0: every guarded call fails with this code */
-	bool takes_locations; /* for the letter 'v' of job/ordinals.h */
+	bool takes_locations; /* for the letter 'v' of ordinals.h */
 	_Atomic uint64_t selected[SG_MAX_GPUS / 64]; /* indices that were folded when selected */
 };
 
 /* One for each guarded function. Starts as zeros. */
 struct sg_guard_site {
-	atomic_int next_in_walk;
+	atomic_int next_ordinal; /* if the program is counting up from 0 */
 };
 
 /*
@@ -37,7 +37,7 @@ struct sg_guarded_call {
 	struct sg_guarded_api *api;
 	struct sg_guard_site *site;
 	const char *name;
-	const char *shape; /* a letter for each argument, as job/ordinals.h lists them */
+	const char *shape; /* a letter for each argument, as ordinals.h lists them */
 	int (*function)(SG_GUARD_PARAMETERS);
 	uintptr_t words[SG_GUARD_WORDS];
 };

@@ -7,25 +7,25 @@
 
 #define LONGEST_ARRAY 65536 /* a longer one is a mistake for the vendor to refuse */
 
-struct search {
+struct ordinal_search {
 	int count, *out_of_range;
 };
 
-static bool is_out_of_range(const struct search *search, int ordinal)
+static bool is_out_of_range(const struct ordinal_search *search, int ordinal)
 {
 	*search->out_of_range = ordinal;
 	return ordinal < 0 || ordinal >= search->count;
 }
 
-static bool is_out_of_range_location(const struct search *search,
+static bool is_out_of_range_location(const struct ordinal_search *search,
                                      const struct sg_location *location)
 {
 	return location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
 	       is_out_of_range(search, location->id);
 }
 
-static bool has_location_out_of_range(const struct search *search, const char *array, size_t stride,
-                                      size_t length)
+static bool has_location_out_of_range(const struct ordinal_search *search, const char *array,
+                                      size_t stride, size_t length)
 {
 	for (size_t i = 0; i < length && length <= LONGEST_ARRAY; i++)
 		if (is_out_of_range_location(search, (const void *)(array + i * stride)))
@@ -33,7 +33,8 @@ static bool has_location_out_of_range(const struct search *search, const char *a
 	return false;
 }
 
-static bool has_out_of_range_ordinal(const struct search *search, const int *array, int length)
+static bool has_out_of_range_ordinal(const struct ordinal_search *search, const int *array,
+                                     int length)
 {
 	for (int i = 0; i < length && length <= LONGEST_ARRAY; i++)
 		if (is_out_of_range(search, array[i]))
@@ -41,7 +42,8 @@ static bool has_out_of_range_ordinal(const struct search *search, const int *arr
 	return false;
 }
 
-static bool points_to_out_of_range(const struct search *search, char letter, const uintptr_t *word)
+static bool points_to_out_of_range(const struct ordinal_search *search, char letter,
+                                   const uintptr_t *word)
 {
 	const void *pointer = (const void *)word[0];
 	const struct sg_allocation_properties *properties = pointer;
@@ -70,7 +72,7 @@ static bool points_to_out_of_range(const struct search *search, char letter, con
 
 bool sg_ordinals_find_out_of_range(char letter, const uintptr_t *word, int count, int *out_of_range)
 {
-	const struct search search = {count, out_of_range};
+	const struct ordinal_search search = {count, out_of_range};
 	struct sg_location location;
 
 	switch (letter) {
