@@ -1,7 +1,7 @@
 /*
- * Watches the functions of a newer vendor library that look as if they needed a hook. The record is
- * degraded only when the program calls one, since most never do. cudart needs no
- * watching, as it goes through libcuda, and nor does OpenCL, whose loader has only the standard.
+ * Watches the functions of a newer vendor library whose names suggest that they need a hook. The
+ * record is degraded only when the program calls one, since most never do. cudart is not watched,
+ * as it goes through libcuda. Nor is OpenCL, whose loader has only the standard's functions.
  */
 #ifndef SG_API_UNKNOWN_EXPORTS_H
 #define SG_API_UNKNOWN_EXPORTS_H

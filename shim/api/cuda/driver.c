@@ -72,7 +72,7 @@ struct sg_card *sg_cuda_card(CUdevice device)
 	return card;
 }
 
-/* A hook can miss in silence, so look at the result. */
+/* Checks that libcuda lists only the slot, since nothing else would show that a hook was missed. */
 static void check_devices(void)
 {
 	int count;
@@ -117,7 +117,7 @@ CUresult on_cuDeviceGetCount(int *count)
 	return guarded.refusal;
 }
 
-/* By address, never by name: one name gives functions of different shapes in different versions. */
+/* Wrappers are found by address, since one name means different functions in different versions. */
 static CUresult swap_function(CUresult result, void **function)
 {
 	if (result == CUDA_SUCCESS && function)

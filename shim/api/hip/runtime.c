@@ -28,8 +28,8 @@ static void bind(struct sg_binder *binder)
 
 SG_LIBRARY(sg_libamdhip) = {.name = "libamdhip64", .watches_unknown_exports = true, .bind = bind};
 
-/* Whether HIP's address can be the card's, and no earlier device has that card. */
-static bool may_be(const struct sg_card *card, const char *pci, int device)
+/* Whether the addresses match but for the PCI function, and no earlier device has that card. */
+static bool may_be_device(const struct sg_card *card, const char *pci, int device)
 {
 	for (int earlier = 0; earlier < device; earlier++)
 		if (cards[earlier] == card)
@@ -41,18 +41,20 @@ static struct sg_card *identify(const char *pci, int device)
 {
 	struct sg_card *card;
 
-	for (int place = device; (card = sg_hip_agent(place)); place++)
-		if (may_be(card, pci, device))
+	for (int position = device; (card = sg_hip_agent(position)); position++)
+		if (may_be_device(card, pci, device))
 			return card->is_in_slot ? card : NULL;
 
-	/* A HIP with ROCr linked in is not seen asking. */
+	/*
+	 * If ROCr is linked into HIP, we do not see HIP's calls to it, so go by the address alone.
+	 */
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, SG_AMD))
-		if (may_be(card = sg_card_of(gpu), pci, device))
+		if (may_be_device(card = sg_card_of(gpu), pci, device))
 			return card;
 	return NULL;
 }
 
-/* A hook can miss in silence, as it would in a HIP with ROCr linked in. So look at the result. */
+/* Checks that HIP lists only the slot. Our hooks can be bypassed, as when HIP has ROCr built in. */
 static void check_devices(int count)
 {
 	char text[32] = "", pci[SG_PCI_SIZE];

@@ -9,19 +9,17 @@
 #include "job/memory/chunks.h"
 #include "job/memory/overhead.h"
 
-/*
- * What ROCr takes by itself: code, a cache of freed chunks, and from ROCm 6 on, room for scratch.
- */
+/* What ROCr takes for itself: code, a cache of freed chunks, and from ROCm 6 on, scratch. */
 #define CONTEXT_BYTES (6 * SG_MIB)
 #define SCRATCH_BYTES (140 * SG_MIB)
 
 /* From the kernel's kfd_ioctl.h, which older systems lack. */
-struct allocation {
+struct kfd_allocation {
 	uint64_t address, bytes, handle, offset;
 	uint32_t gpu_id, flags;
 };
 
-#define ALLOCATE_MEMORY _IOWR('K', 0x16, struct allocation)
+#define ALLOCATE_MEMORY _IOWR('K', 0x16, struct kfd_allocation)
 #define FREE_MEMORY _IOW('K', 0x17, uint64_t)
 #define ON_CARD 1
 
@@ -29,7 +27,7 @@ struct allocation {
 static struct node {
 	uint32_t gpu_id;
 	struct sg_card *card;
-	_Atomic uint64_t scratch_bytes; /* of the allowance, kept until ROCr takes its scratch */
+	_Atomic uint64_t scratch_bytes; /* the allowance's part that only scratch may use */
 } nodes[SG_MAX_GPUS];
 static atomic_int node_count;
 
@@ -52,7 +50,7 @@ static struct node *find(uint32_t gpu_id)
 }
 
 static __attribute__((noinline)) int allocate(int fd, unsigned long request,
-                                              struct allocation *asked)
+                                              struct kfd_allocation *asked)
 {
 	struct node *node = asked->flags & ON_CARD ? find(asked->gpu_id) : NULL;
 

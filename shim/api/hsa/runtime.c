@@ -61,7 +61,7 @@ hsa_status_t on_hsa_init(void)
 	if (status != HSA_STATUS_SUCCESS)
 		return status;
 
-	/* A hook can miss in silence, so look at the result. */
+	/* Check that ROCr lists only the slot, since nothing else would show a missed hook. */
 	if (sg_job_enforces() &&
 	    real_hsa_iterate_agents(stop_at_foreign_gpu, NULL) == HSA_STATUS_INFO_BREAK) {
 		real_hsa_shut_down();
