@@ -100,19 +100,19 @@ FUZZ(ad)
 	               machine_ad, NULL};
 	const struct sg_site site = {.gpus = *mixed_node()->gpus};
 	const char *path = put_bytes("ad", input, size);
-	struct sg_scheduler scheduler;
+	struct sg_assignment assignment;
 	struct sg_slot slot = {0};
 	struct sg_error error;
 
 	SG_FORMAT(job_ad, SG_JOB_AD "=%s", path);
 	SG_FORMAT(machine_ad, SG_MACHINE_AD "=%s", path);
-	sg_scheduler_read(&scheduler, env, SG_HTCONDOR);
-	assert_true(scheduler.attempt > 0);
-	assert_true(sg_slot_from_scheduler(&slot, &site, &scheduler, &error));
+	sg_assignment_read(&assignment, env, NULL);
+	assert_true(assignment.attempt > 0);
+	assert_true(sg_slot_from_assignment(&slot, &site, &assignment, &error));
 	SG_EACH_GPU(gpu, &slot.gpus)
 		assert_in_range(sg_slot_share_ppm(&slot, gpu), 0, SG_WHOLE);
 	sg_gpus_free(&slot.gpus);
-	sg_scheduler_free(&scheduler);
+	sg_assignment_free(&assignment);
 }
 
 /* Each of the drivers' files is the same text. */

@@ -1,6 +1,6 @@
 /* What reaches a job in its environment and on its command line. */
 #include "core/gpu/export.h"
-#include "core/scheduler/gres.h"
+#include "core/scheduler/slurm.h"
 #include "core/setup/marker.h"
 #include "fuzz.h"
 #include "programs/apptainer_call.h"
@@ -64,15 +64,21 @@ FUZZ(names)
 /* Slurm's numbers on the first line, and the prolog's list after it. */
 FUZZ(gres_list)
 {
-	struct sg_scheduler scheduler = {.kind = SG_SLURM, .gpus = sg_strsep(&input, "\n")};
-	struct sg_gpus gpus = {0};
-	struct sg_error error = {""};
-	int shards;
+	const char *numbers = sg_strsep(&input, "\n");
+	struct sg_buffer text = {0};
 
-	scheduler.gres = input;
-	if (is_accepted(sg_gres_resolve(mixed_node(), &scheduler, &gpus, &shards, &error), &error))
-		assert_in_range(shards, 0, SG_WHOLE);
-	check_slot(mixed_node(), &gpus);
+	sg_buffer_add(&text, SG_GRES_VARIABLE "=%s", input ?: "");
+
+	SG_AUTO_FREE char *gres = sg_buffer_take(&text);
+	char *env[] = {gres, "SLURM_SHARDS_ON_NODE=2147483647", NULL};
+	struct sg_assignment assignment = {.env = env, .gpus = numbers};
+	struct sg_grant grant = {.shares = 1};
+	struct sg_error error = {""};
+
+	/* With that many shards, the weight is the most that one card has. */
+	if (is_accepted(sg_slurm.resolve(&assignment, mixed_node(), &grant, &error), &error))
+		assert_in_range(grant.share.weight, 0, SG_WHOLE);
+	check_slot(mixed_node(), &grant.gpus);
 }
 
 /* A line for each variable, which is unset if its line is "unset" or missing. */
@@ -124,7 +130,7 @@ FUZZ(marker)
 		assert_string_equal(twice ?: "refused", once);
 }
 
-/* A line for each variable. Once a marker is made for an environment, that holds no news. */
+/* A line for each variable. Once a marker is made for an environment, that holds no change. */
 FUZZ(environment)
 {
 	char *env[MOST_LINES + 2];

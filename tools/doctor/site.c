@@ -23,7 +23,7 @@ static void check_policy(struct sg_doctor_state *doctor)
 	bool exists;
 	json_t *finding;
 
-	if (!sg_policy_load(&policy, path, doctor->setup.scheduler.user, &exists, &error)) {
+	if (!sg_policy_load(&policy, path, doctor->setup.assignment.user, &exists, &error)) {
 		finding = sg_diagnose(doctor->out, SG_FAULT, "policy-invalid",
 		                      "the policy cannot be used, so new jobs get no GPU");
 		sg_evidence(finding, "%s", error.text);

@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
+#include "core/base/text.h"
 #include "core/gpu/discover.h"
-#include "core/scheduler/gres.h"
+#include "core/scheduler/slurm.h"
 #include "slurm/commands.h"
 #include "slurm/gres_conf.h"
 #include "util/preload.h"
@@ -34,8 +35,11 @@ static void export_gres(void)
 	read_configuration(&conf);
 	sg_discover("", &node);
 	sg_gres_conf_complete(&conf, &node);
-	for (int i = 0; i < conf.count; i++)
-		sg_gres_add(&list, conf.gpus[i].file, conf.gpus[i].shards);
+	for (int i = 0; i < conf.count; i++) {
+		sg_buffer_add(&list, "%s%s", list.length ? "," : "", conf.gpus[i].file);
+		if (conf.gpus[i].shards)
+			sg_buffer_add(&list, "*%d", conf.gpus[i].shards);
+	}
 
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 

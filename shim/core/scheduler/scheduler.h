@@ -1,38 +1,89 @@
-/* What HTCondor or Slurm tells a job about itself. */
+/*
+ * The table of batch schedulers, and what a scheduler tells a job about itself. Each scheduler's
+ * file defines its row. docs/architecture.md has the steps for adding one.
+ */
 #ifndef SG_SCHEDULER_SCHEDULER_H
 #define SG_SCHEDULER_SCHEDULER_H
 
 #include "core/config/map.h"
+#include "core/gpu/names.h"
+#include "core/gpu/visibility.h"
 
 #define SG_JOB_ID_SIZE 256
 #define SG_USER_SIZE 64
+#define SG_MOST_JOB_VARIABLES 8
 
-enum sg_scheduler_kind { SG_NO_SCHEDULER, SG_HTCONDOR, SG_SLURM };
-
-/* Text that the scheduler does not give is empty, and a number is 0. */
-struct sg_scheduler {
-	enum sg_scheduler_kind kind;
-	const char *variable; /* the one that decides the job's GPUs */
-	const char *gpus;     /* its value, or NULL */
-	char slot[SG_SLOT_NAME_SIZE];
-	char job[SG_JOB_ID_SIZE];
-	int attempt; /* from 1 */
+/* What a scheduler gave a job. Text that it does not give is empty or NULL, and a number is 0. */
+struct sg_assignment {
+	const struct sg_scheduler *scheduler; /* NULL if none started this process */
+	char *const *env;
+	char job[SG_JOB_ID_SIZE], slot[SG_SLOT_NAME_SIZE];
 	char user[SG_USER_SIZE], group[SG_USER_SIZE];
+	int attempt; /* from 1 */
 
-	/* HTCondor: what each mention of a GPU gives, or what the job asked for by its memory. */
+	const char *gpus;     /* a list or "none"; NULL if the map's section for `slot` decides */
+	const char *variable; /* where `gpus` came from, or else `slot` */
+	int step_gpu_count;   /* on this node, over all of the step's ranks */
+
+	/* Where cards are divided: into how many shares, and what one of them gives. */
 	int shares_per_card;
 	struct sg_limits share;
-	char *pilot; /* the marker of the job that the startd runs in, or NULL */
+	const char *uncapped_note; /* for the user, should the job get no fraction of a card */
 
-	/* Slurm */
-	const char *gres; /* as in core/gres.h, or NULL */
-	int shards;
-	int step_gpu_count; /* on this node, over all of the step's ranks */
+	char *pilot; /* the marker of the job that the scheduler itself runs in */
 };
 
-/* Where both schedulers have set their variables, HTCondor counts unless `preferred` is Slurm. */
-void sg_scheduler_read(struct sg_scheduler *scheduler, char *const *env,
-                       enum sg_scheduler_kind preferred);
-void sg_scheduler_free(struct sg_scheduler *scheduler);
+/* An assignment's GPUs, as found on the node. */
+struct sg_grant {
+	struct sg_gpus gpus;
+	struct sg_limits share; /* what one mention of a GPU gives */
+	int shares;             /* the most mentions that one GPU has */
+};
+
+/* A variable that the marker records. A process that finds another value in it is a new job. */
+struct sg_job_variable {
+	char name[24];
+	char counts_from[8]; /* if set, only the value's part from this text on is compared */
+	bool is_optional;    /* an earlier release did not record it, so a marker may lack it */
+};
+
+struct sg_scheduler {
+	char name[16];
+	struct sg_job_variable job_variables[SG_MOST_JOB_VARIABLES];
+
+	/* The visibility variables that it sets, whose values are therefore not the job's choice.
+	 */
+	bool sets[SG_VARIABLE_COUNT];
+
+	/* A job may start more steps after all of its processes have ended. */
+	bool has_steps;
+
+	/* Fills in the assignment from its `env`. False, with no change, if the job is not its own.
+	 */
+	bool (*read)(struct sg_assignment *assignment);
+
+	/* Finds the GPUs that `assignment->gpus` lists. The grant starts as one share of no GPU. */
+	bool (*resolve)(const struct sg_assignment *assignment, const struct sg_scope *scope,
+	                struct sg_grant *grant, struct sg_error *error);
+};
+
+/* The table. Where one scheduler runs inside another's job, the earlier one has the new job. */
+extern const struct sg_scheduler sg_htcondor, sg_slurm;
+static const struct sg_scheduler *const sg_schedulers[] = {&sg_htcondor, &sg_slurm};
+
+#define SG_SCHEDULER_COUNT (sizeof sg_schedulers / sizeof sg_schedulers[0])
+
+/* Loops over the positions of the job variables in a row of the table. */
+#define SG_EACH_JOB_VARIABLE(i, row) \
+	for (size_t i = 0;           \
+	     (i) < SG_MOST_JOB_VARIABLES && sg_schedulers[row]->job_variables[i].name[0]; (i)++)
+
+/* The part of a value that tells jobs apart; NULL if it has none, or is NULL. */
+const char *sg_job_variable_part(const struct sg_job_variable *variable, const char *value);
+
+/* Asks `preferred`, which may be NULL, and then each scheduler, until one knows the job. */
+void sg_assignment_read(struct sg_assignment *assignment, char *const *env,
+                        const struct sg_scheduler *preferred);
+void sg_assignment_free(struct sg_assignment *assignment);
 
 #endif

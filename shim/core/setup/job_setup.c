@@ -47,7 +47,7 @@ static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 	struct sg_policy *policy = &setup->marker.policy;
 
 	if (!setup->is_inside &&
-	    !sg_policy_load(policy, sg_policy_path(setup->env), setup->scheduler.user,
+	    !sg_policy_load(policy, sg_policy_path(setup->env), setup->assignment.user,
 	                    &setup->has_policy_file, error))
 		return false;
 	for (int i = SG_FIRST_POLICY_SETTING; i < SG_SETTING_COUNT; i++)
@@ -78,23 +78,22 @@ static bool plan_limits(struct sg_job_setup *setup, struct sg_error *error)
 static bool was_given_no_gpu(const struct sg_job_setup *setup)
 {
 	const char *const *settings = setup->settings.value;
-	const char *list = settings[SG_SET_GPUS] ? settings[SG_SET_GPUS] : setup->scheduler.gpus;
+	const char *list = settings[SG_SET_GPUS] ? settings[SG_SET_GPUS] : setup->assignment.gpus;
 
 	return !settings[SG_SET_SLOT] && list && sg_names_mean_none(list);
 }
 
 static void describe_assignment(struct sg_job_setup *setup)
 {
-	const struct sg_scheduler *scheduler = &setup->scheduler;
+	const struct sg_assignment *assignment = &setup->assignment;
 
 	if (setup->settings.value[SG_SET_SLOT] || setup->settings.value[SG_SET_GPUS])
 		spell(setup, setup->settings.value[SG_SET_SLOT] ? SG_SET_SLOT : SG_SET_GPUS,
 		      setup->assigned_by, sizeof setup->assigned_by);
-	else if (scheduler->gpus)
-		SG_FORMAT(setup->assigned_by, "%s=%s", scheduler->variable,
-		          sg_env_get(setup->env, scheduler->variable) ?: "");
-	else if (scheduler->kind == SG_HTCONDOR)
-		SG_FORMAT(setup->assigned_by, "_CONDOR_SLOT=%s", scheduler->slot);
+	else if (assignment->scheduler)
+		SG_FORMAT(setup->assigned_by, "%s=%s", assignment->variable,
+		          assignment->gpus ? sg_env_get(setup->env, assignment->variable) ?: ""
+		                           : assignment->slot);
 }
 
 /* The message names the slot already. */
@@ -115,12 +114,11 @@ static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
 		               "both a slot (%.64s) and a list of GPUs (%.64s) are given; "
 		               "keep one",
 		               name, list);
-	if (setup->scheduler.kind &&
-	    !sg_slot_from_scheduler(slot, &setup->site, &setup->scheduler, error))
+	if (setup->assignment.scheduler &&
+	    !sg_slot_from_assignment(slot, &setup->site, &setup->assignment, error))
 		return false;
-	if (setup->scheduler.shards && slot->gpus.count && !slot->limits.memory_ppm)
-		SG_COPY(setup->marker.note,
-		        "this job's shards give no cap, as their number on each GPU is not known; see `slotgpu slurm prolog --help`");
+	if (setup->assignment.uncapped_note && slot->gpus.count && !slot->limits.memory_ppm)
+		SG_COPY(setup->marker.note, setup->assignment.uncapped_note);
 	if (name)
 		return sg_slot_from_name(slot, &setup->site, name, error) ||
 		       fail_in_slot_name(setup);
@@ -129,10 +127,10 @@ static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
 		       fail_in_setting(setup, SG_SET_GPUS, error);
 
 	/* A pool's CPU slots are not in the map, and their jobs must run. */
-	if (!slot->is_granted)
+	if (setup->assignment.scheduler && !slot->is_granted)
 		SG_FORMAT(setup->marker.note,
-		          "%s has no GPU: HTCondor assigned none, and %s names none for it",
-		          slot->name, setup->site.map.path);
+		          "%s has no GPU: %s assigned none, and %s names none for it", slot->name,
+		          setup->assignment.scheduler->name, setup->site.map.path);
 	return true;
 }
 
@@ -166,7 +164,7 @@ static void enter_pilot(struct sg_job_setup *setup)
 {
 	struct sg_marker *marker = &setup->marker;
 
-	if (!sg_marker_decode(marker, setup->scheduler.pilot)) {
+	if (!sg_marker_decode(marker, setup->assignment.pilot)) {
 		sg_marker_free(marker);
 		marker->slot.is_granted = true;
 	}
@@ -191,11 +189,11 @@ static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes 
 		return true;
 	}
 	setup->wants_record = true;
-	sg_scheduler_read(&setup->scheduler, setup->env, changes->scheduler);
-	if (setup->scheduler.pilot)
+	sg_assignment_read(&setup->assignment, setup->env, changes->scheduler);
+	if (setup->assignment.pilot)
 		enter_pilot(setup);
-	SG_COPY(setup->marker.slot.name, setup->scheduler.slot);
-	return setup->scheduler.kind || names_gpus;
+	SG_COPY(setup->marker.slot.name, setup->assignment.slot);
+	return setup->assignment.scheduler || names_gpus;
 }
 
 enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
@@ -224,5 +222,5 @@ void sg_job_setup_free(struct sg_job_setup *setup)
 {
 	sg_marker_free(&setup->marker);
 	sg_site_free(&setup->site);
-	sg_scheduler_free(&setup->scheduler);
+	sg_assignment_free(&setup->assignment);
 }

@@ -22,7 +22,7 @@ struct sg_job_setup {
 
 	struct sg_marker marker;
 	struct sg_site site;
-	struct sg_scheduler scheduler;
+	struct sg_assignment assignment;
 	struct sg_settings settings;
 	char parent[SG_JOB_ID_SIZE], assigned_by[256];
 	bool is_inside, keeps_gpus; /* of an outer job */

@@ -10,9 +10,9 @@
 #include "core/base/text.h"
 #include "core/base/trace.h"
 #include "core/gpu/export.h"
-#include "core/scheduler/ranks.h"
 #include "core/setup/affinity.h"
 #include "core/setup/environment.h"
+#include "core/setup/ranks.h"
 #include "core/state/ledger_file.h"
 #include "core/state/state.h"
 #include "core/state/status_file.h"
@@ -22,7 +22,8 @@
 static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_identity *identity)
 {
 	const struct sg_marker *marker = &setup->marker;
-	const char *job = setup->settings.value[SG_SET_JOB] ?: setup->scheduler.job;
+	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
+	const char *job = setup->settings.value[SG_SET_JOB] ?: setup->assignment.job;
 	int capacity = marker->slot.gpus.count;
 	struct utsname system;
 
@@ -30,12 +31,14 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && setup->site.gpus.count > capacity)
 		capacity = setup->site.gpus.count;
 	*identity = (struct sg_ledger_identity){
-		.attempt = setup->scheduler.attempt ? (uint32_t)setup->scheduler.attempt : 1,
+		.attempt = setup->assignment.attempt ? (uint32_t)setup->assignment.attempt : 1,
 		.mode = marker->policy.mode,
 		.gid = getegid(),
 		.gpu_capacity = (uint32_t)(capacity + (*job && capacity ? SPARE_LEDGER_GPUS : 0)),
 		.start_ns = sg_realtime_ns(),
 		.limits = marker->slot.limits,
+		.has_steps = scheduler && scheduler->has_steps && *job &&
+	                     !setup->settings.value[SG_SET_JOB],
 	};
 	if (*job)
 		SG_COPY(identity->job, job);
@@ -46,8 +49,8 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 	sg_boot_id(identity->boot_id);
 	SG_COPY(identity->parent, setup->parent);
 	SG_COPY(identity->slot, marker->slot.name);
-	SG_COPY(identity->user, setup->scheduler.user);
-	SG_COPY(identity->group, setup->scheduler.group);
+	SG_COPY(identity->user, setup->assignment.user);
+	SG_COPY(identity->group, setup->assignment.group);
 	SG_COPY(identity->assigned_by, setup->assigned_by);
 }
 
@@ -78,7 +81,7 @@ static bool is_rank(const struct sg_job_setup *setup)
 	const struct sg_marker *marker = &setup->marker;
 
 	return marker->policy.mode == SG_MODE_ENFORCE && marker->slot.gpus.count &&
-	       marker->slot.gpus.count < setup->scheduler.step_gpu_count &&
+	       marker->slot.gpus.count < setup->assignment.step_gpu_count &&
 	       !setup->settings.value[SG_SET_SLOT] && !setup->settings.value[SG_SET_GPUS];
 }
 
@@ -109,7 +112,7 @@ static void begin_record(struct sg_job_setup *setup)
 	if (marker->note[0])
 		sg_ledger_note(ledger, marker->note);
 	setup->has_peers = is_rank(setup) && sg_ranks_meet(&marker->slot, &setup->site.gpus, ledger,
-	                                                   setup->scheduler.step_gpu_count);
+	                                                   setup->assignment.step_gpu_count);
 	sg_status_file_post(path, ledger, SG_UNKNOWN, false);
 	sg_ledger_unmap(ledger);
 
@@ -135,16 +138,10 @@ static bool is_host_numbering(const struct sg_gpus *slot, const char *value)
 	return entries == slot->count;
 }
 
-static bool is_set_by(enum sg_scheduler_kind scheduler, enum sg_variable variable)
-{
-	if (variable == SG_HIP_VISIBLE)
-		return false;
-	return scheduler == SG_SLURM || (scheduler == SG_HTCONDOR && variable != SG_ROCR_VISIBLE);
-}
-
 /* Sorts the inherited variables: the job's own choices stay, and the rest is host numbering. */
 static void keep_own_variables(const struct sg_job_setup *setup, struct sg_variables *kept)
 {
+	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
 	const struct sg_gpus *slot = &setup->marker.slot.gpus;
 
 	sg_visibility_own(setup->env, &setup->marker.exported, kept);
@@ -152,7 +149,7 @@ static void keep_own_variables(const struct sg_job_setup *setup, struct sg_varia
 		const char *value = kept->value[i];
 
 		if (value &&
-		    (is_set_by(setup->scheduler.kind, i) || !sg_visibility_fits(slot, i, value) ||
+		    ((scheduler && scheduler->sets[i]) || !sg_visibility_fits(slot, i, value) ||
 		     is_host_numbering(slot, value)))
 			kept->value[i] = NULL;
 	}

@@ -6,41 +6,9 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/base/trace.h"
 #include "core/gpu/export.h"
 
 #define VERSION "1"
-
-/*
- * A scheduler's own words for the job, its node and its GPUs. A batch script may have inherited the
- * id and the GPUs that its first step gets, and then only the task's pid tells the two apart.
- */
-static const struct {
-	char name[24];
-	enum sg_scheduler_kind scheduler;
-	bool is_directory;
-} scheduler_words[] = {
-	{"_CONDOR_SLOT", SG_HTCONDOR, false},       {"_CONDOR_AssignedGPUs", SG_HTCONDOR, false},
-	{"_CONDOR_SCRATCH_DIR", SG_HTCONDOR, true}, {"SLURM_JOB_ID", SG_SLURM, false},
-	{"SLURM_STEP_ID", SG_SLURM, false},         {"SLURM_RESTART_COUNT", SG_SLURM, false},
-	{"SLURM_JOB_GPUS", SG_SLURM, false},        {"SLURM_STEP_GPUS", SG_SLURM, false},
-	{"SLURMD_NODENAME", SG_SLURM, false},       {"SLURM_TASK_PID", SG_SLURM, false},
-};
-
-/* Every name that we look for is longer than this, and few variables share its letter there. */
-#define TELLING_LETTER 10
-
-/* The part of a value that tells jobs apart, or NULL if it has none. */
-static const char *telling_part(size_t word, const char *value)
-{
-	/* A container moves the scratch directory. Only the starter's own name for it counts. */
-	if (!value || !scheduler_words[word].is_directory)
-		return value;
-	for (; *value; value++)
-		if (*value == '/' && sg_skip_prefix(value, "/dir_"))
-			return value;
-	return NULL;
-}
 
 /* ---- Fields ---- */
 
@@ -68,7 +36,7 @@ static void add_field(struct sg_buffer *out, const char *key, const char *value)
 }
 
 /* Reads one character of a field, and 0 at its end. */
-static char next_char(const char **text)
+static inline char next_char(const char **text)
 {
 	const char *at = *text;
 
@@ -90,22 +58,24 @@ static char *unescape(char *value)
 }
 
 /* Every process comes here, and importing strchr or strstr would cost more than these loops. */
-static const char *find_field(const char *text, const char *key)
+const char *sg_marker_field(const char *text, const char *key)
 {
-	for (; *text; text++) {
-		const char *rest =
-			*text == '+' && text[1] == *key ? sg_skip_prefix(text + 1, key) : NULL;
+	while (text && *text) {
+		if (*text++ != '+')
+			continue;
 
-		if (rest && *rest == '=')
-			return rest + 1;
+		const char *letter = key;
+
+		for (; *letter && *letter == *text; letter++)
+			text++;
+		if (!*letter && *text == '=')
+			return text + 1;
 	}
 	return NULL;
 }
 
-static bool field_equals(const char *text, const char *key, const char *value)
+bool sg_marker_field_equals(const char *field, const char *value)
 {
-	const char *field = text ? find_field(text, key) : NULL;
-
 	while (field && next_char(&field) == *value)
 		if (!*value++)
 			return true;
@@ -114,80 +84,10 @@ static bool field_equals(const char *text, const char *key, const char *value)
 
 bool sg_marker_has_first_pid(const char *text, int pid)
 {
-	const char *field = find_field(text, "pid");
+	const char *field = sg_marker_field(text, "pid");
 	uint64_t first;
 
 	return field && sg_scan_number(field, &first) && first == (uint64_t)pid;
-}
-
-/* ---- News ---- */
-
-/* The first release did not note the task's pid, and its jobs may still be running. */
-static bool was_not_noted(const char *marker, const char *name)
-{
-	return marker && sg_skip_prefix(name, "SLURM_TASK_PID") && !find_field(marker, name);
-}
-
-static const char *value_if_named(const char *entry, const char *name)
-{
-	const char *rest =
-		entry[TELLING_LETTER] == name[TELLING_LETTER] ? sg_skip_prefix(entry, name) : NULL;
-
-	return rest && *rest == '=' ? rest + 1 : NULL;
-}
-
-static void sort_entry(const char *entry, const char **words, struct sg_env_changes *changes)
-{
-	for (int i = 2; i < TELLING_LETTER; i++)
-		if (!entry[i])
-			return;
-	if (entry[0] != 'S' || entry[2] != 'O') { /* not SLOTGPU_ */
-		for (size_t i = 0; i < SG_COUNT(scheduler_words); i++)
-			if (!words[i])
-				words[i] = value_if_named(entry, scheduler_words[i].name);
-		return;
-	}
-	if (!changes->marker)
-		changes->marker = value_if_named(entry, SG_MARKER_VARIABLE);
-	if (!changes->trace)
-		changes->trace = value_if_named(entry, SG_TRACE_VARIABLE);
-	for (int i = 0; i < SG_SETTING_COUNT; i++)
-		if (!changes->settings.value[i])
-			changes->settings.value[i] =
-				value_if_named(entry, sg_setting_names[i].variable);
-}
-
-void sg_marker_env_changes(char *const *env, struct sg_env_changes *changes)
-{
-	const char *words[SG_COUNT(scheduler_words)] = {0};
-
-	*changes = (struct sg_env_changes){0};
-	for (; *env; env++)
-		if (((*env)[0] == 'S' && (*env)[1] == 'L') ||
-		    ((*env)[0] == '_' && (*env)[1] == 'C'))
-			sort_entry(*env, words, changes);
-	if (changes->marker && !*changes->marker)
-		changes->marker = NULL;
-
-	/* A word that is missing is no news: containers drop variables. */
-	for (size_t i = 0; i < SG_COUNT(scheduler_words) && !changes->scheduler; i++) {
-		const char *word = telling_part(i, words[i]);
-
-		if (word && !field_equals(changes->marker, scheduler_words[i].name, word) &&
-		    !was_not_noted(changes->marker, scheduler_words[i].name))
-			changes->scheduler = scheduler_words[i].scheduler;
-	}
-	changes->any = changes->scheduler != SG_NO_SCHEDULER;
-
-	for (int i = 0; i < SG_SETTING_COUNT; i++) {
-		const char **value = &changes->settings.value[i];
-
-		if (*value && (!**value || (!changes->scheduler &&
-		                            field_equals(changes->marker,
-		                                         sg_setting_names[i].variable, *value))))
-			*value = NULL;
-		changes->any |= *value != NULL;
-	}
 }
 
 /* ---- Encoding ---- */
@@ -215,11 +115,14 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	char value[SG_AMOUNT_SIZE];
 
 	sg_buffer_add(&out, SG_MARKER_VARIABLE "=" VERSION "+pid=%d", marker->first_pid);
-	for (size_t i = 0; i < SG_COUNT(scheduler_words); i++) {
-		const char *name = scheduler_words[i].name;
+	for (size_t row = 0; row < SG_SCHEDULER_COUNT; row++)
+		SG_EACH_JOB_VARIABLE(i, row) {
+			const struct sg_job_variable *variable =
+				&sg_schedulers[row]->job_variables[i];
 
-		add_field(&out, name, telling_part(i, sg_env_get(env, name)));
-	}
+			add_field(&out, variable->name,
+			          sg_job_variable_part(variable, sg_env_get(env, variable->name)));
+		}
 	for (int i = 0; i < SG_SETTING_COUNT; i++)
 		add_field(&out, sg_setting_names[i].variable,
 		          sg_env_get(env, sg_setting_names[i].variable));
@@ -331,7 +234,7 @@ bool sg_marker_decode(struct sg_marker *marker, const char *text)
 	char *rest = copy;
 
 	*marker = (struct sg_marker){.slot.is_granted = true};
-	if (!copy || strcmp(sg_strsep(&rest, "+"), VERSION) != 0 || !find_field(text, "end"))
+	if (!copy || strcmp(sg_strsep(&rest, "+"), VERSION) != 0 || !sg_marker_field(text, "end"))
 		return false;
 	for (char *value; (value = sg_strsep(&rest, "+"));) {
 		const char *key = sg_strsep(&value, "=");

@@ -36,10 +36,10 @@ struct sg_marker {
 
 /* What a process's environment says that its marker does not know. */
 struct sg_env_changes {
-	const char *marker;               /* the marker's text, or NULL */
-	enum sg_scheduler_kind scheduler; /* the one that now says something else */
-	struct sg_settings settings;      /* variables that were not yet applied */
-	const char *trace;                /* the value of SLOTGPU_TRACE, or NULL */
+	const char *marker;                   /* the marker's text, or NULL */
+	const struct sg_scheduler *scheduler; /* one whose job variables changed, or NULL */
+	struct sg_settings settings;          /* variables that were not yet applied */
+	const char *trace;                    /* the value of SLOTGPU_TRACE, or NULL */
 	bool any;
 };
 
@@ -53,7 +53,9 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env);
 bool sg_marker_decode(struct sg_marker *marker, const char *text);
 void sg_marker_free(struct sg_marker *marker);
 
-/* Cheaper than decoding it all. */
+/* These are cheaper than decoding it all. A field is still escaped, and NULL in NULL `text`. */
+const char *sg_marker_field(const char *text, const char *key);
+bool sg_marker_field_equals(const char *field, const char *value);
 bool sg_marker_has_first_pid(const char *text, int pid);
 
 #endif

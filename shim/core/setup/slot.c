@@ -6,7 +6,6 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/discover.h"
-#include "core/scheduler/gres.h"
 
 bool sg_site_load(struct sg_site *site, const char *map_path, sg_complete_node_fn *complete,
                   struct sg_error *error)
@@ -115,70 +114,34 @@ static struct sg_scope scope_for(const struct sg_slot *slot, const struct sg_sit
 	                        : node_scope(site);
 }
 
-static bool take_from_htcondor(struct sg_slot *slot, const struct sg_site *site,
-                               const struct sg_scheduler *scheduler, int *shares,
-                               struct sg_error *error)
-{
-	struct sg_scope scope = scope_for(slot, site);
-	struct sg_gpus gpus = {0};
-
-	if (!sg_names_resolve(&scope, scheduler->gpus, SG_NAMES_SHARES, &gpus, shares, error))
-		return false;
-	take_gpus(slot, gpus);
-	take_shares(slot, &scheduler->share, *shares);
-	if (scheduler->shares_per_card > 1)
-		slot->turn_ppm = sg_part_ppm(*shares, scheduler->shares_per_card);
-	return true;
-}
-
-static bool take_from_slurm(struct sg_slot *slot, const struct sg_site *site,
-                            const struct sg_scheduler *scheduler, struct sg_error *error)
-{
-	struct sg_scope scope = node_scope(site);
-	struct sg_gpus gpus = {0};
-	int per_card;
-
-	if (!sg_gres_resolve(&scope, scheduler, &gpus, &per_card, error))
-		return false;
-	take_gpus(slot, gpus);
-
-	/* Slurm tells only the sum over the job's cards, and each of them has one at least. */
-	int most = (int)sg_min(scheduler->shards - (gpus.count - 1), per_card);
-
-	if (scheduler->shards >= gpus.count && most > 0)
-		sg_limits_narrow(&slot->limits,
-		                 &(struct sg_limits){.memory_ppm = (uint32_t)((uint64_t)most *
-		                                                              SG_WHOLE / per_card),
-		                                     .weight = most});
-	return true;
-}
-
-bool sg_slot_from_scheduler(struct sg_slot *slot, const struct sg_site *site,
-                            const struct sg_scheduler *scheduler, struct sg_error *error)
+bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
+                             const struct sg_assignment *assignment, struct sg_error *error)
 {
 	/* The map speaks of the node's slots, and a pilot's have the same names. */
 	const struct sg_map_slot *section =
-		scheduler->pilot ? NULL : sg_site_section(site, scheduler->slot);
-	struct sg_gpus gpus = {0};
-	int shares = 1;
+		assignment->pilot ? NULL : sg_site_section(site, assignment->slot);
+	struct sg_scope scope = scope_for(slot, site);
+	struct sg_grant grant = {.shares = 1};
 
-	SG_COPY(slot->name, scheduler->slot);
-	if (scheduler->gpus) {
-		if (!(scheduler->kind == SG_SLURM
-		              ? take_from_slurm(slot, site, scheduler, error)
-		              : take_from_htcondor(slot, site, scheduler, &shares, error)))
-			return SG_FAIL_IN(error, "%s=%.100s: ", scheduler->variable,
-			                  scheduler->gpus);
+	SG_COPY(slot->name, assignment->slot);
+	if (assignment->gpus) {
+		if (!assignment->scheduler->resolve(assignment, &scope, &grant, error))
+			return SG_FAIL_IN(error, "%s=%.100s: ", assignment->variable,
+			                  assignment->gpus);
+		take_gpus(slot, grant.gpus);
+		take_shares(slot, &grant.share, grant.shares);
+		if (assignment->shares_per_card > 1)
+			slot->turn_ppm = sg_part_ppm(grant.shares, assignment->shares_per_card);
 	} else if (section && section->gpus) {
-		if (!sg_site_slot_gpus(site, section, &gpus, error))
+		if (!sg_site_slot_gpus(site, section, &grant.gpus, error))
 			return false;
-		take_gpus(slot, gpus);
+		take_gpus(slot, grant.gpus);
 	}
 
 	/* A slot's own section is for all that it holds; only a parent's is for one share. */
 	if (section)
 		take_limits(slot, &site->map, section,
-		            strcmp(section->name, scheduler->slot) == 0 ? 1 : shares);
+		            strcmp(section->name, assignment->slot) == 0 ? 1 : grant.shares);
 	return true;
 }
 

@@ -36,8 +36,8 @@ bool sg_site_slot_gpus(const struct sg_site *site, const struct sg_map_slot *sec
 const struct sg_map_slot *sg_site_section(const struct sg_site *site, const char *slot_name);
 
 /* Each of these changes `slot`, which starts as {0} or as a copy of an outer job's. */
-bool sg_slot_from_scheduler(struct sg_slot *slot, const struct sg_site *site,
-                            const struct sg_scheduler *scheduler, struct sg_error *error);
+bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
+                             const struct sg_assignment *assignment, struct sg_error *error);
 bool sg_slot_from_name(struct sg_slot *slot, const struct sg_site *site, const char *name,
                        struct sg_error *error);
 bool sg_slot_from_list(struct sg_slot *slot, const struct sg_site *site, const char *list,

@@ -46,7 +46,8 @@ struct sg_ledger_identity {
 	/* Filled in by sg_ledger_enter. */
 	uint64_t run;                   /* tells this ledger from every other */
 	char name[SG_LEDGER_NAME_SIZE]; /* of its file; under another, it is a link or a copy */
-	uint32_t has_steps;             /* Slurm may start more of it when no process is left */
+
+	uint32_t has_steps; /* the scheduler may start more of the job when no process is left */
 };
 
 /* A job's part in sharing a GPU's time. Times are of the monotonic clock. */

@@ -361,7 +361,6 @@ static enum outcome enter_at(const char *path, const struct sg_ledger_identity *
 struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_identity *identity,
                                   bool may_retry, char path[PATH_MAX], struct sg_error *error)
 {
-	const char *slurm_job = sg_env_setting(environ, "SLURM_JOB_ID");
 	struct sg_ledger_identity run = *identity;
 	struct sg_ledger *ledger = NULL;
 	char prefix[32];
@@ -370,7 +369,6 @@ struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_
 	SG_FORMAT(prefix, "%u-%016" PRIx64 "-", geteuid(),
 	          sg_mix(sg_mix(sg_hash(run.job)) + sg_hash(run.parent)) + sg_hash(run.boot_id));
 	run.run = sg_random();
-	run.has_steps = !may_retry && slurm_job && strcmp(slurm_job, run.job) == 0;
 	if (may_retry)
 		run.attempt = latest_attempt(directory, prefix, run.attempt);
 

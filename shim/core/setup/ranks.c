@@ -1,4 +1,4 @@
-#include "core/scheduler/ranks.h"
+#include "core/setup/ranks.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
  * peer to peer, and the boundary is the job. So a rank's slot is all that the job has on this
  * node, and its visibility variable starts it on its own.
  */
-#ifndef SG_SCHEDULER_RANKS_H
-#define SG_SCHEDULER_RANKS_H
+#ifndef SG_SETUP_RANKS_H
+#define SG_SETUP_RANKS_H
 
 #include "core/gpu/visibility.h"
 #include "core/setup/slot.h"
