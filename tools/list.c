@@ -6,7 +6,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "query/node.h"
 #include "query/runtime_devices.h"
 #include "util/cli.h"
@@ -40,7 +40,7 @@ static void add_row(struct sg_table *table, const struct sg_runtime_query *query
 	sg_table_add(table, "%s", gpu->vendor == SG_OPENCL ? gpu->id : device);
 	add_index(table, gpu->numa_node);
 	SG_EACH_API(api)
-		add_index(table, sg_runtime_devices_index(query, api, gpu));
+	add_index(table, sg_runtime_devices_index(query, api, gpu));
 }
 
 static json_t *describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu)
@@ -50,8 +50,8 @@ static json_t *describe(const struct sg_runtime_query *query, const struct sg_gp
 
 	sg_gpu_device_file(gpu, device);
 	SG_EACH_API(api)
-		json_object_set_new(indices, sg_runtimes[api]->word,
-		                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
+	json_object_set_new(indices, sg_runtimes[api]->word,
+	                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
 	return sg_or_die(json_pack(
 		"{so so ss so so so so so so so}", "number", sg_json_index(gpu->number), "id",
 		sg_json_text(gpu->id), "vendor", sg_vendor(gpu->vendor)->word, "name",
@@ -112,7 +112,8 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 	struct sg_table table = {headings, SG_COUNT(headings), NULL, 0, 0};
 	const struct sg_gpus *gpus = node->scope.gpus;
 
-	SG_EACH_API(api) {
+	SG_EACH_API(api)
+	{
 		SG_FORMAT(api_headings[api], ">%s", sg_runtimes[api]->title);
 		for (char *c = api_headings[api]; *c; c++)
 			*c = (char)toupper(*c);

@@ -9,6 +9,7 @@
 #include "condor/cards.h"
 #include "condor/commands.h"
 #include "core/base/system.h"
+#include "core/config/policy.h"
 #include "core/gpu/export.h"
 #include "core/setup/slot.h"
 #include "query/runtime_devices.h"

@@ -3,8 +3,8 @@
 #include <sys/utsname.h>
 
 #include "core/base/text.h"
-#include "core/config/limits.h"
 #include "core/gpu/discover.h"
+#include "core/gpu/limits.h"
 #include "records/jobs.h"
 #include "state.h"
 #include "util/cli.h"

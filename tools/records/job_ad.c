@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/base/system.h"
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "util/json.h"
 
 void sg_job_ad_add_gpu(struct sg_job_ad *ad, double wall_seconds, double gpu_seconds,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/base/system.h"
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "records/job_ad.h"
 #include "usage/reports.h"
 #include "util/classad.h"

@@ -5,7 +5,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/system.h"
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "records/record.h"
 #include "usage/prometheus.h"
 #include "usage/reports.h"

@@ -3,8 +3,8 @@
 #define SG_CONFIG_MAP_H
 
 #include "core/base/hash.h"
-#include "core/config/limits.h"
 #include "core/gpu/gpu.h"
+#include "core/gpu/limits.h"
 
 #define SG_SLOT_NAME_SIZE 64
 #define SG_MOST_SLOTS 65536

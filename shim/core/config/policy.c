@@ -10,7 +10,7 @@
 #include "core/base/ini.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 
 const char *const sg_mode_words[] = {"enforce", "observe", "off", NULL};
 static const char *const guard_words[] = {"error", "fold", "abort", NULL};

@@ -4,11 +4,11 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/gpu/export.h"
 #include <stdint.h>
 
 enum sg_mode { SG_MODE_ENFORCE, SG_MODE_OBSERVE, SG_MODE_OFF };
 enum sg_guard { SG_GUARD_ERROR, SG_GUARD_FOLD, SG_GUARD_ABORT };
-enum sg_export { SG_EXPORT_AUTO, SG_EXPORT_UUIDS, SG_EXPORT_INDICES };
 enum sg_when_full { SG_WHEN_FULL_FAIL, SG_WHEN_FULL_WAIT };
 enum sg_turns { SG_TURNS_AUTO, SG_TURNS_ALWAYS, SG_TURNS_NEVER };
 enum sg_amd_share { SG_AMD_TURNS, SG_AMD_CU_MASK };

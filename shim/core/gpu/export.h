@@ -4,8 +4,9 @@
 #ifndef SG_GPU_EXPORT_H
 #define SG_GPU_EXPORT_H
 
-#include "core/config/policy.h"
 #include "core/gpu/visibility.h"
+
+enum sg_export { SG_EXPORT_AUTO, SG_EXPORT_UUIDS, SG_EXPORT_INDICES };
 
 /* Sets the variables for a job with that slot. The caller frees them, whatever the result. */
 bool sg_export_variables(const struct sg_gpus *slot, const struct sg_gpus *node,

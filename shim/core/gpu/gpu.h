@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "core/gpu/vendor.h"
 
 #define SG_MAX_GPUS 256 /* in one slot */

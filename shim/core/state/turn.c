@@ -1,6 +1,6 @@
 #include "core/state/turn.h"
 
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 
 /* In the time of the heavier job: how far a holder may get ahead of a waiter. */
 #define LEAD_NS (30 * SG_MS)

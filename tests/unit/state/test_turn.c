@@ -1,7 +1,7 @@
 /* The turn rule on a virtual clock, over a model of a card that is shared in slices. */
 #include <math.h>
 
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "core/state/turn.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* How much of each of its GPUs a slot may use, and how people write that. */
-#ifndef SG_CONFIG_LIMITS_H
-#define SG_CONFIG_LIMITS_H
+#ifndef SG_GPU_LIMITS_H
+#define SG_GPU_LIMITS_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 #include "support.h"
 
 #define CARD (16384 * SG_MIB)

@@ -1,4 +1,4 @@
-#include "core/config/limits.h"
+#include "core/gpu/limits.h"
 
 #include <inttypes.h>
 #include <string.h>
