@@ -150,7 +150,7 @@ $(IMAGE)/.complete: tests/sim/image-environment.sh tests/programs.mk $(T)/lib/li
 UNIT_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/unit/*/test_*.c))
 
 $(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(CORE) \
-		$(BUILD)/obj/tools/records/ledger_copy.o
+		$(addprefix $(BUILD)/obj/tools/,records/ledger_copy.o map/format.o util/amount.o)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -Ishim -Itools -Itests/unit -o $@ $(filter %.c %.o,$^) $(UNIT_FLAGS) -lcmocka -pthread
 

@@ -6,6 +6,7 @@
 #include "core/setup/cu_mask.h"
 #include "core/setup/slot.h"
 #include "fuzz.h"
+#include "map/format.h"
 
 /* NULL if the map is refused. */
 static char *rewrite(const char *bytes, size_t size, struct sg_error *error)

@@ -1,6 +1,7 @@
 /* Slurm's files, and what `map --from` reads. */
 #include "core/base/plain_text.h"
 #include "fuzz.h"
+#include "map/format.h"
 #include "map/import.h"
 #include "slurm/gres_conf.h"
 #include "slurm/hostlist.h"

@@ -8,6 +8,7 @@
 #include "core/state/state.h"
 #include "core/state/status_file.h"
 #include "fuzz.h"
+#include "records/ledger_copy.h"
 #include "records/period.h"
 #include "records/record.h"
 #include "records/row.h"

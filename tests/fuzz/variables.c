@@ -4,6 +4,7 @@
 #include "core/setup/marker.h"
 #include "fuzz.h"
 #include "programs/apptainer_call.h"
+#include "util/amount.h"
 
 FUZZ(size)
 {

@@ -12,6 +12,7 @@
 
 #include "core/base/system.h"
 #include "core/scheduler/ad.h"
+#include "util/amount.h"
 #include "util/cli.h"
 #include "util/preload.h"
 

@@ -10,6 +10,7 @@
 #include "core/config/policy.h"
 #include "core/setup/slot.h"
 #include "query/node.h"
+#include "util/amount.h"
 #include "util/cli.h"
 #include "util/layout.h"
 #include "util/table.h"

@@ -7,6 +7,7 @@
 #include "check.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "map/format.h"
 #include "map/import.h"
 #include "query/node.h"
 #include "util/cli.h"

@@ -1,4 +1,5 @@
-/* Reading a ledger that may be anybody's, and closing it. Nothing here maps the file. */
+#include "records/ledger_copy.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -6,7 +7,37 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/state/ledger_file.h"
+
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+void sg_ledger_terminate_texts(struct sg_ledger *ledger)
+{
+	struct sg_ledger_identity *identity = &ledger->identity;
+
+	TERMINATE(identity->job), TERMINATE(identity->parent), TERMINATE(identity->host);
+	TERMINATE(identity->slot), TERMINATE(identity->user), TERMINATE(identity->group);
+	TERMINATE(identity->assigned_by), TERMINATE(identity->boot_id), TERMINATE(identity->name);
+	TERMINATE(ledger->first_message);
+	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
+		struct sg_ledger_gpu *gpu = &ledger->gpus[i];
+
+		TERMINATE(gpu->id), TERMINATE(gpu->pci), TERMINATE(gpu->uuid);
+		TERMINATE(gpu->model);
+	}
+}
+
+const char *sg_ledger_first_message(const struct sg_ledger *ledger)
+{
+	return ledger->message_state == SG_MESSAGE_WRITTEN ? ledger->first_message : NULL;
+}
+
+/* An earlier release may have written a message's end there, which reads as a GPU out of range. */
+bool sg_ledger_last_refusal(const struct sg_ledger *ledger, union sg_refusal *refusal)
+{
+	refusal->word = ledger->last_refusal;
+	return ledger->refused_allocations && refusal->cause &&
+	       refusal->gpu < ledger->identity.gpu_capacity;
+}
 
 /* Entries are claimed in order. So a huge file with nothing in it costs nothing. */
 static uint32_t count_entries(int fd, uint32_t capacity)

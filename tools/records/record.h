@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "core/state/ledger_file.h"
+#include "records/ledger_copy.h"
 
 #define SG_RECORD_VERSION 1
 

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_RECORDS_SCAN_H
 #define SG_TOOLS_RECORDS_SCAN_H
 
-#include "core/state/ledger_file.h"
+#include "records/ledger_copy.h"
 #include "records/runs.h"
 
 /* Set the first six; the rest starts as zeros. */

@@ -21,11 +21,20 @@ static bool is_abandoned(const char *path)
 	       status.st_mtime < time(NULL) - ABANDONED_SECONDS;
 }
 
+static void sweep_peer_dir(const char *path)
+{
+	SG_AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
+	struct sg_peer_dir unused = {0};
+
+	if (directory >= 0)
+		sg_peer_dir_list(&unused, directory, sg_monotonic_ns());
+}
+
 void sg_sweep(void *unused, const char *path, bool is_damaged_ledger)
 {
 	(void)unused;
 	if (is_damaged_ledger || is_abandoned(path))
 		unlink(path);
 	else if (sg_skip_prefix(sg_last_name(path), SG_PEER_DIR_PREFIX))
-		sg_peer_dir_sweep(path);
+		sweep_peer_dir(path);
 }

@@ -1,4 +1,4 @@
-/* The slot map: its reader and its writer. docs/files.md describes the file. */
+/* Reads the slot map. docs/files.md describes the file. */
 #ifndef SG_CONFIG_MAP_H
 #define SG_CONFIG_MAP_H
 
@@ -6,6 +6,7 @@
 #include "core/gpu/gpu.h"
 #include "core/gpu/limits.h"
 
+#define SG_MAP_VERSION 1
 #define SG_SLOT_NAME_SIZE 64
 #define SG_MOST_SLOTS 65536
 #define SG_MOST_RECORDED_GPUS 4096
@@ -32,9 +33,6 @@ const char *sg_map_path(char *const *env);
 /* A missing file gives an empty map. Free the map whatever the result. */
 bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error);
 void sg_map_free(struct sg_map *map);
-
-/* The file's text, for the caller to free; NULL if memory ran out. */
-char *sg_map_format(const struct sg_map *map);
 
 /* Adds an empty slot. NULL if the name is taken or not valid, or the map is full. */
 struct sg_map_slot *sg_map_add(struct sg_map *map, const char *name, struct sg_error *error);

@@ -28,10 +28,6 @@ bool sg_limits_parse_memory(struct sg_limits *limits, const char *text, struct s
 bool sg_limits_parse_weight(struct sg_limits *limits, const char *text, struct sg_error *error);
 bool sg_limits_parse_time(struct sg_limits *limits, const char *text, struct sg_error *error);
 
-/* Both write text that parses back to the same value. */
-void sg_percent_format(uint32_t ppm, char text[SG_AMOUNT_SIZE]);
-void sg_size_format(uint64_t bytes, char text[SG_AMOUNT_SIZE]);
-
 bool sg_limits_any(const struct sg_limits *limits);
 
 /* Keeps the smaller of each limit. */

@@ -13,8 +13,6 @@
 #define MAGIC "slotgpu job"
 #define MOST_GPUS 8192
 
-enum { NO_MESSAGE, MESSAGE_CLAIMED, MESSAGE_WRITTEN };
-
 size_t sg_ledger_size(uint32_t gpu_capacity)
 {
 	return sizeof(struct sg_ledger) + gpu_capacity * sizeof(struct sg_ledger_gpu);
@@ -61,24 +59,6 @@ bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_
 	       memcmp(ledger->magic, MAGIC, sizeof MAGIC) == 0 &&
 	       ledger->identity.run == identity->run &&
 	       ledger->identity.gpu_capacity == identity->gpu_capacity;
-}
-
-#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
-
-void sg_ledger_terminate_texts(struct sg_ledger *ledger)
-{
-	struct sg_ledger_identity *identity = &ledger->identity;
-
-	TERMINATE(identity->job), TERMINATE(identity->parent), TERMINATE(identity->host);
-	TERMINATE(identity->slot), TERMINATE(identity->user), TERMINATE(identity->group);
-	TERMINATE(identity->assigned_by), TERMINATE(identity->boot_id), TERMINATE(identity->name);
-	TERMINATE(ledger->first_message);
-	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
-		struct sg_ledger_gpu *gpu = &ledger->gpus[i];
-
-		TERMINATE(gpu->id), TERMINATE(gpu->pci), TERMINATE(gpu->uuid);
-		TERMINATE(gpu->model);
-	}
 }
 
 uint64_t sg_ledger_gpu_key(const struct sg_gpu *gpu)
@@ -130,17 +110,12 @@ void sg_ledger_touch(struct sg_ledger *ledger)
 
 void sg_ledger_note(struct sg_ledger *ledger, const char *message)
 {
-	uint32_t expected = NO_MESSAGE;
+	uint32_t expected = SG_MESSAGE_NONE;
 
-	if (atomic_compare_exchange_strong(&ledger->message_state, &expected, MESSAGE_CLAIMED)) {
+	if (atomic_compare_exchange_strong(&ledger->message_state, &expected, SG_MESSAGE_CLAIMED)) {
 		SG_COPY(ledger->first_message, message);
-		ledger->message_state = MESSAGE_WRITTEN;
+		ledger->message_state = SG_MESSAGE_WRITTEN;
 	}
-}
-
-const char *sg_ledger_first_message(const struct sg_ledger *ledger)
-{
-	return ledger->message_state == MESSAGE_WRITTEN ? ledger->first_message : NULL;
 }
 
 #define LARGEST_MIB 0xffffff
@@ -158,14 +133,6 @@ void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu
 	                                          .gpu = (uint64_t)(gpu - ledger->gpus) % MOST_GPUS,
 	                                          .cause = cause & 3}
 	                               .word;
-}
-
-/* Text in its place names no GPU that the ledger has. */
-bool sg_ledger_last_refusal(const struct sg_ledger *ledger, union sg_refusal *refusal)
-{
-	refusal->word = ledger->last_refusal;
-	return ledger->refused_allocations && refusal->cause &&
-	       refusal->gpu < ledger->identity.gpu_capacity;
 }
 
 void sg_ledger_add_first_process(struct sg_ledger *ledger)

@@ -30,6 +30,8 @@
 /* How far `collect` has come with a ledger. Nobody enters one that is not open. */
 enum sg_ledger_stage { SG_STAGE_OPEN, SG_STAGE_CLOSING, SG_STAGE_CLOSED };
 
+enum sg_message_state { SG_MESSAGE_NONE, SG_MESSAGE_CLAIMED, SG_MESSAGE_WRITTEN };
+
 /* How a GPU's time was measured; a set of these. */
 enum sg_method { SG_SAMPLED = 1, SG_EVENTS = 2, SG_UNMEASURED = 4 };
 
@@ -128,9 +130,6 @@ bool sg_ledger_check(const struct sg_ledger *ledger, size_t size, struct sg_erro
 /* Whether a mapped ledger that had this identity has been neither cut short nor overwritten. */
 bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_identity *identity);
 
-/* Readies a copy of somebody's ledger for use as text. */
-void sg_ledger_terminate_texts(struct sg_ledger *ledger);
-
 /* Finds the GPU's entry, or makes it. NULL if the ledger is full. */
 struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gpu *gpu,
                                     uint32_t share_ppm);
@@ -141,15 +140,9 @@ void sg_ledger_touch(struct sg_ledger *ledger);
 /* Only the job's first message is kept. */
 void sg_ledger_note(struct sg_ledger *ledger, const char *message);
 
-/* NULL if there is none. */
-const char *sg_ledger_first_message(const struct sg_ledger *ledger);
-
 /* Counts a refusal, and keeps it as the last if it has an entry. */
 void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu,
                             enum sg_refusal_cause cause, uint64_t asked_pages, uint64_t held_pages);
-
-/* False if there is none. */
-bool sg_ledger_last_refusal(const struct sg_ledger *ledger, union sg_refusal *refusal);
 
 void sg_ledger_add_first_process(struct sg_ledger *ledger);
 bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger);

@@ -71,26 +71,4 @@ bool sg_ledger_read_head(int fd, const struct stat *status, const char *path,
 
 bool sg_ledger_is_locked(int fd, int lock);
 
-/* ---- For readers, in ledger_copy.c ---- */
-
-/*
- * A copy of a ledger that may be anybody's. Every text in it is terminated, it has no free entry,
- * and only live processes hold memory. The kernel vouches for the owner and the group alone.
- */
-struct sg_ledger_copy {
-	struct sg_ledger *ledger; /* for the caller to free */
-	uid_t owner;
-	gid_t group;
-	bool has_ended;
-};
-
-/* Sets errno too. */
-bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_error *error);
-
-/*
- * Marks the ledger of an ended job, so that nobody enters it again, and renews the copy. If the job
- * turns out to have gone on, the ledger stays open and the copy says so.
- */
-bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error);
-
 #endif

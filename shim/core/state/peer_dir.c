@@ -186,7 +186,7 @@ static void consider(struct sg_peer_dir *peer_dir, int directory, const char *na
 		unlinkat(directory, name, 0);
 }
 
-static void list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_ns)
+void sg_peer_dir_list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_ns)
 {
 	int fd = fcntl(directory, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -224,7 +224,7 @@ bool sg_peer_dir_read(struct sg_peer_dir *peer_dir, uint64_t now_ns)
 	if (!peer_dir->wake_word && !peer_dir->published_ns)
 		map_wake_word(peer_dir, directory);
 	if (has_changed(peer_dir, &status.st_mtim) || !peer_dir->published_ns)
-		list(peer_dir, directory, now_ns);
+		sg_peer_dir_list(peer_dir, directory, now_ns);
 	for (int i = 0; !peer_dir->failure && i < peer_dir->name_count; i++) {
 		struct sg_peer_state *peer = &peer_dir->peers[peer_dir->peer_count];
 
@@ -233,15 +233,6 @@ bool sg_peer_dir_read(struct sg_peer_dir *peer_dir, uint64_t now_ns)
 	}
 	errno = peer_dir->failure;
 	return !peer_dir->failure;
-}
-
-void sg_peer_dir_sweep(const char *path)
-{
-	SG_AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
-	struct sg_peer_dir nobodys = {0};
-
-	if (directory >= 0)
-		list(&nobodys, directory, sg_monotonic_ns());
 }
 
 /* ---- The wake word. Its word never changes, so a ring can be missed; the listener's time covers

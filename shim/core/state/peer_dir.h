@@ -45,9 +45,8 @@ void sg_peer_dir_publish(struct sg_peer_dir *peer_dir, const struct sg_peer_stat
 /* Removes the job's file. Another of its processes that still publishes makes it again. */
 void sg_peer_dir_leave(struct sg_peer_dir *peer_dir);
 
-/* Removes what killed jobs left on the peer directory in that directory, as far as this user may.
- */
-void sg_peer_dir_sweep(const char *path);
+/* Finds the peers' names in that open directory, and removes the files that killed jobs left. */
+void sg_peer_dir_list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_ns);
 
 /* Wakes the card's waiters; and waits for that, or for the time. */
 void sg_peer_dir_wake(const struct sg_peer_dir *peer_dir);

@@ -1,4 +1,5 @@
 #include "core/config/map.h"
+#include "map/format.h"
 #include "support.h"
 
 #define CLEAN "version = 1\n[slot a]\ngpus = 3, 1\nmemory = 25%\nweight = 3\nlimit = 12.5%\n"

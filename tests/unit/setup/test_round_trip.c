@@ -1,5 +1,6 @@
 /* Seeded random maps, written and read again. */
 #include "core/config/map.h"
+#include "map/format.h"
 #include "support.h"
 
 #define MAPS 500

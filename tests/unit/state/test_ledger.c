@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/state/ledger_file.h"
+#include "records/ledger_copy.h"
 #include "support.h"
 
 static struct sg_error error;

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "core/state/ledger.h"
+#include "records/ledger_copy.h"
 #include "support.h"
 
 #define THREADS 4
