@@ -21,7 +21,7 @@ static const struct sg_command run_command;
 
 enum { OPTION_REPORT = 'r', OPTION_TRACE = 't', FIRST_SETTING_OPTION = 256 };
 
-struct request {
+struct run_request {
 	struct sg_settings settings;
 	const char *report;
 	char **command;
@@ -40,7 +40,7 @@ static bool start_trace(const char *file)
 	return setenv(SG_TRACE_VARIABLE, path, 1) == 0 || sg_or_die(NULL);
 }
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct run_request *request, int argc, char **argv)
 {
 	struct option options[SG_SETTING_COUNT + 4] = {
 		SG_HELP_OPTION,
@@ -70,7 +70,7 @@ static bool parse(struct request *request, int argc, char **argv)
 }
 
 /* An option that would do nothing is a mistake worth stopping for. */
-static bool check_without_slot(const struct request *request)
+static bool check_without_slot(const struct run_request *request)
 {
 	const char *option = request->report ? "report" : NULL;
 
@@ -119,7 +119,7 @@ static int run_as_parent(char **command, const struct sg_job_setup *setup, const
 static int run(int argc, char **argv)
 {
 	static struct sg_job_setup setup;
-	struct request request = {0};
+	struct run_request request = {0};
 	struct sg_output_file report;
 	struct sg_error error;
 	char library[PATH_MAX];

@@ -133,7 +133,7 @@ static void seal_state(char *bytes, size_t size)
 	memcpy(bytes + size - sizeof sum, &sum, sizeof sum);
 }
 
-/* Whatever a neighbour's stand says, a job that waits gets its turn in the end. */
+/* Whatever a neighbour's state says, a job that waits gets its turn in the end. */
 FUZZ(peer_dir)
 {
 	static struct sg_peer_dir neighbour, own;

@@ -15,7 +15,7 @@ enum sg_id_style { SG_ID_SHORT, SG_ID_LONG, SG_ID_INDEX };
  */
 void sg_cards_find(const struct sg_node *node, const char *only, struct sg_gpus *cards);
 
-/* An id that core/names.h finds again. Only an index changes when another card is lost. */
+/* An id that sg_names_resolve finds again. Only an index changes when another card is lost. */
 void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_id_style style,
                  char id[SG_ID_SIZE]);
 

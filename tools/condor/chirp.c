@@ -9,7 +9,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 
-#define PATIENCE_S 5
+#define TIMEOUT_S 5
 
 bool sg_chirp_find(struct sg_chirp *chirp)
 {
@@ -19,7 +19,7 @@ bool sg_chirp_find(struct sg_chirp *chirp)
 	return text && sscanf(text, "%63s %7s %127s", chirp->host, chirp->port, chirp->cookie) == 3;
 }
 
-static void hang_up(struct sg_chirp *chirp)
+static void disconnect(struct sg_chirp *chirp)
 {
 	sg_close_at(&chirp->socket);
 	chirp->socket = -1;
@@ -35,39 +35,39 @@ static bool ask(struct sg_chirp *chirp, const char *line)
 		while (length < sizeof answer && read(chirp->socket, &answer[length], 1) == 1)
 			if (answer[length++] == '\n')
 				return answer[0] == '0';
-	hang_up(chirp);
+	disconnect(chirp);
 	return false;
 }
 
-static bool dial(struct sg_chirp *chirp)
+static bool connect_to_starter(struct sg_chirp *chirp)
 {
 	const struct addrinfo wanted = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
 	                                .ai_socktype = SOCK_STREAM};
-	const struct timeval patience = {.tv_sec = PATIENCE_S};
+	const struct timeval timeout = {.tv_sec = TIMEOUT_S};
 	struct addrinfo *address;
 	char line[sizeof chirp->cookie + 16];
 
 	if (getaddrinfo(chirp->host, chirp->port, &wanted, &address) != 0)
 		return false;
 	chirp->socket = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	setsockopt(chirp->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-	setsockopt(chirp->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	setsockopt(chirp->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+	setsockopt(chirp->socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 	SG_FORMAT(line, "cookie %s\n", chirp->cookie);
 
-	bool is_in = connect(chirp->socket, address->ai_addr, address->ai_addrlen) == 0 &&
-	             ask(chirp, line);
+	bool is_connected = connect(chirp->socket, address->ai_addr, address->ai_addrlen) == 0 &&
+	                    ask(chirp, line);
 
 	freeaddrinfo(address);
-	if (!is_in)
-		hang_up(chirp);
-	return is_in;
+	if (!is_connected)
+		disconnect(chirp);
+	return is_connected;
 }
 
 bool sg_chirp_set(struct sg_chirp *chirp, const char *name, const char *value)
 {
 	struct sg_buffer request = {0};
 
-	if (chirp->socket < 0 && !dial(chirp))
+	if (chirp->socket < 0 && !connect_to_starter(chirp))
 		return false;
 	sg_buffer_add(&request, "set_job_attr_delayed %s ", name);
 	for (; *value; value++)

@@ -13,7 +13,7 @@
 #define JOBS_ON_A_CARD 8 /* by memory, unless --repeat says otherwise */
 #define MOST_CPUS_PER_GPU 1024
 
-struct request {
+struct condor_request {
 	struct sg_drop_in drop_in;
 	bool is_pilot, is_submit;
 };
@@ -26,7 +26,7 @@ static bool take_layout(struct sg_condor_slots *slots, enum sg_condor_layout lay
 	return true;
 }
 
-static bool take_option(struct request *request, int option)
+static bool take_option(struct condor_request *request, int option)
 {
 	struct sg_drop_in *drop_in = &request->drop_in;
 
@@ -64,7 +64,7 @@ static bool take_option(struct request *request, int option)
 	}
 }
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct condor_request *request, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{"static", no_argument, NULL, 's'},
@@ -120,7 +120,8 @@ static void warn_without_state(void)
 			directory);
 }
 
-static bool write_for_node(struct request *request, struct sg_buffer *out, struct sg_error *error)
+static bool write_for_node(struct condor_request *request, struct sg_buffer *out,
+                           struct sg_error *error)
 {
 	static struct sg_job_setup pilot;
 	struct sg_drop_in drop_in = request->drop_in;
@@ -155,7 +156,7 @@ static bool write_for_node(struct request *request, struct sg_buffer *out, struc
 
 static int config(int argc, char **argv)
 {
-	struct request request = {0};
+	struct condor_request request = {0};
 	struct sg_buffer out = {0};
 	struct sg_error error;
 

@@ -54,12 +54,13 @@ static void keep_cards(struct inventory *inventory, const struct sg_node *node)
 
 static bool is_shared(json_t *cards, const char *name, const json_t *value)
 {
-	static const char *const personal[] = {"DevicePciBusId", "DeviceUuid", "DeviceMemoryMb"};
+	static const char *const never_common[] = {"DevicePciBusId", "DeviceUuid",
+	                                           "DeviceMemoryMb"};
 	const char *id;
 	json_t *card;
 
-	for (size_t i = 0; i < SG_COUNT(personal); i++)
-		if (strcmp(name, personal[i]) == 0)
+	for (size_t i = 0; i < SG_COUNT(never_common); i++)
+		if (strcmp(name, never_common[i]) == 0)
 			return false;
 	json_object_foreach(cards, id, card)
 		if (!json_equal(json_object_get(card, name), value))

@@ -5,7 +5,7 @@
 #include "core/setup/job_setup.h"
 
 /*
- * Plans `entry` for this process, and returns the marker that its payloads start from, for the
+ * Plans `setup` for this process, and returns the marker that its payloads start from, for the
  * caller to free; NULL on failure. Where neither slotgpu nor a scheduler that it knows gives the
  * GPUs, they are those that the runtimes would show this process.
  */

@@ -28,7 +28,7 @@ bool sg_reporter_open(struct sg_reporter *reporter)
 
 void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad)
 {
-	/* Names that start with Chirp pass everywhere. The others need the access point's leave. */
+	/* Names that start with Chirp are always accepted; others, if the access point allows. */
 	const struct {
 		const char *name, *standard_name;
 		int decimals;

@@ -106,7 +106,8 @@ static bool write_by_memory(struct writing *writing, struct sg_error *error)
 static void write_by_vendor(struct writing *writing, const struct sg_gpus *cards, int part,
                             int whole, const char *start)
 {
-	SG_EACH_VENDOR(vendor) {
+	SG_EACH_VENDOR(vendor)
+	{
 		struct slot_type type = {.count = 1, .whole = whole * cards->count, .start = start};
 
 		SG_EACH_GPU(card, cards)
@@ -126,8 +127,7 @@ static int count_cpus(int numa_node)
 	return sg_affinity_add_node(cpus, numa_node) ? CPU_COUNT_S(sizeof cpus, cpus) : 0;
 }
 
-/* Parts are in half CPUs. They are fractions of the machine, as HTCondor may count cores or
- * threads. */
+/* Parts count half CPUs, and are written as fractions since HTCondor may count cores or threads. */
 static bool write_numa_node(struct writing *writing, int numa_node, int all_cpus,
                             struct sg_error *error)
 {

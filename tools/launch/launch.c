@@ -105,7 +105,7 @@ json_t *sg_launch_record(const char *ledger_path, struct sg_error *error)
 		sg_error_prefix(error, "%s: ", ledger_path);
 		return NULL;
 	}
-	copy.has_ended = true; /* it is we who keep it alive */
+	copy.has_ended = true; /* only this process keeps the job alive */
 
 	json_t *record = sg_record_from_ledger(&copy);
 

@@ -6,8 +6,7 @@
 
 #include "core/setup/job_setup.h"
 
-/* As sg_job_setup_plan, but asks the runtimes where sysfs is not enough. `entry` starts as zeros.
- */
+/* As sg_job_setup_plan, but asks the runtimes where sysfs is not enough. `setup` starts as 0. */
 enum sg_job_setup_outcome sg_launch_plan(const struct sg_settings *settings,
                                          struct sg_job_setup *setup);
 

@@ -47,7 +47,7 @@ static bool take_pending(int signal_number)
 	return sigtimedwait(&just_this, NULL, &(struct timespec){0}) == signal_number;
 }
 
-static _Noreturn void testify(int socket)
+static _Noreturn void answer_probes(int socket)
 {
 	unsigned char signal_number;
 
@@ -74,7 +74,7 @@ static struct signal_probe start_signal_probe(void)
 
 	if (pid == 0) {
 		close(ends[0]);
-		testify(ends[1]);
+		answer_probes(ends[1]);
 	}
 	close(ends[1]);
 	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
@@ -102,8 +102,8 @@ static void pass_on(const struct signal_probe *signal_probe, pid_t child, const 
 		kill(child, info->si_signo);
 }
 
-/* Takes the signal's default action, whatever we inherited. */
-static void suffer(int signal_number)
+/* Even if the signal is blocked, or was inherited as ignored. */
+static void take_default_action(int signal_number)
 {
 	sigset_t just_this;
 
@@ -141,7 +141,7 @@ static int follow(const struct signal_probe *signal_probe, pid_t child, const si
 		 * command alone will continue the command alone.
 		 */
 		if (WSTOPSIG(status) != SIGSTOP)
-			suffer(WSTOPSIG(status));
+			take_default_action(WSTOPSIG(status));
 	}
 }
 
@@ -196,6 +196,6 @@ void sg_end_like(int status)
 	/* Our core would replace the command's. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0});
 	prctl(PR_SET_DUMPABLE, 0);
-	suffer(WTERMSIG(status));
+	take_default_action(WTERMSIG(status));
 	exit(128 + WTERMSIG(status)); /* the first process of a pid namespace cannot kill itself */
 }

@@ -13,8 +13,8 @@
 #include "core/state/ledger_file.h"
 #include "core/state/status_file.h"
 
-/* A scheduler may kill the watcher together with the job, so it also leaves a trail. */
-#define TRAIL_MS 2000
+/* A scheduler may kill the watcher together with the job, so it notes the time this often. */
+#define TOUCH_PERIOD_MS 2000
 #define POLL_WITHOUT_PIDFD_MS 100
 #define FIRST_FREE_FD 2
 
@@ -37,18 +37,18 @@ static bool outlasts_a_wait(struct watch *watch)
 {
 	const struct pollfd *end = &watch->waits[0];
 
-	poll(watch->waits, 2, end->fd < 0 ? POLL_WITHOUT_PIDFD_MS : TRAIL_MS);
+	poll(watch->waits, 2, end->fd < 0 ? POLL_WITHOUT_PIDFD_MS : TOUCH_PERIOD_MS);
 	return end->fd < 0 ? sg_process_is_alive(&watch->job) : !end->revents;
 }
 
-/* A process's lock is its last hold on the ledger's file. Reaping closes that file too. */
+/* A process that ends closes the ledger's file. So does our own reaping, so drop those events. */
 static void observe(const struct watch *watch)
 {
 	char events[1024];
 
 	while (read(watch->waits[1].fd, events, sizeof events) > 0)
 		;
-	watch->observer->look(watch->observer->context);
+	watch->observer->notify(watch->observer->context);
 }
 
 static void follow(struct watch *watch, struct sg_ledger *ledger)

@@ -9,7 +9,7 @@
 
 /* Called in the watcher every few seconds, and when a process that used a GPU ends. */
 struct sg_observer {
-	void (*look)(void *context); /* may open the ledger only for reading */
+	void (*notify)(void *context); /* may open the ledger only for reading */
 	void *context;
 };
 

@@ -1,5 +1,4 @@
-/* Reads a job's figures from its ledger or its status file, which may be anybody's. Maps no file.
- */
+/* Reads a job's ledger or its status file, which may be anybody's. Maps no file. */
 #ifndef SG_TOOLS_RECORDS_LEDGER_COPY_H
 #define SG_TOOLS_RECORDS_LEDGER_COPY_H
 

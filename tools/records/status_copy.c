@@ -85,8 +85,7 @@ bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy)
 	bool is_alive =
 		(is_fresh && file->is_heartbeat) || sg_ledger_has_live_first_process(ledger);
 
-	/* A live job has lasted until now. But a fresh file's own time matches its figures better.
-	 */
+	/* A live job has lasted until now, but a fresh file's time suits its figures better. */
 	if (is_alive && !is_fresh)
 		sg_ledger_touch(ledger);
 	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid, !is_alive};

@@ -10,13 +10,13 @@
 
 #define MOST_SHARDS 1024
 
-struct request {
+struct slurm_request {
 	int shards; /* of each card */
 	bool is_gres;
 	char host[SG_HOST_SIZE];
 };
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct slurm_request *request, int argc, char **argv)
 {
 	static const struct option options[] = {{"shards", required_argument, NULL, 's'},
 	                                        {"gres", no_argument, NULL, 'g'},
@@ -34,7 +34,7 @@ static bool parse(struct request *request, int argc, char **argv)
 	       SG_EXIT(false, "slurm config takes no argument, but got '%s'", argv[optind]);
 }
 
-static void print_gres_conf(const struct request *request, struct sg_gpus *gpus, int count,
+static void print_gres_conf(const struct slurm_request *request, struct sg_gpus *gpus, int count,
                             bool has_instances)
 {
 	char file[SG_DEVICE_FILE_SIZE];
@@ -55,7 +55,7 @@ static void print_gres_conf(const struct request *request, struct sg_gpus *gpus,
 		printf("NodeName=%s Name=shard Count=%d\n", request->host, count * request->shards);
 }
 
-static void print_slurm_conf(const struct request *request, const char *prolog, int count)
+static void print_slurm_conf(const struct slurm_request *request, const char *prolog, int count)
 {
 	printf("# For slurm.conf. If it has a TaskProlog already, end that script with: %s\n"
 	       "TaskProlog=%s\nGresTypes=gpu%s\n# Add to the line NodeName=%s: Gres=gpu:%d",
@@ -67,7 +67,7 @@ static void print_slurm_conf(const struct request *request, const char *prolog, 
 
 static int config(int argc, char **argv)
 {
-	struct request request = {0};
+	struct slurm_request request = {0};
 	struct sg_node node = {0};
 	struct sg_error error;
 	char prolog[PATH_MAX];

@@ -14,9 +14,9 @@
 
 #define DEEPEST_INCLUDE 8
 
-enum key { NODE_NAME, NAME, FILES, MULTIPLE_FILES, COUNT, AUTO_DETECT, GRES, KEY_COUNT };
+enum gres_key { NODE_NAME, NAME, FILES, MULTIPLE_FILES, COUNT, AUTO_DETECT, GRES, KEY_COUNT };
 
-struct line {
+struct gres_line {
 	struct sg_gres_conf *conf;
 	char *value[KEY_COUNT];
 	int shards_each, files;
@@ -35,7 +35,7 @@ void sg_slurm_node_name(char name[SG_HOST_SIZE])
 }
 
 /* Blanks may surround "=", and a value may be quoted. */
-static void split_line(char *text, struct line *line)
+static void split_line(char *text, struct gres_line *line)
 {
 	static const char *const keys[KEY_COUNT] = {
 		"NodeName", "Name", "File", "MultipleFiles", "Count", "AutoDetect", "Gres"};
@@ -50,7 +50,7 @@ static void split_line(char *text, struct line *line)
 		char *value = sg_strsep(&text, is_quoted ? "\"" : " \t");
 
 		key = sg_trim(key);
-		for (enum key i = 0; i < KEY_COUNT; i++)
+		for (enum gres_key i = 0; i < KEY_COUNT; i++)
 			if (sg_same_word(key, keys[i]) ||
 			    (i == FILES && sg_same_word(key, "Files")))
 				line->value[i] = value;
@@ -59,7 +59,7 @@ static void split_line(char *text, struct line *line)
 
 static bool add_gpu(const char *file, void *context)
 {
-	struct line *line = context;
+	struct gres_line *line = context;
 	struct sg_gres_conf *conf = line->conf;
 	bool has_several = line->value[MULTIPLE_FILES];
 	enum sg_vendor vendor;
@@ -80,12 +80,12 @@ static bool add_gpu(const char *file, void *context)
 static bool count_file(const char *file, void *context)
 {
 	(void)file;
-	return ++((struct line *)context)->files <= SG_MAX_GPUS;
+	return ++((struct gres_line *)context)->files <= SG_MAX_GPUS;
 }
 
 static bool give_shards(const char *file, void *context)
 {
-	const struct line *line = context;
+	const struct gres_line *line = context;
 
 	for (int i = 0; i < line->conf->count; i++)
 		if (strcmp(line->conf->gpus[i].file, file) == 0)
@@ -93,7 +93,7 @@ static bool give_shards(const char *file, void *context)
 	return true;
 }
 
-static bool take_shards(struct line *line, struct sg_error *error)
+static bool take_shards(struct gres_line *line, struct sg_error *error)
 {
 	const char *files = line->value[FILES];
 	int count;
@@ -115,7 +115,7 @@ static bool take_shards(struct line *line, struct sg_error *error)
 }
 
 /* slurm.conf has Gres=gpu:2,shard:16, where a type may come before the count. */
-static void take_node_line(struct line *line)
+static void take_node_line(struct gres_line *line)
 {
 	char *rest = line->value[GRES];
 	int count, total = 0;
@@ -131,7 +131,7 @@ static void take_node_line(struct line *line)
 static bool take_line(struct sg_gres_conf *conf, char *text, bool takes_shards,
                       struct sg_error *error)
 {
-	struct line line = {.conf = conf};
+	struct gres_line line = {.conf = conf};
 
 	split_line(text, &line);
 

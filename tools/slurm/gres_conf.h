@@ -31,9 +31,7 @@ bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_er
 bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
                         struct sg_error *error);
 
-/*
- * Takes the node's cards where no file is named, puts all in Slurm's order, and deals the shards.
- */
+/* Takes the node's cards where no file is named, orders all as Slurm does, and spreads shards. */
 void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node);
 
 #endif

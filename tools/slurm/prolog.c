@@ -15,9 +15,9 @@
 static void read_configuration(struct sg_gres_conf *conf)
 {
 	char slurm_conf[PATH_MAX], gres_conf[PATH_MAX];
-	struct sg_error
-		unused; /* Slurm has accepted the files, and without them the usual order holds */
+	struct sg_error unused;
 
+	/* Slurm has accepted these files. If we cannot read them, the usual order holds. */
 	SG_COPY(slurm_conf, sg_env_setting(environ, "SLURM_CONF") ?: "/etc/slurm/slurm.conf");
 	SG_COPY(gres_conf, slurm_conf);
 	sg_gres_conf_read(conf, slurm_conf, &unused);

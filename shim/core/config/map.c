@@ -11,7 +11,7 @@ enum { KIND_SLOT, KIND_GPU };
 enum { SLOT_GPUS, SLOT_MEMORY, SLOT_WEIGHT, SLOT_LIMIT };
 enum { GPU_DEVICE, GPU_UUID, GPU_MODEL, GPU_MEMORY, GPU_INDEX, GPU_OPENCL_INDEX, GPU_PARENT };
 
-struct reading {
+struct map_reader {
 	struct sg_map *map;
 	struct sg_map_slot *slot;
 };
@@ -84,14 +84,14 @@ static bool begin_gpu(struct sg_gpus *inventory, const char *name, struct sg_err
 
 static bool on_heading(void *context, int kind, char *name, int line, struct sg_error *error)
 {
-	struct reading *reading = context;
+	struct map_reader *reader = context;
 
 	if (kind == KIND_GPU)
-		return begin_gpu(&reading->map->inventory, name, error);
-	reading->slot = sg_map_add(reading->map, name, error);
-	if (reading->slot)
-		reading->slot->line = line;
-	return reading->slot != NULL;
+		return begin_gpu(&reader->map->inventory, name, error);
+	reader->slot = sg_map_add(reader->map, name, error);
+	if (reader->slot)
+		reader->slot->line = line;
+	return reader->slot != NULL;
 }
 
 static bool set_slot(struct sg_map_slot *slot, int key, const char *value, int line,
@@ -140,11 +140,11 @@ static bool set_gpu(struct sg_gpu *gpu, int key, const char *value, struct sg_er
 static bool on_value(void *context, int kind, int key, char *value, int line,
                      struct sg_error *error)
 {
-	const struct reading *reading = context;
-	const struct sg_gpus *inventory = &reading->map->inventory;
+	const struct map_reader *reader = context;
+	const struct sg_gpus *inventory = &reader->map->inventory;
 
 	if (kind == KIND_SLOT)
-		return set_slot(reading->slot, key, value, line, error);
+		return set_slot(reader->slot, key, value, line, error);
 	return set_gpu(&inventory->at[inventory->count - 1], key, value, error);
 }
 
@@ -168,10 +168,10 @@ bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error)
 		.on_heading = on_heading,
 		.on_value = on_value,
 	};
-	struct reading reading = {.map = map};
+	struct map_reader reader = {.map = map};
 
 	map->path = path;
-	return sg_ini_load(&format, &reading, path, &map->exists, error);
+	return sg_ini_load(&format, &reader, path, &map->exists, error);
 }
 
 void sg_map_free(struct sg_map *map)

@@ -33,9 +33,7 @@ static bool parse_seconds(const char *text, uint64_t *seconds, struct sg_error *
 	               LONGEST_WAIT_SECONDS);
 }
 
-/*
- * A key, its field, and its words; or for an amount, its parser and the unit that it is written in.
- */
+/* A key, its field, and its words; or for an amount, its parser and the unit to write it in. */
 #define KEYS(CHOICE, AMOUNT)                                       \
 	CHOICE("mode", mode, sg_mode_words)                        \
 	CHOICE("guard", guard, guard_words)                        \
@@ -59,14 +57,14 @@ static bool parse_seconds(const char *text, uint64_t *seconds, struct sg_error *
 static const char *const top_keys[] = {"version", KEYS(NAME, NAME) NULL};
 const char *const *const sg_policy_keys = top_keys + 1;
 
-static const struct key {
+static const struct policy_key {
 	size_t offset;
 	const char *const *words;
 	bool (*parse)(const char *text, uint64_t *value, struct sg_error *error);
 	char unit;
 } keys[] = {KEYS(CHOICE, AMOUNT)};
 
-struct reading {
+struct policy_reader {
 	struct sg_policy *policy;
 	const char *scheduler_user;
 	char account[256];
@@ -104,49 +102,48 @@ bool sg_policy_get(const struct sg_policy *policy, int key, char *text, size_t s
 }
 
 /* Asked only when a section needs it: the answer may come from a directory server. */
-static const char *account_name(struct reading *reading)
+static const char *account_name(struct policy_reader *reader)
 {
 	struct passwd entry, *found = NULL;
 	char strings[4096];
 
-	if (!reading->account[0]) {
+	if (!reader->account[0]) {
 		getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
-		SG_COPY(reading->account, found ? found->pw_name : " ");
+		SG_COPY(reader->account, found ? found->pw_name : " ");
 	}
-	return reading->account;
+	return reader->account;
 }
 
-static bool is_this_user(struct reading *reading, const char *name)
+static bool is_this_user(struct policy_reader *reader, const char *name)
 {
 	int uid;
 
 	if (sg_parse_int(name, &uid))
 		return (uid_t)uid == geteuid();
-	return strcmp(name, reading->scheduler_user) == 0 ||
-	       strcmp(name, account_name(reading)) == 0;
+	return strcmp(name, reader->scheduler_user) == 0 || strcmp(name, account_name(reader)) == 0;
 }
 
 static bool on_heading(void *context, int kind, char *names, int line, struct sg_error *error)
 {
-	struct reading *reading = context;
+	struct policy_reader *reader = context;
 
 	(void)kind, (void)line, (void)error;
-	reading->section_applies = false;
-	for (const char *name; !reading->section_applies && (name = sg_strsep(&names, ", \t"));)
-		reading->section_applies = *name && is_this_user(reading, name);
+	reader->section_applies = false;
+	for (const char *name; !reader->section_applies && (name = sg_strsep(&names, ", \t"));)
+		reader->section_applies = *name && is_this_user(reader, name);
 	return true;
 }
 
 static bool on_value(void *context, int kind, int key, char *value, int line,
                      struct sg_error *error)
 {
-	const struct reading *reading = context;
+	const struct policy_reader *reader = context;
 	struct sg_policy other_users = {0};
 
 	(void)line;
 	if (kind == SG_INI_TOP)
-		return set(reading->policy, key - 1, value, error);
-	return set(reading->section_applies ? reading->policy : &other_users, key, value, error);
+		return set(reader->policy, key - 1, value, error);
+	return set(reader->section_applies ? reader->policy : &other_users, key, value, error);
 }
 
 const char *sg_policy_path(char *const *env)
@@ -167,10 +164,10 @@ bool sg_policy_load(struct sg_policy *policy, const char *path, const char *sche
 		.on_heading = on_heading,
 		.on_value = on_value,
 	};
-	struct reading reading = {.policy = policy, .scheduler_user = scheduler_user};
+	struct policy_reader reader = {.policy = policy, .scheduler_user = scheduler_user};
 
 	*policy = (struct sg_policy){0};
-	return sg_ini_load(&format, &reading, path, exists, error);
+	return sg_ini_load(&format, &reader, path, exists, error);
 }
 
 bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,

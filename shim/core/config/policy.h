@@ -2,10 +2,11 @@
 #ifndef SG_CONFIG_POLICY_H
 #define SG_CONFIG_POLICY_H
 
+#include <stdint.h>
+
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/gpu/export.h"
-#include <stdint.h>
 
 enum sg_mode { SG_MODE_ENFORCE, SG_MODE_OBSERVE, SG_MODE_OFF };
 enum sg_guard { SG_GUARD_ERROR, SG_GUARD_FOLD, SG_GUARD_ABORT };

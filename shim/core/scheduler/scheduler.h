@@ -51,15 +51,13 @@ struct sg_scheduler {
 	char name[16];
 	struct sg_job_variable job_variables[SG_MOST_JOB_VARIABLES];
 
-	/* The visibility variables that it sets, whose values are therefore not the job's choice.
-	 */
+	/* The visibility variables that it sets. Their values are not the job's own choice. */
 	bool sets[SG_VARIABLE_COUNT];
 
 	/* A job may start more steps after all of its processes have ended. */
 	bool has_steps;
 
-	/* Fills in the assignment from its `env`. False, with no change, if the job is not its own.
-	 */
+	/* Fills in the assignment from its `env`. False, with no change, if it finds no job. */
 	bool (*read)(struct sg_assignment *assignment);
 
 	/* Finds the GPUs that `assignment->gpus` lists. The grant starts as one share of no GPU. */

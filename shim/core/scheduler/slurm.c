@@ -119,8 +119,7 @@ static char *name_gpus(const struct sg_assignment *assignment, int *most_shards)
 	return sg_buffer_take(&names);
 }
 
-/* A missing file means a broken card, not a cgroup, so the job must not get another in its place.
- */
+/* A missing file means a broken card, not a cgroup. The job must not get another instead. */
 static bool is_any_denied(const struct sg_gpus *gpus)
 {
 	SG_EACH_GPU(gpu, gpus)

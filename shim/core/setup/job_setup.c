@@ -20,7 +20,7 @@ static void merge_settings(struct sg_job_setup *setup, const struct sg_settings 
 }
 
 /* The setting as the user wrote it. */
-static void spell(const struct sg_job_setup *setup, int setting, char *text, size_t size)
+static void format_setting(const struct sg_job_setup *setup, int setting, char *text, size_t size)
 {
 	const struct sg_setting_names *names = &sg_setting_names[setting];
 	const char *value = setup->settings.value[setting];
@@ -38,7 +38,7 @@ static bool fail_in_setting(struct sg_job_setup *setup, int setting, struct sg_e
 	setup->has_wrong_setting = true;
 	setup->has_wrong_option = setup->options.value[setting] != NULL;
 
-	spell(setup, setting, text, sizeof text);
+	format_setting(setup, setting, text, sizeof text);
 	return SG_FAIL_IN(error, "%s: ", text);
 }
 
@@ -88,19 +88,13 @@ static void describe_assignment(struct sg_job_setup *setup)
 	const struct sg_assignment *assignment = &setup->assignment;
 
 	if (setup->settings.value[SG_SET_SLOT] || setup->settings.value[SG_SET_GPUS])
-		spell(setup, setup->settings.value[SG_SET_SLOT] ? SG_SET_SLOT : SG_SET_GPUS,
-		      setup->assigned_by, sizeof setup->assigned_by);
+		format_setting(setup,
+		               setup->settings.value[SG_SET_SLOT] ? SG_SET_SLOT : SG_SET_GPUS,
+		               setup->assigned_by, sizeof setup->assigned_by);
 	else if (assignment->scheduler)
 		SG_FORMAT(setup->assigned_by, "%s=%s", assignment->variable,
 		          assignment->gpus ? sg_env_get(setup->env, assignment->variable) ?: ""
 		                           : assignment->slot);
-}
-
-/* The message names the slot already. */
-static bool fail_in_slot_name(struct sg_job_setup *setup)
-{
-	setup->has_wrong_setting = true;
-	return false;
 }
 
 static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
@@ -119,9 +113,10 @@ static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
 		return false;
 	if (setup->assignment.uncapped_note && slot->gpus.count && !slot->limits.memory_ppm)
 		SG_COPY(setup->marker.note, setup->assignment.uncapped_note);
-	if (name)
-		return sg_slot_from_name(slot, &setup->site, name, error) ||
-		       fail_in_slot_name(setup);
+	if (name) {
+		setup->has_wrong_setting = !sg_slot_from_name(slot, &setup->site, name, error);
+		return !setup->has_wrong_setting;
+	}
 	if (list)
 		return sg_slot_from_list(slot, &setup->site, list, error) ||
 		       fail_in_setting(setup, SG_SET_GPUS, error);
@@ -146,7 +141,7 @@ static bool plan(struct sg_job_setup *setup, struct sg_error *error)
 		return false;
 	if (was_given_no_gpu(setup) && !setup->settings.value[SG_SET_GPUS] &&
 	    marker->policy.mode == SG_MODE_ENFORCE) {
-		sg_gpus_free(&marker->slot.gpus); /* a pilot's */
+		sg_gpus_free(&marker->slot.gpus); /* it may have started with a pilot's */
 		return true;
 	}
 	if (setup->is_inside && setup->wants_record && marker->ledger_count == SG_MAX_NESTING)
@@ -159,7 +154,7 @@ static bool plan(struct sg_job_setup *setup, struct sg_error *error)
 	return true;
 }
 
-/* A payload is a job inside its pilot. If that cannot be read, it has nothing to narrow. */
+/* A payload is a job inside its pilot. If the pilot's marker is damaged, it gets no GPU. */
 static void enter_pilot(struct sg_job_setup *setup)
 {
 	struct sg_marker *marker = &setup->marker;
@@ -212,6 +207,8 @@ enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
 
 	sg_gpus_free(&marker->slot.gpus);
 	setup->keeps_gpus = false;
+
+	/* A broken map or policy must not stop a job that uses no GPU. */
 	if (was_given_no_gpu(setup) && !setup->has_wrong_option)
 		return SG_READY;
 	SG_COPY(marker->note, error.text);

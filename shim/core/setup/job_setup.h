@@ -16,7 +16,7 @@ enum sg_job_setup_outcome {
 struct sg_job_setup {
 	/* Set by the caller; the rest starts as zeros. */
 	char *const *env;
-	struct sg_settings options; /* they beat their variables */
+	struct sg_settings options; /* these override their variables */
 	bool wants_record;          /* of its own, even inside another job */
 	sg_complete_node_fn *complete_node;
 
@@ -25,17 +25,17 @@ struct sg_job_setup {
 	struct sg_assignment assignment;
 	struct sg_settings settings;
 	char parent[SG_JOB_ID_SIZE], assigned_by[256];
-	bool is_inside, keeps_gpus; /* of an outer job */
-	bool has_policy_file, has_ledger, has_peers;
-	bool has_wrong_setting,
-		has_wrong_option; /* the job's own mistake; the second in an option */
+	bool is_inside;  /* an outer job */
+	bool keeps_gpus; /* the outer job's, unchanged */
+	bool has_policy_file, has_ledger, has_other_ranks;
+	bool has_wrong_setting; /* the job was refused for its own mistake, not the node's */
+	bool has_wrong_option;  /* and that was in an option, not in a variable */
 };
 
-/* Decides the policy and the slot. Changes nothing outside `entry`. */
+/* Decides the policy and the slot. Changes nothing outside `setup`. */
 enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup);
 
-/* Creates the ledger, applies `local_cpus`, and returns the job's environment; NULL if memory ran
- * out. */
+/* Makes the ledger and applies `local_cpus`. Returns the job's environment, or NULL. */
 char **sg_job_setup_commit(struct sg_job_setup *setup);
 
 /* The environment that sg_job_setup_commit returned stays valid. */

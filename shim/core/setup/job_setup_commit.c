@@ -1,4 +1,4 @@
-/* The second half of core/entry.h: the job's ledger and its environment. */
+/* The second half of job_setup.h: the job's ledger and its environment. */
 #include "core/setup/job_setup.h"
 
 #include <inttypes.h>
@@ -27,7 +27,7 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 	int capacity = marker->slot.gpus.count;
 	struct utsname system;
 
-	/* Other steps of a job with a name may bring other GPUs, and an observed job may stray. */
+	/* Later steps of a named job may bring other GPUs, and an observed job may use any. */
 	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && setup->site.gpus.count > capacity)
 		capacity = setup->site.gpus.count;
 	*identity = (struct sg_ledger_identity){
@@ -54,7 +54,7 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 	SG_COPY(identity->assigned_by, setup->assigned_by);
 }
 
-/* The error is that of the node's directory, which is the one to mend. */
+/* Tries each state directory. The error is that of the node's, which is the one to mend. */
 static struct sg_ledger *enter_anywhere(const struct sg_job_setup *setup,
                                         const struct sg_ledger_identity *identity,
                                         char path[PATH_MAX], struct sg_error *first_error)
@@ -75,7 +75,7 @@ static struct sg_ledger *enter_anywhere(const struct sg_job_setup *setup,
 	return ledger;
 }
 
-/* Whether Slurm gave this task only some of its step's GPUs, and the job did not choose either. */
+/* Whether this task was given only some of its step's GPUs, and no setting names its own. */
 static bool is_rank(const struct sg_job_setup *setup)
 {
 	const struct sg_marker *marker = &setup->marker;
@@ -111,8 +111,9 @@ static void begin_record(struct sg_job_setup *setup)
 			ledger->is_degraded = true;
 	if (marker->note[0])
 		sg_ledger_note(ledger, marker->note);
-	setup->has_peers = is_rank(setup) && sg_ranks_meet(&marker->slot, &setup->site.gpus, ledger,
-	                                                   setup->assignment.step_gpu_count);
+	setup->has_other_ranks =
+		is_rank(setup) && sg_ranks_meet(&marker->slot, &setup->site.gpus, ledger,
+	                                        setup->assignment.step_gpu_count);
 	sg_status_file_post(path, ledger, SG_UNKNOWN, false);
 	sg_ledger_unmap(ledger);
 
@@ -138,7 +139,7 @@ static bool is_host_numbering(const struct sg_gpus *slot, const char *value)
 	return entries == slot->count;
 }
 
-/* Sorts the inherited variables: the job's own choices stay, and the rest is host numbering. */
+/* Keeps the visibility variables that the job chose, and drops those that number the whole node. */
 static void keep_own_variables(const struct sg_job_setup *setup, struct sg_variables *kept)
 {
 	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
@@ -221,8 +222,8 @@ char **sg_job_setup_commit(struct sg_job_setup *setup)
 	if (!plan_variables(setup, &variables))
 		return NULL;
 
-	SG_AUTO_FREE __attribute__((unused)) char *choice =
-		setup->has_peers
+	SG_AUTO_FREE char *choice =
+		setup->has_other_ranks
 			? sg_ranks_choose(&marker->slot.gpus, &marker->exported, &variables)
 			: NULL;
 	SG_AUTO_FREE char *text = sg_marker_encode(marker, setup->env);

@@ -27,7 +27,7 @@ struct sg_marker {
 	char *ledgers[SG_MAX_NESTING];
 	int ledger_count;
 
-	/* What went wrong at entry, to be said when a process first asks for a GPU. */
+	/* What went wrong in the setup, to be said when a process first asks for a GPU. */
 	char note[SG_MESSAGE_SIZE];
 
 	/* Set by a reader that could not decode the text, and goes on with an empty marker. */

@@ -11,13 +11,12 @@
  * Every process of a job searches its whole environment for some twenty names. So an entry is first
  * ruled out by its first letter, and then by its head: the first eight letters, padded with zeros.
  */
-struct entry {
+struct env_entry {
 	char head[HEAD_SIZE];
 	const char *tail;
 };
 
-/* The values of a scheduler's job variables, and a bit for each letter that their names begin with.
- */
+/* The values of a scheduler's job variables, and a bit for each name's first letter. */
 struct job_values {
 	uint64_t first_letters;
 	const char *at[SG_MOST_JOB_VARIABLES];
@@ -28,9 +27,9 @@ static uint64_t letter_bit(char letter)
 	return UINT64_C(1) << (letter & 63);
 }
 
-static void split_entry(const char *text, struct entry *entry)
+static void split_entry(const char *text, struct env_entry *entry)
 {
-	*entry = (struct entry){0};
+	*entry = (struct env_entry){0};
 #pragma GCC unroll 8
 	for (int i = 0; i < HEAD_SIZE; i++) {
 		if (!*text || *text == '=')
@@ -41,7 +40,8 @@ static void split_entry(const char *text, struct entry *entry)
 }
 
 /* Sets `*value` if this is the first entry with that name, which is padded with zeros too. */
-static inline void take_if_named(const struct entry *entry, const char *name, const char **value)
+static inline void take_if_named(const struct env_entry *entry, const char *name,
+                                 const char **value)
 {
 	if (memcmp(entry->head, name, HEAD_SIZE) != 0)
 		return;
@@ -56,7 +56,7 @@ static inline void take_if_named(const struct entry *entry, const char *name, co
 
 static void take_entry(const char *text, struct job_values *values, struct sg_env_changes *changes)
 {
-	struct entry entry;
+	struct env_entry entry;
 
 	split_entry(text, &entry);
 	if (memcmp(entry.head, OWN_PREFIX, HEAD_SIZE) == 0) {
@@ -105,8 +105,7 @@ static const struct sg_scheduler *changed_scheduler(const char *marker,
 			if (!value || !(value = sg_job_variable_part(variable, value)))
 				continue;
 
-			/* The fields are usually in this order, so look after the previous one
-			 * first. */
+			/* The fields are usually in this order, so search on from the last. */
 			previous = sg_marker_field(previous, variable->name)
 			                   ?: sg_marker_field(marker, variable->name);
 			if (previous ? !sg_marker_field_equals(previous, value)

@@ -20,7 +20,7 @@ static bool is_in_job(const struct sg_ledger *ledger, const struct sg_gpu *gpu)
 	return false;
 }
 
-/* Where a cgroup confines each task, the other cards are closed and nobody needs to be met. */
+/* Where a cgroup confines each task, the other cards cannot be opened, so waiting is useless. */
 static bool is_anyone_awaited(const struct sg_gpus *node, const struct sg_ledger *ledger,
                               int expected)
 {

@@ -2,7 +2,7 @@
 
 #define CELLS_PER_WORD 32
 
-/* Another process may have read the clock a moment after our caller did. */
+/* A tag may be this far ahead of our caller's clock, which another process may have read later. */
 #define CLOCK_SLACK_WORDS (64 * SG_INTERVAL_WORDS)
 
 /* The first cell whose middle is not before that time. */
@@ -11,7 +11,7 @@ static uint64_t cell_at(uint64_t ns)
 	return (ns + SG_INTERVAL_CELL_NS / 2 - 1) / SG_INTERVAL_CELL_NS;
 }
 
-/* Returns how many of the cells were new. */
+/* Marks cells in the word with that number since time 0, and returns how many were new. */
 static int claim(struct sg_interval_union *intervals, uint64_t word, uint32_t cells,
                  uint64_t newest_word)
 {
@@ -22,6 +22,7 @@ static int claim(struct sg_interval_union *intervals, uint64_t word, uint32_t ce
 	do {
 		uint32_t ahead = (uint32_t)(seen >> 32) - (uint32_t)word; /* tags wrap around */
 
+		/* The ring has moved past these cells, which may have been counted. */
 		if (ahead && ahead <= newest_word - word && (uint32_t)seen)
 			return 0;
 		counted = ahead ? 0 : (uint32_t)seen;

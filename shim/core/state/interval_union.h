@@ -14,10 +14,12 @@
 #define SG_INTERVAL_CELL_NS (UINT64_C(1) << 16)
 #define SG_INTERVAL_WORDS 512
 
-/* All zeros is an empty cover. */
+/* All zeros is an empty union. */
 struct sg_interval_union {
 	_Atomic uint64_t total_ns;
-	_Atomic uint64_t ring[SG_INTERVAL_WORDS]; /* which 32 cells in the high half; their bits */
+
+	/* A word's low half has a bit for each of 32 cells. Its high half says which 32. */
+	_Atomic uint64_t ring[SG_INTERVAL_WORDS];
 };
 
 /*

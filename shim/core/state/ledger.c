@@ -43,7 +43,7 @@ bool sg_ledger_check(const struct sg_ledger *ledger, size_t size, struct sg_erro
 	return true;
 }
 
-/* Where a load would raise SIGBUS, the kernel's own says EFAULT. It never waits. */
+/* A futex call, which here never waits, returns EFAULT where a load would raise SIGBUS. */
 static bool is_backed(const void *word)
 {
 	return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, UINT32_MAX, &(struct timespec){0}, NULL,

@@ -59,9 +59,9 @@ struct sg_sharing {
 	_Atomic uint64_t held_back_ns, held_until_ns;
 	_Atomic int64_t limit_origin_ns;
 
-	_Atomic uint64_t wanted_ns, launch_ns,
-		busy_until_ns[16]; /* the last by a process's record */
-	_Atomic uint64_t lease_ns; /* until when some process may write `turn` */
+	_Atomic uint64_t wanted_ns, launch_ns;
+	_Atomic uint64_t busy_until_ns[16]; /* indexed by a process's record */
+	_Atomic uint64_t lease_ns;          /* until when some process may write `turn` */
 	_Atomic uint32_t phase, has_short_kernels;
 	struct sg_turn turn;
 };
@@ -95,7 +95,7 @@ struct sg_ledger {
 	_Atomic uint32_t is_degraded, message_state, stage;
 	_Atomic uint64_t posted_ns; /* when its status file was last written */
 
-	/* Version 1 began with all of these bytes as the message, which rarely needs the last. */
+	/* Earlier releases of version 1 use the next two fields for the end of a long message. */
 	char first_message[SG_MESSAGE_SIZE - 2 * sizeof(uint64_t)];
 	_Atomic uint64_t last_refusal, last_refusal_ns;
 
@@ -140,7 +140,7 @@ void sg_ledger_touch(struct sg_ledger *ledger);
 /* Only the job's first message is kept. */
 void sg_ledger_note(struct sg_ledger *ledger, const char *message);
 
-/* Counts a refusal, and keeps it as the last if it has an entry. */
+/* Counts a refusal, and keeps it as the last unless `gpu` is NULL. */
 void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu,
                             enum sg_refusal_cause cause, uint64_t asked_pages, uint64_t held_pages);
 

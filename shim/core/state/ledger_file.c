@@ -120,7 +120,7 @@ void sg_ledger_empty_record(struct sg_ledger *ledger, int record)
 		ledger->gpus[i].memory.pages[record] = 0;
 }
 
-/* Processes past the limit share the last record, so that its first holder locks it as they do. */
+/* Processes past the limit share the last record, so even its first holder locks it to read. */
 static struct sg_ledger_place claim_record(int fd, struct sg_ledger *ledger)
 {
 	const int last = SG_MAX_RECORDS - 1;
@@ -156,7 +156,7 @@ static struct sg_ledger_place join_by_mapping(const char *path, struct sg_ledger
 	struct sg_ledger_place place = SG_NO_PLACE;
 	struct stat status;
 
-	/* Others lock and unlock records meanwhile, so only a byte of our own shows what lasts. */
+	/* Does a lock outlast the close? Others lock records, so test on a byte of our own. */
 	int own_byte = SG_LOCK_FIRST_RECORD + SG_MAX_RECORDS + (int)(sg_random() >> 34);
 
 	if (mapping != MAP_FAILED && madvise(mapping, page, MADV_DONTFORK) == 0 &&
@@ -328,7 +328,7 @@ static enum outcome enter_existing(const char *path, bool may_retry, struct sg_l
 	if (!(*ledger = sg_ledger_map(path, &unused)))
 		return NAME_IS_TAKEN;
 
-	/* We add and then look; `collect` marks and then looks. So one sees the other. */
+	/* We register, then check the stage; `collect` does the reverse. One sees the other. */
 	if ((*ledger)->stage == SG_STAGE_OPEN && !(may_retry && has_ended(path, *ledger))) {
 		sg_ledger_add_first_process(*ledger);
 		atomic_thread_fence(memory_order_seq_cst);
@@ -372,7 +372,7 @@ struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_
 	if (may_retry)
 		run.attempt = latest_attempt(directory, prefix, run.attempt);
 
-	/* Anybody can take a name first. Each process of the job then makes the same suffix. */
+	/* Any user may have taken the name. The job's processes then agree on a suffix. */
 	for (unsigned suffix = 0;;) {
 		SG_FORMAT(run.name, "%s%u%s%.0u" SG_LEDGER_SUFFIX, prefix, run.attempt,
 		          suffix ? "~" : "", suffix);

@@ -1,4 +1,4 @@
-/* Creating, mapping and reading a ledger's file, and the kernel locks that show who is alive. */
+/* Creating and mapping a ledger's file, and the kernel locks that show who is alive. */
 #ifndef SG_STATE_LEDGER_FILE_H
 #define SG_STATE_LEDGER_FILE_H
 

@@ -11,11 +11,9 @@
 #define SG_MAX_RECORDS 1024
 #define SG_PAGE_BYTES 4096
 
-/* All zeros is an empty memory counters. */
+/* Starts as zeros. */
 struct sg_memory_counters {
-	/*
-	 * The size that a runtime first reported. APIs differ, and a percentage needs one answer.
-	 */
+	/* The size that a runtime first reported. APIs differ, and a percentage needs one. */
 	_Atomic uint64_t card_bytes;
 	_Atomic uint64_t cap_bytes, peak_pages;
 	_Atomic uint32_t pages[SG_MAX_RECORDS];

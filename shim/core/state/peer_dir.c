@@ -17,18 +17,18 @@
 #include "core/state/state.h"
 
 #define VERSION 1
-#define WAKE_WORD "bell"
+#define WAKE_FILE "bell"
 #define SHARED_MODE 01777
 #define MOST_SUFFIXES 64
 #define READ_TRIES 3
 #define MOST_LISTED 4096
 
-/* A file's time moves in steps, so a change just after a listing may not show in it. */
+/* A directory's mtime is coarse. Until it is this old, a further change may not move it. */
 #define SETTLED_NS (20 * SG_MS)
 /* What a killed job left is removed after this, by whoever may. */
 #define ABANDONED_NS (10 * SG_SECOND)
 
-/* It is written with no lock, so a reader knows a torn one by its sum. */
+/* A job's file. It is written with no lock, so a reader needs the checksum to detect a torn one. */
 struct sg_peer_record {
 	uint64_t version;
 	struct sg_peer_state state;
@@ -40,7 +40,7 @@ static uint64_t sum_of(const struct sg_peer_record *record)
 	return sg_state_sum(record, offsetof(struct sg_peer_record, sum));
 }
 
-/* Anybody can take a name first. Those who want it then all try the same ones after it. */
+/* Any user may have taken a name. All jobs then try the same suffixes in order, and so agree. */
 static void name_suffix(char *name, size_t size, size_t stem, unsigned suffix)
 {
 	sg_format(name + stem, size - stem, "%s%.0u", suffix ? "~" : "", suffix);
@@ -58,7 +58,7 @@ void sg_peer_dir_init(struct sg_peer_dir *peer_dir, const char *ledger_path, con
 	peer_dir->own_stem = strlen(peer_dir->own_name);
 }
 
-/* It gets its name only when it is open to all, so one that is closed is never in the making. */
+/* It is renamed into place once all can write it, so one with another mode can be passed over. */
 static bool make_directory(const char *path)
 {
 	char draft[PATH_MAX];
@@ -69,10 +69,10 @@ static bool make_directory(const char *path)
 
 	SG_AUTO_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
 
-	/* Its wake word keeps a later maker's rename from replacing it. */
-	sg_state_publish(fd, WAKE_WORD, &(uint32_t){0}, sizeof(uint32_t));
+	/* With a file in it, another process's rename cannot replace it. */
+	sg_state_publish(fd, WAKE_FILE, &(uint32_t){0}, sizeof(uint32_t));
 	if (fchmod(fd, SHARED_MODE) != 0 || rename(draft, path) != 0) {
-		unlinkat(fd, WAKE_WORD, 0);
+		unlinkat(fd, WAKE_FILE, 0);
 		rmdir(draft);
 	}
 	return true;
@@ -103,12 +103,12 @@ static int open_directory(struct sg_peer_dir *peer_dir, struct stat *status)
 	return -1;
 }
 
-/* ---- The job's own file. It is not mapped, so it too may be cut short at any time. ---- */
+/* ---- The job's own file. It is never mapped, so truncating it does no harm. ---- */
 
-/* It is never read or written, so its owner can do no harm with it. */
+/* Only the kernel touches this mapping, so the file's owner cannot crash us by truncating it. */
 static void map_wake_word(struct sg_peer_dir *peer_dir, int directory)
 {
-	SG_AUTO_CLOSE int fd = openat(directory, WAKE_WORD, O_RDONLY | SG_SHARED_FILE_FLAGS);
+	SG_AUTO_CLOSE int fd = openat(directory, WAKE_FILE, O_RDONLY | SG_SHARED_FILE_FLAGS);
 	void *mapping =
 		fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(uint32_t), PROT_READ, MAP_SHARED, fd, 0);
 
@@ -138,7 +138,7 @@ void sg_peer_dir_publish(struct sg_peer_dir *peer_dir, const struct sg_peer_stat
 	record.sum = sum_of(&record);
 	peer_dir->failure = directory >= 0 && write_own(peer_dir, directory, &record) ? 0 : errno;
 
-	/* The others have dropped it from their lists. */
+	/* After a silence the peers have dropped this file. A new mtime makes them look. */
 	if (!peer_dir->failure && state->heartbeat_ns - peer_dir->published_ns > SG_TURN_STALE_NS)
 		futimens(directory, NULL);
 	peer_dir->published_ns = state->heartbeat_ns;
@@ -173,7 +173,8 @@ static bool read_state(int directory, const char *name, struct sg_peer_state *st
 	return false;
 }
 
-static void consider(struct sg_peer_dir *peer_dir, int directory, const char *name, uint64_t now_ns)
+static void add_or_remove(struct sg_peer_dir *peer_dir, int directory, const char *name,
+                          uint64_t now_ns)
 {
 	struct sg_peer_state state;
 
@@ -196,7 +197,7 @@ void sg_peer_dir_list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_
 	for (int i = 0; listing && i < MOST_LISTED && (entry = readdir(listing)); i++)
 		if (!peer_dir->own_stem ||
 		    strncmp(entry->d_name, peer_dir->own_name, peer_dir->own_stem) != 0)
-			consider(peer_dir, directory, entry->d_name, now_ns);
+			add_or_remove(peer_dir, directory, entry->d_name, now_ns);
 	if (listing)
 		closedir(listing);
 	else
@@ -235,9 +236,7 @@ bool sg_peer_dir_read(struct sg_peer_dir *peer_dir, uint64_t now_ns)
 	return !peer_dir->failure;
 }
 
-/* ---- The wake word. Its word never changes, so a ring can be missed; the listener's time covers
- * that.
- * ---- */
+/* ---- Waking. The futex never changes, so a wake-up can be missed; waits time out. ---- */
 
 void sg_peer_dir_wake(const struct sg_peer_dir *peer_dir)
 {

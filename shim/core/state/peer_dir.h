@@ -1,8 +1,7 @@
 /*
- * A card's peer directory: a directory in which each job that is using the card keeps its peer
- * state, in a file that all users can read. Others' files are untrusted: they are read with pread
- * and never locked, so nothing that is done to them can block or crash a reader. No descriptor
- * stays open.
+ * A card's peer directory: each job that is using the card keeps its state there, in a file that
+ * all users can read. Others' files are untrusted: they are read with pread and never locked, so
+ * nothing that is done to them can block or crash a reader. No descriptor stays open.
  */
 #ifndef SG_STATE_PEER_DIR_H
 #define SG_STATE_PEER_DIR_H
@@ -20,7 +19,7 @@ struct sg_peer_dir {
 	char path[PATH_MAX], own_name[SG_PEER_DIR_NAME_SIZE];
 	size_t path_stem, own_stem; /* their lengths, less what a suffix adds */
 	unsigned own_suffix;
-	uint64_t published_ns; /* 0 while the job is away */
+	uint64_t published_ns; /* 0 while the job has no file */
 	int failure;           /* errno of the last publishing, or 0 */
 	void *wake_word;       /* the address of a futex that all the card's jobs share, or NULL */
 
@@ -37,7 +36,7 @@ struct sg_peer_dir {
 void sg_peer_dir_init(struct sg_peer_dir *peer_dir, const char *ledger_path, const char *gpu_id,
                       uint64_t job);
 
-/* Reads the peers. False and errno if the job cannot show itself to them, and so has none. */
+/* Reads the peers. False and errno if the job cannot publish its state; it then has no peers. */
 bool sg_peer_dir_read(struct sg_peer_dir *peer_dir, uint64_t now_ns);
 
 void sg_peer_dir_publish(struct sg_peer_dir *peer_dir, const struct sg_peer_state *state);

@@ -33,7 +33,7 @@ bool sg_state_is_own(const char *path);
  */
 bool sg_state_publish(int directory, const char *name, const void *bytes, size_t size);
 
-/* By which a reader knows a torn file, since such files have no lock. `size` is a multiple of 8. */
+/* A checksum for such files, which have no lock and may be read torn. `size` is a multiple of 8. */
 uint64_t sg_state_sum(const void *bytes, size_t size);
 
 #endif

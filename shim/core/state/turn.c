@@ -2,22 +2,27 @@
 
 #include "core/gpu/limits.h"
 
-/* In the time of the heavier job: how far a holder may get ahead of a waiter. */
+/* How far a holder may get ahead of a waiter, in GPU time of the heavier of the two. */
 #define LEAD_NS (30 * SG_MS)
-/* In the job's own time: the most that it can save up while idle, and owe after being away. */
+/* The most GPU time that a job saves up while idle, and that it still owes after being stopped. */
 #define CREDIT_NS (200 * SG_MS)
 #define DEBT_NS (2 * SG_SECOND)
 
-/* A job that is owed more than that waited for a long kernel. A pause must not let in another. */
+/*
+ * A job that is owed more than CREDIT_NS has waited for a long kernel. It keeps its turn through
+ * pauses of this length, since each pause would otherwise let in another such kernel.
+ */
 #define CREDITORS_HOLD_NS (20 * SG_MS)
-#define LARGEST_WEIGHT_RATIO 100
 
+/* Bounds on what peers publish, which may be damaged or false. */
+#define LARGEST_WEIGHT_RATIO 100
 #define LARGEST_VIRTUAL_NS 1e18
 
-/* A limit's credit and burst are GPU time. */
+/* The GPU time that a job with a limit may save up, and that it must earn before a rest ends. */
 #define LIMIT_CREDIT_NS (50 * SG_MS)
 #define LIMIT_BURST_NS (20 * SG_MS)
 
+/* "First" and "last" are by virtual time. */
 struct neighbours {
 	const struct sg_peer_state *first_waiter, *first_runner, *first_active, *last_idle;
 	bool has_holder;
@@ -26,7 +31,7 @@ struct neighbours {
 
 bool sg_peer_state_counts(const struct sg_peer_state *state, uint64_t now_ns)
 {
-	/* It may have read the clock a moment after we did. */
+	/* The heartbeat may be ahead of `now_ns`, if the peer read the clock after we did. */
 	return state->heartbeat_ns - now_ns + SG_TURN_STALE_NS <= 2 * SG_TURN_STALE_NS &&
 	       state->weight && state->phase < SG_PHASE_COUNT &&
 	       state->virtual_ns > -LARGEST_VIRTUAL_NS && state->virtual_ns < LARGEST_VIRTUAL_NS;
@@ -56,7 +61,7 @@ uint32_t sg_competitors_ppm(const struct sg_peer_state *peers, int peer_count, u
 {
 	uint32_t part_ppm = 0, before_ppm;
 
-	/* Each round shares out what the competitors that are content with the last part leave. */
+	/* Max-min fairness: whoever wants less than an equal part leaves the rest to others. */
 	do {
 		uint32_t taken_ppm = 0, wanting = 1;
 
@@ -80,14 +85,14 @@ static bool goes_before(const struct sg_peer_state *a, const struct sg_peer_stat
 	       (a->virtual_ns == b->virtual_ns && a->job < b->job);
 }
 
-/* A long kernel does. Work that mostly waits for another card or the host does not. */
+/* A long kernel wants the card. Work that mostly waits for the host or another card does not. */
 static bool wants_card(const struct sg_peer_state *peer)
 {
 	return peer->phase == SG_WAITING ||
 	       (peer->phase == SG_OVERRUN && wanted_ppm(peer) > SG_WHOLE / 2);
 }
 
-static struct neighbours survey(const struct sg_peer_state *peers, int count)
+static struct neighbours find_neighbours(const struct sg_peer_state *peers, int count)
 {
 	struct neighbours found = {0};
 
@@ -110,7 +115,7 @@ static struct neighbours survey(const struct sg_peer_state *peers, int count)
 bool sg_turn_is_in_debt(const struct sg_peer_state *own, const struct sg_peer_state *peers,
                         int peer_count)
 {
-	const struct sg_peer_state *first = survey(peers, peer_count).first_active;
+	const struct sg_peer_state *first = find_neighbours(peers, peer_count).first_active;
 
 	return first && (own->virtual_ns - first->virtual_ns) * first->weight > CREDIT_NS;
 }
@@ -122,18 +127,16 @@ static void enter(struct sg_turn *turn, enum sg_phase phase, uint64_t now_ns)
 	turn->idle_ns = 0;
 }
 
-/*
- * Virtual times mean something only against each other, so a job that comes back finds its place.
- */
+/* Virtual times are only relative, so a returning job's is brought within bounds of a peer's. */
 static void rejoin(struct sg_peer_state *own, const struct neighbours *others, double credit_ns,
                    double debt_ns)
 {
-	const struct sg_peer_state *mark = others->first_active ?: others->last_idle;
+	const struct sg_peer_state *peer = others->first_active ?: others->last_idle;
 
-	if (mark && own->virtual_ns < mark->virtual_ns - credit_ns / own->weight)
-		own->virtual_ns = mark->virtual_ns - credit_ns / own->weight;
-	if (mark && own->virtual_ns > mark->virtual_ns + debt_ns / own->weight)
-		own->virtual_ns = mark->virtual_ns + debt_ns / own->weight;
+	if (peer && own->virtual_ns < peer->virtual_ns - credit_ns / own->weight)
+		own->virtual_ns = peer->virtual_ns - credit_ns / own->weight;
+	if (peer && own->virtual_ns > peer->virtual_ns + debt_ns / own->weight)
+		own->virtual_ns = peer->virtual_ns + debt_ns / own->weight;
 }
 
 static bool must_yield(const struct sg_turn *turn, const struct neighbours *others, uint64_t now_ns)
@@ -143,7 +146,7 @@ static bool must_yield(const struct sg_turn *turn, const struct neighbours *othe
 	if (own->phase == SG_RUNNING && now_ns < turn->owed_until_ns)
 		return false;
 
-	/* Two can start at the same moment. */
+	/* Two jobs can take the card at the same moment, and then the later in order yields. */
 	return (others->first_runner && goes_before(others->first_runner, own)) ||
 	       (waiter && own->virtual_ns - waiter->virtual_ns >
 	                          (double)LEAD_NS / (double)sg_max(own->weight, waiter->weight));
@@ -164,7 +167,10 @@ static bool has_paused(struct sg_turn *turn, const struct sg_need *need,
 	       now_ns - turn->idle_ns >= (is_owed ? CREDITORS_HOLD_NS : SG_TURN_HOLD_NS);
 }
 
-/* How long the others may need to catch up comes from the job's own last work, not their word. */
+/*
+ * After a long kernel the job owes its peers time to catch up. It reckons that from the kernel's
+ * length, since their virtual times could be false.
+ */
 static void end_turn(struct sg_turn *turn, const struct sg_need *need,
                      const struct neighbours *others, uint64_t now_ns)
 {
@@ -216,7 +222,7 @@ static void step_waiter(struct sg_turn *turn, const struct sg_need *need,
 void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
                   const struct sg_peer_state *peers, int peer_count, uint64_t now_ns)
 {
-	struct neighbours others = survey(peers, peer_count);
+	struct neighbours others = find_neighbours(peers, peer_count);
 	struct sg_peer_state *own = &turn->state;
 
 	now_ns = sg_max(now_ns, own->heartbeat_ns);
@@ -239,8 +245,7 @@ void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
 		enter(turn, SG_IDLE, now_ns);
 	}
 
-	/* Work from before turns began, or from a launch that was under way when the last one
-	 * ended. */
+	/* Its work may date from before turns began, or from a launch as its turn ended. */
 	if (own->phase == SG_IDLE && need->is_busy)
 		enter(turn, SG_DRAINING, now_ns);
 	if (own->phase >= SG_RUNNING)
@@ -254,7 +259,7 @@ void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
 }
 
 /* The time in which the limit allows that much work. */
-static int64_t stretched(uint64_t ns, uint32_t limit_ppm)
+static int64_t time_to_earn_ns(uint64_t ns, uint32_t limit_ppm)
 {
 	return (int64_t)((double)ns * SG_WHOLE / limit_ppm);
 }
@@ -262,14 +267,14 @@ static int64_t stretched(uint64_t ns, uint32_t limit_ppm)
 uint64_t sg_limit_rest_ns(int64_t *origin_ns, uint32_t limit_ppm, uint64_t used_ns, bool is_resting,
                           uint64_t now_ns)
 {
-	int64_t owed_ns = *origin_ns + stretched(used_ns, limit_ppm) - (int64_t)now_ns;
-	int64_t least_ns = -stretched(LIMIT_CREDIT_NS, limit_ppm), bounded_ns = owed_ns;
+	int64_t owed_ns = *origin_ns + time_to_earn_ns(used_ns, limit_ppm) - (int64_t)now_ns;
+	int64_t least_ns = -time_to_earn_ns(LIMIT_CREDIT_NS, limit_ppm), bounded_ns = owed_ns;
 
-	/* Only damage puts the origin in the future. */
+	/* Cap the credit. An unset origin, or a damaged one in the future, gets the cap. */
 	if (owed_ns < least_ns || !*origin_ns || *origin_ns > (int64_t)now_ns)
 		bounded_ns = least_ns;
 	*origin_ns += bounded_ns - owed_ns;
 	if (is_resting)
-		bounded_ns += stretched(LIMIT_BURST_NS, limit_ppm);
+		bounded_ns += time_to_earn_ns(LIMIT_BURST_NS, limit_ppm);
 	return bounded_ns > 0 ? (uint64_t)bounded_ns : 0;
 }

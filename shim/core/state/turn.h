@@ -1,6 +1,11 @@
 /*
  * The rule by which jobs take turns on a card, and the rule of a job's limit. Both are pure: they
- * read no clock and no file. docs/sharing.md explains them.
+ * read no clock and no file. docs/sharing.md explains them to users.
+ *
+ * Turns are weighted fair queueing with no arbiter. A job's virtual time grows while it holds the
+ * card, by the time divided by its weight. Each job applies the same rule to what the others
+ * publish: when nobody holds the card, the waiter with the least virtual time takes it, and keeps
+ * it until it pauses or gets too far ahead of a waiter.
  */
 #ifndef SG_STATE_TURN_H
 #define SG_STATE_TURN_H
@@ -13,9 +18,9 @@
 #define SG_TURN_STALE_NS (100 * SG_MS)
 /* A job keeps its turn through a shorter pause, and pays for it. */
 #define SG_TURN_HOLD_NS (500 * SG_US)
-/* Others wait no longer for a holder's work to end. */
+/* Others wait this long for a holder's kernel to end, and then go ahead beside it. */
 #define SG_TURN_PATIENCE_NS (500 * SG_MS)
-/* After this, and any rest that it owes, a waiter goes ahead whatever the others say. */
+/* A waiter goes ahead after this, plus any wait that it owes, whatever its peers publish. */
 #define SG_TURN_LONGEST_WAIT_NS (2 * SG_SECOND)
 
 enum sg_phase {
@@ -24,7 +29,7 @@ enum sg_phase {
 	SG_WAITING,
 	SG_RUNNING,
 	SG_DRAINING, /* it holds the card until its work ends, and launches no more */
-	SG_OVERRUN,  /* the same, but for so long that only jobs in debt to it wait */
+	SG_OVERRUN,  /* it has drained for so long that only jobs far ahead of it still wait */
 	SG_PHASE_COUNT,
 };
 
@@ -34,7 +39,9 @@ struct sg_peer_state {
 	uint64_t heartbeat_ns;
 	double virtual_ns; /* the time that it held the card, divided by its weight */
 	uint32_t weight, phase;
-	uint16_t busy; /* 0, or 1 plus the thousandths of its pending time that it only waits */
+
+	/* 0 with no work pending; else 1 plus the thousandths of that time that it waits. */
+	uint16_t busy;
 	uint16_t asks_for_turns;
 	uint32_t has_short_kernels; /* it launches short work, mostly into an empty queue */
 };
@@ -42,19 +49,22 @@ struct sg_peer_state {
 /* Starts as zeros, with the peer state's keys and weight filled in. */
 struct sg_turn {
 	struct sg_peer_state state;
-	uint64_t phase_ns, idle_ns; /* since when */
-	uint64_t
-		owed_until_ns; /* running: it need not yield till then; else: it has rest to take */
+	uint64_t phase_ns; /* when this phase began */
+	uint64_t idle_ns;  /* when a holder's pause began, or 0 */
+
+	/* A running job need not yield before this. Any other owes its peers a wait until then. */
+	uint64_t owed_until_ns;
 };
 
+/* What the job asks of the card just now. */
 struct sg_need {
 	bool takes_turns, is_busy;
 	bool wants;           /* a launch is waiting */
 	uint32_t working_ppm; /* the part of its pending time in which it runs */
-	uint64_t launch_ns;   /* of the latest that went ahead */
+	uint64_t launch_ns;   /* when its latest launch went ahead */
 };
 
-/* Whether another job's peer state is fresh and makes sense. */
+/* Whether a peer's state is fresh and makes sense. */
 bool sg_peer_state_counts(const struct sg_peer_state *state, uint64_t now_ns);
 
 static inline bool sg_phase_holds(uint32_t phase)
@@ -67,7 +77,7 @@ static inline bool sg_phase_may_launch(uint32_t phase)
 	return phase == SG_RUNNING || phase == SG_FREE;
 }
 
-/* Light jobs of one weight do better side by side, in each other's gaps, and that is as fair. */
+/* Jobs with short kernels and equal weights fill each other's gaps, which is faster and as fair. */
 bool sg_turn_is_needless(const struct sg_peer_state *own, const struct sg_peer_state *peers,
                          int peer_count);
 
@@ -77,9 +87,7 @@ bool sg_turn_is_needless(const struct sg_peer_state *own, const struct sg_peer_s
  */
 uint32_t sg_competitors_ppm(const struct sg_peer_state *peers, int peer_count, uint64_t family);
 
-/*
- * Whether the job is further ahead of a peer that wants the card than ordinary turns would get it.
- */
+/* Whether the job is further ahead of an active peer than ordinary turns would get it. */
 bool sg_turn_is_in_debt(const struct sg_peer_state *own, const struct sg_peer_state *peers,
                         int peer_count);
 

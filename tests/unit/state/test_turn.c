@@ -25,8 +25,7 @@ struct job {
 struct card {
 	struct job jobs[MOST_JOBS];
 	int count;
-	const struct sg_peer_state
-		*intruder; /* one more stand on the peer directory, with a fresh heartbeat */
+	const struct sg_peer_state *intruder; /* one more peer, with a fresh heartbeat */
 	uint64_t now_ns, ticks, overlap_ns;
 };
 
@@ -175,7 +174,7 @@ TEST(a_competitor_takes_an_equal_part_or_what_it_needs)
 	assert_int_equal(sg_competitors_ppm(peers + 4, 1, 0), 1000);
 }
 
-TEST(a_light_job_gets_all_that_it_asks_and_the_hog_the_rest)
+TEST(a_modest_job_gets_all_that_it_asks_and_the_hog_the_rest)
 {
 	struct card card = {{{.kernel_ns = 10 * SG_MS, .pause_ns = 90 * SG_MS, .weight = 1},
 	                     {.kernel_ns = SG_MS, .weight = 1}},
@@ -263,24 +262,24 @@ TEST(a_limit_holds_for_any_kernel_and_leaves_the_rest_to_others)
 	}
 }
 
-TEST(only_light_jobs_of_one_weight_run_side_by_side)
+TEST(only_jobs_of_short_kernels_and_one_weight_run_side_by_side)
 {
-	const struct sg_peer_state light = {.weight = 2, .has_short_kernels = true};
+	const struct sg_peer_state short_kernels = {.weight = 2, .has_short_kernels = true};
 	const struct sg_peer_state peers[] = {
-		light, {.weight = 2}, {.weight = 3, .has_short_kernels = true}};
+		short_kernels, {.weight = 2}, {.weight = 3, .has_short_kernels = true}};
 
-	assert_true(sg_turn_is_needless(&light, peers, 1));
-	assert_false(sg_turn_is_needless(&light, peers, 2));
-	assert_false(sg_turn_is_needless(&light, peers + 2, 1));
+	assert_true(sg_turn_is_needless(&short_kernels, peers, 1));
+	assert_false(sg_turn_is_needless(&short_kernels, peers, 2));
+	assert_false(sg_turn_is_needless(&short_kernels, peers + 2, 1));
 	assert_false(sg_turn_is_needless(&peers[1], peers, 1));
 }
 
-RUN(cmocka_unit_test(only_light_jobs_of_one_weight_run_side_by_side),
+RUN(cmocka_unit_test(only_jobs_of_short_kernels_and_one_weight_run_side_by_side),
     cmocka_unit_test(random_hogs_get_their_weights_whatever_their_kernels),
     cmocka_unit_test(weights_hold_for_kernels_of_any_length_with_pauses_between),
     cmocka_unit_test(a_limit_is_repaid_in_full_however_long_the_kernel),
     cmocka_unit_test(a_competitor_takes_an_equal_part_or_what_it_needs),
-    cmocka_unit_test(a_light_job_gets_all_that_it_asks_and_the_hog_the_rest),
+    cmocka_unit_test(a_modest_job_gets_all_that_it_asks_and_the_hog_the_rest),
     cmocka_unit_test(a_job_with_short_pauses_keeps_its_turn),
     cmocka_unit_test(a_latecomer_is_owed_nothing_for_the_time_before_it_came),
     cmocka_unit_test(a_frozen_holder_costs_its_heartbeat),
