@@ -23,7 +23,7 @@ MAIN = ("driver", "hip6", "hsa6", "hsa-new", "opencl")
 TRIES = 3
 
 
-def tested_submits(name: str) -> list[str]:
+def chosen_submits(name: str) -> list[str]:
     """The meter is in ROCr, whose every way is tested in each release. A HIP process takes 0.5 s to start."""
     return ["default", "per-thread", "graph"] if name in ("hip5", "hip7") and not EXHAUSTIVE else SUBMITS[name]
 
@@ -31,7 +31,7 @@ def tested_submits(name: str) -> list[str]:
 def cases(names):
     return pytest.mark.parametrize("name, submit", [
         pytest.param(name, submit, marks=[timed, pytest.mark.needs(*APIS[name].parts)])
-        for name in names for submit in tested_submits(name)])
+        for name in names for submit in chosen_submits(name)])
 
 
 def node_for(make_node, api: Api, cards: int) -> Node:
