@@ -1,4 +1,4 @@
-#include "cache.h"
+#include "elf/cache.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -12,14 +12,14 @@
 #define MOST_CONFIGURATION_FILES 256
 
 /* Entries start with three words: flags, and the offsets of the soname and of the path. */
-struct format {
+struct cache_format {
 	const char *magic;
 	size_t count_at, entries_at, entry_size;
 };
 
 /* Up to glibc 2.31, a cache has the old table and then the new one. */
-static const struct format old_format = {"ld.so-1.7.0", 12, 16, 12};
-static const struct format new_format = {"glibc-ld.so.cache1.1", 20, 48, 24};
+static const struct cache_format old_format = {"ld.so-1.7.0", 12, 16, 12};
+static const struct cache_format new_format = {"glibc-ld.so.cache1.1", 20, 48, 24};
 
 static size_t word_at(const char *bytes)
 {
@@ -30,7 +30,7 @@ static size_t word_at(const char *bytes)
 }
 
 /* Where the table ends, or 0 if there is no whole table of that format. */
-static size_t table_end(const struct format *format, const char *cache, size_t size)
+static size_t table_end(const struct cache_format *format, const char *cache, size_t size)
 {
 	if (size < format->entries_at || !sg_skip_prefix(cache, format->magic))
 		return 0;
@@ -45,7 +45,7 @@ void sg_cache_look_up(const char *cache, size_t size, const char *soname, struct
 	size_t old_end = table_end(&old_format, cache, size);
 	size_t start = sg_min(sg_round_up(old_end, 8), size);
 	size_t end = table_end(&new_format, cache + start, size - start);
-	const struct format *format = end ? &new_format : &old_format;
+	const struct cache_format *format = end ? &new_format : &old_format;
 	size_t strings = end ? start : old_end;
 	const char *table = end ? cache + start : cache;
 

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_ELF_CACHE_H
 #define SG_TOOLS_ELF_CACHE_H
 
-#include "root.h"
+#include "elf/root.h"
 #include "util/array.h"
 
 /* Adds the paths that the bytes of an ld.so.cache list for a soname, in the cache's order. */

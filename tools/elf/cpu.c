@@ -1,4 +1,4 @@
-#include "cpu.h"
+#include "elf/cpu.h"
 
 #include <cpuid.h>
 #include <stdbool.h>

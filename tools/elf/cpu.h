@@ -28,7 +28,7 @@ int sg_cpu_level(void);
 /* The lowest level that has all of the set, leaving aside features that no level has. */
 int sg_features_level(uint64_t set);
 
-/* As in /proc/cpuinfo, but that it says pni for sse3 and abm for lzcnt. */
+/* The flag in /proc/cpuinfo, except for sse3 and lzcnt, which it calls pni and abm. */
 const char *sg_feature_flag(enum sg_feature feature);
 
 #endif

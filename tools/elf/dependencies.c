@@ -1,4 +1,4 @@
-#include "dependencies.h"
+#include "elf/dependencies.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "core/base/system.h"
-#include "core/base/text.h"
-#include "search.h"
+#include "elf/search.h"
 #include "util/cli.h"
 
 static void free_object(struct sg_elf_object *object)
@@ -27,7 +26,7 @@ static char *directory_of(const char *path)
 	return sg_or_die(strdup(dirname(copy)));
 }
 
-/* The file's object, which it may have already under another name. NULL if it is damaged. */
+/* The file may be loaded already, under another name. NULL if it is damaged. */
 static struct sg_elf_object *add_object(struct sg_closure *closure, const struct sg_candidate *file,
                                         const struct sg_elf_object *caller, struct sg_error *error)
 {
@@ -35,10 +34,9 @@ static struct sg_elf_object *add_object(struct sg_closure *closure, const struct
 
 	if (sg_elf_open(&elf, file->host_path, error) != SG_ELF_OPEN)
 		return NULL;
-	for (size_t i = 0; i < closure->objects.count; i++)
-		if (closure->objects.at[i]->device == elf.status.st_dev &&
-		    closure->objects.at[i]->inode == elf.status.st_ino)
-			return closure->objects.at[i];
+	SG_EACH(known, &closure->objects)
+		if ((*known)->device == elf.status.st_dev && (*known)->inode == elf.status.st_ino)
+			return *known;
 
 	struct sg_elf_object *object = sg_or_die(malloc(sizeof *object));
 
@@ -91,7 +89,7 @@ static void report_library(struct sg_closure *closure, const char *name,
 		sg_error_prefix(message, "%s ", name);
 }
 
-const struct sg_elf_object *sg_closure_find(const struct sg_closure *closure, const char *name)
+static const struct sg_elf_object *find_loaded(const struct sg_closure *closure, const char *name)
 {
 	for (size_t i = 0; i < closure->objects.count; i++) {
 		const struct sg_elf_object *object = closure->objects.at[i];
@@ -106,7 +104,7 @@ const struct sg_elf_object *sg_closure_find(const struct sg_closure *closure, co
 static const struct sg_elf_object *load(struct sg_closure *closure, const char *name,
                                         const struct sg_elf_object *caller)
 {
-	const struct sg_elf_object *loaded = sg_closure_find(closure, name);
+	const struct sg_elf_object *loaded = find_loaded(closure, name);
 
 	if (loaded)
 		return loaded;
@@ -129,7 +127,7 @@ static const struct sg_elf_object *load(struct sg_closure *closure, const char *
 static void check_version(struct sg_closure *closure, const struct sg_elf_object *object,
                           const struct sg_version_need *need)
 {
-	const struct sg_elf_object *library = sg_closure_find(closure, need->library);
+	const struct sg_elf_object *library = find_loaded(closure, need->library);
 
 	if (!library || need->is_weak || !library->linkage.versions.count ||
 	    sg_strings_have(&library->linkage.versions, need->version))
@@ -145,21 +143,15 @@ static void check_version(struct sg_closure *closure, const struct sg_elf_object
 	             problem->newest ?: "");
 }
 
-/* Breadth first, as the loader goes. */
-static void complete(struct sg_closure *closure, size_t first)
+/* Loads what the objects from `first` on need, breadth first as the loader does. */
+static void load_needs(struct sg_closure *closure, size_t first)
 {
-	for (size_t i = first; i < closure->objects.count; i++) {
-		const struct sg_elf_object *object = closure->objects.at[i];
-
-		for (size_t k = 0; k < object->linkage.needed.count; k++)
-			load(closure, object->linkage.needed.at[k], object);
-	}
-	for (size_t i = first; i < closure->objects.count; i++) {
-		const struct sg_elf_object *object = closure->objects.at[i];
-
-		for (size_t k = 0; k < object->linkage.version_needs.count; k++)
-			check_version(closure, object, &object->linkage.version_needs.at[k]);
-	}
+	for (size_t i = first; i < closure->objects.count; i++)
+		SG_EACH(name, &closure->objects.at[i]->linkage.needed)
+			load(closure, *name, closure->objects.at[i]);
+	for (size_t i = first; i < closure->objects.count; i++)
+		SG_EACH(need, &closure->objects.at[i]->linkage.version_needs)
+			check_version(closure, closure->objects.at[i], need);
 }
 
 bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_error *error)
@@ -184,7 +176,7 @@ bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_er
 	}
 	if (interpreter && !sg_root_resolve(&closure->root, interpreter, &place))
 		report_library(closure, interpreter, program, &(struct sg_candidates){0});
-	complete(closure, 0);
+	load_needs(closure, 0);
 	return true;
 }
 
@@ -203,7 +195,7 @@ const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const 
 
 	const struct sg_elf_object *object = load(closure, name, caller ?: closure->program);
 
-	complete(closure, first);
+	load_needs(closure, first);
 	return object;
 }
 

@@ -12,8 +12,8 @@
 #ifndef SG_TOOLS_ELF_DEPENDENCIES_H
 #define SG_TOOLS_ELF_DEPENDENCIES_H
 
-#include "linkage.h"
-#include "root.h"
+#include "elf/linkage.h"
+#include "elf/root.h"
 
 /* Why the loader looks at a path. From SG_BY_RPATH on, in the order of its search. */
 enum sg_reason {
@@ -23,7 +23,7 @@ enum sg_reason {
 	SG_BY_LIBRARY_PATH,
 	SG_BY_RUNPATH,
 	SG_BY_CACHE,
-	SG_BY_CONFIGURATION, /* only in an image with no cache; it holds once ldconfig has run */
+	SG_BY_CONFIGURATION, /* in an image with no cache: where ldconfig would find it */
 	SG_BY_DEFAULT,
 };
 
@@ -94,13 +94,12 @@ struct sg_closure {
  */
 bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_error *error);
 
-/* Adds a soname or a path as dlopen in `caller` would (NULL: the program). NULL and a problem if
- * the file itself cannot be loaded. */
+/*
+ * Loads a soname or a path as dlopen would in `caller`, or in the program if that is NULL. If the
+ * file itself cannot be loaded, it adds a problem and returns NULL.
+ */
 const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const char *name,
                                               const struct sg_elf_object *caller);
-
-/* The loaded object that answers to a name, or NULL. */
-const struct sg_elf_object *sg_closure_find(const struct sg_closure *closure, const char *name);
 
 void sg_closure_free(struct sg_closure *closure);
 

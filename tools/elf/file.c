@@ -1,4 +1,4 @@
-#include "file.h"
+#include "elf/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
+#include "core/base/text.h"
 #include "util/array.h"
 #include "util/cli.h"
 
@@ -98,17 +99,15 @@ bool sg_elf_read(const struct sg_elf *elf, uint64_t offset, void *to, size_t siz
 
 const GElf_Phdr *sg_elf_segment(const struct sg_elf *elf, uint32_t type)
 {
-	for (size_t i = 0; i < elf->segments.count; i++)
-		if (elf->segments.at[i].p_type == type)
-			return &elf->segments.at[i];
+	SG_EACH(segment, &elf->segments)
+		if (segment->p_type == type)
+			return segment;
 	return NULL;
 }
 
 bool sg_elf_offset_of(const struct sg_elf *elf, uint64_t address, uint64_t *offset)
 {
-	for (size_t i = 0; i < elf->segments.count; i++) {
-		const GElf_Phdr *segment = &elf->segments.at[i];
-
+	SG_EACH(segment, &elf->segments) {
 		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz) {
 			*offset = segment->p_offset + (address - segment->p_vaddr);
 			return true;
@@ -137,18 +136,11 @@ char *sg_elf_string(const struct sg_elf *elf, uint64_t offset, uint64_t room,
 
 const char *sg_elf_machine_name(unsigned machine)
 {
-	switch (machine) {
-	case EM_X86_64:
-		return "x86_64";
-	case EM_386:
-		return "i686";
-	case EM_AARCH64:
-		return "aarch64";
-	case EM_PPC64:
-		return "ppc64le";
-	case EM_RISCV:
-		return "riscv64";
-	default:
-		return NULL;
-	}
+	static const char *const names[] = {[EM_X86_64] = "x86_64",
+	                                    [EM_386] = "i686",
+	                                    [EM_AARCH64] = "aarch64",
+	                                    [EM_PPC64] = "ppc64le",
+	                                    [EM_RISCV] = "riscv64"};
+
+	return machine < SG_COUNT(names) ? names[machine] : NULL;
 }

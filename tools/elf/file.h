@@ -13,7 +13,7 @@
 enum sg_elf_state {
 	SG_ELF_OPEN,
 	SG_ELF_UNREADABLE, /* errno tells why */
-	SG_ELF_NOT_ELF,    /* which includes all but regular files */
+	SG_ELF_NOT_ELF,    /* also anything that is not a regular file */
 	SG_ELF_DAMAGED,
 };
 
@@ -47,11 +47,11 @@ const GElf_Phdr *sg_elf_segment(const struct sg_elf *elf, uint32_t type);
 /* Where the file keeps what is loaded at an address. False if it does not. */
 bool sg_elf_offset_of(const struct sg_elf *elf, uint64_t address, uint64_t *offset);
 
-/* The string at an offset, of at most `room` bytes with its end, for the caller to free. */
+/* The string at an offset, of at most `room` bytes with its zero, for the caller to free. */
 char *sg_elf_string(const struct sg_elf *elf, uint64_t offset, uint64_t room,
                     struct sg_error *error);
 
-/* As `uname -m` has it, or NULL for a machine that has no GPUs. */
+/* As `uname -m` has it, or NULL for an architecture that GPU nodes do not use. */
 const char *sg_elf_machine_name(unsigned machine);
 
 #endif

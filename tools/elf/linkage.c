@@ -1,15 +1,14 @@
-#include "linkage.h"
+#include "elf/linkage.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "util/cli.h"
 
 #define MOST_ENTRIES 8192 /* in any one table; real files have a few hundred at most */
 
-struct reader {
+struct linkage_reader {
 	const struct sg_elf *elf;
 	uint64_t strings_at, strings_size;
 	struct sg_error *error;
@@ -44,7 +43,7 @@ uint64_t sg_elf_dynamic_value(const struct sg_elf *elf, int64_t tag)
 	return 0;
 }
 
-static bool read_name(const struct reader *reader, uint64_t at, char **name)
+static bool read_name(const struct linkage_reader *reader, uint64_t at, char **name)
 {
 	free(*name);
 	*name = sg_elf_string(reader->elf, reader->strings_at + at,
@@ -53,7 +52,7 @@ static bool read_name(const struct reader *reader, uint64_t at, char **name)
 	return *name != NULL;
 }
 
-static bool add_name(const struct reader *reader, uint64_t at, struct sg_strings *names)
+static bool add_name(const struct linkage_reader *reader, uint64_t at, struct sg_strings *names)
 {
 	SG_AUTO_FREE char *name = NULL;
 
@@ -63,8 +62,9 @@ static bool add_name(const struct reader *reader, uint64_t at, struct sg_strings
 	return true;
 }
 
-/* The records of versions are the same in both classes. */
-static bool read_record(const struct reader *reader, uint64_t address, void *record, size_t size)
+/* Version records have one layout in 32-bit and 64-bit files. */
+static bool read_record(const struct linkage_reader *reader, uint64_t address, void *record,
+                        size_t size)
 {
 	uint64_t offset;
 
@@ -73,7 +73,7 @@ static bool read_record(const struct reader *reader, uint64_t address, void *rec
 	return sg_elf_read(reader->elf, offset, record, size, reader->error);
 }
 
-static bool read_needs_of(const struct reader *reader, uint64_t address, uint64_t library,
+static bool read_needs_of(const struct linkage_reader *reader, uint64_t address, uint64_t library,
                           struct sg_linkage *linkage)
 {
 	for (GElf_Vernaux version = {.vna_next = 1}; version.vna_next;
@@ -95,7 +95,8 @@ static bool read_needs_of(const struct reader *reader, uint64_t address, uint64_
 	return true;
 }
 
-static bool read_needs(const struct reader *reader, uint64_t address, struct sg_linkage *linkage)
+static bool read_needs(const struct linkage_reader *reader, uint64_t address,
+                       struct sg_linkage *linkage)
 {
 	for (GElf_Verneed library = {.vn_next = 1}; library.vn_next; address += library.vn_next)
 		if (!read_record(reader, address, &library, sizeof library) ||
@@ -104,7 +105,7 @@ static bool read_needs(const struct reader *reader, uint64_t address, struct sg_
 	return true;
 }
 
-static bool read_versions(const struct reader *reader, uint64_t address,
+static bool read_versions(const struct linkage_reader *reader, uint64_t address,
                           struct sg_strings *versions)
 {
 	GElf_Verdef version;
@@ -121,11 +122,11 @@ static bool read_versions(const struct reader *reader, uint64_t address,
 	return SG_DAMAGED(reader->error, "its list of symbol versions has no end");
 }
 
-static bool read_entry(const struct reader *reader, const GElf_Dyn *entry,
+static bool read_entry(const struct linkage_reader *reader, const GElf_Dyn *entry,
                        struct sg_linkage *linkage)
 {
 	uint64_t value = entry->d_un.d_val;
-	bool is_our_order = reader->elf->header.e_ident[EI_DATA] == ELFDATA2LSB;
+	bool is_little_endian = reader->elf->header.e_ident[EI_DATA] == ELFDATA2LSB;
 
 	switch (entry->d_tag) {
 	case DT_NEEDED:
@@ -138,9 +139,9 @@ static bool read_entry(const struct reader *reader, const GElf_Dyn *entry,
 	case DT_RUNPATH:
 		return read_name(reader, value, &linkage->runpath);
 	case DT_VERNEED:
-		return !is_our_order || read_needs(reader, value, linkage);
+		return !is_little_endian || read_needs(reader, value, linkage);
 	case DT_VERDEF:
-		return !is_our_order || read_versions(reader, value, &linkage->versions);
+		return !is_little_endian || read_versions(reader, value, &linkage->versions);
 	case DT_FLAGS_1:
 		linkage->flags_1 = value;
 		return true;
@@ -152,7 +153,7 @@ static bool read_entry(const struct reader *reader, const GElf_Dyn *entry,
 bool sg_linkage_read(struct sg_linkage *linkage, const struct sg_elf *elf, struct sg_error *error)
 {
 	const GElf_Phdr *interpreter = sg_elf_segment(elf, PT_INTERP);
-	struct reader reader = {elf, 0, sg_elf_dynamic_value(elf, DT_STRSZ), error};
+	struct linkage_reader reader = {elf, 0, sg_elf_dynamic_value(elf, DT_STRSZ), error};
 	Elf_Data *entries = dynamic_entries(elf);
 	GElf_Dyn entry;
 
@@ -176,9 +177,9 @@ bool sg_linkage_read(struct sg_linkage *linkage, const struct sg_elf *elf, struc
 
 void sg_linkage_free(struct sg_linkage *linkage)
 {
-	for (size_t i = 0; i < linkage->version_needs.count; i++) {
-		free(linkage->version_needs.at[i].library);
-		free(linkage->version_needs.at[i].version);
+	SG_EACH(need, &linkage->version_needs) {
+		free(need->library);
+		free(need->version);
 	}
 	free(linkage->version_needs.at);
 	sg_strings_free(&linkage->needed);
@@ -190,7 +191,7 @@ void sg_linkage_free(struct sg_linkage *linkage)
 	*linkage = (struct sg_linkage){0};
 }
 
-/* A family is all before the number at the end, or else all up to the first '_'. */
+/* A version's family is the GLIBC_ of GLIBC_2.34, or of GLIBC_PRIVATE. */
 static size_t family_length(const char *version)
 {
 	size_t length = strlen(version);
@@ -205,12 +206,9 @@ const char *sg_linkage_newest(const struct sg_linkage *linkage, const char *like
 	size_t length = family_length(like);
 	const char *newest = NULL;
 
-	for (size_t i = 0; i < linkage->versions.count; i++) {
-		const char *version = linkage->versions.at[i];
-
-		if (strncmp(version, like, length) == 0 && sg_is_digit(version[length]) &&
-		    (!newest || strverscmp(version, newest) > 0))
-			newest = version;
-	}
+	SG_EACH(version, &linkage->versions)
+		if (strncmp(*version, like, length) == 0 && sg_is_digit((*version)[length]) &&
+		    (!newest || strverscmp(*version, newest) > 0))
+			newest = *version;
 	return newest;
 }

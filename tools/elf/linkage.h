@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_ELF_LINKAGE_H
 #define SG_TOOLS_ELF_LINKAGE_H
 
-#include "file.h"
+#include "elf/file.h"
 #include "util/array.h"
 
 struct sg_version_need {

@@ -1,4 +1,4 @@
-#include "root.h"
+#include "elf/root.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -24,7 +24,7 @@ static const char *below(const char *path, const char *directory)
 	return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
-/* A runtime makes the directories above a bind. */
+/* A container runtime creates the directories above a bind if the image lacks them. */
 static bool leads_to_bind(const struct sg_root *root, const char *inside)
 {
 	for (size_t i = 0; i < root->bind_count; i++)

@@ -11,7 +11,7 @@ struct sg_bind {
 	const char *host, *inside;
 };
 
-/* {0} is the host itself. Of two binds that cover a path, the later one holds. */
+/* {0} is the host itself. Of two binds that cover a path, the later one wins. */
 struct sg_root {
 	const char *directory;
 	const struct sg_bind *binds;

@@ -1,13 +1,12 @@
-#include "search.h"
+#include "elf/search.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "cpu.h"
+#include "elf/cache.h"
+#include "elf/cpu.h"
 #include "util/cli.h"
 
 const char *const sg_reason_words[] = {"path",    "interpreter", "RPATH",      "LD_LIBRARY_PATH",
@@ -23,9 +22,9 @@ static bool mentions(const struct loader_file *loader, const char *text)
 	return loader->bytes && memmem(loader->bytes, loader->size, text, strlen(text));
 }
 
-/* These are compiled into the loader, and differ between distributions. */
-static void learn_defaults(struct sg_search *search, const struct sg_root *root,
-                           const struct loader_file *loader)
+/* The default directories are compiled into the loader, and differ between distributions. */
+static void find_default_directories(struct sg_search *search, const struct sg_root *root,
+                                     const struct loader_file *loader)
 {
 	const char *machine =
 		search->machine == EM_386 ? "i386" : sg_elf_machine_name(search->machine);
@@ -55,7 +54,7 @@ static void learn_defaults(struct sg_search *search, const struct sg_root *root,
 }
 
 /* glibc-hwcaps came with glibc 2.33, and the older subdirectories went with 2.37. */
-static void learn_subdirectories(struct sg_search *search, const struct loader_file *loader)
+static void find_subdirectories(struct sg_search *search, const struct loader_file *loader)
 {
 	bool has_hwcaps = mentions(loader, "glibc-hwcaps");
 
@@ -82,8 +81,8 @@ struct sg_search *sg_search_make(const struct sg_root *root, unsigned char class
 	search->machine = machine;
 	search->interpreter = sg_or_die(strdup(interpreter));
 	loader.bytes = sg_root_read(root, interpreter, &loader.size);
-	learn_defaults(search, root, &loader);
-	learn_subdirectories(search, &loader);
+	find_default_directories(search, root, &loader);
+	find_subdirectories(search, &loader);
 	free(loader.bytes);
 	search->cache = sg_root_read(root, "/etc/ld.so.cache", &search->cache_size);
 	if (!search->cache && root->directory)
@@ -103,15 +102,15 @@ void sg_search_free(struct sg_search *search)
 	free(search);
 }
 
-struct quest {
+struct lookup {
 	const struct sg_closure *closure;
 	const char *name;
 	bool wants_all;
 	struct sg_candidates found;
 };
 
-static enum sg_fitness judge(const struct sg_search *search, const char *host_path,
-                             struct sg_error *flaw)
+static enum sg_fitness fitness_of(const struct sg_search *search, const char *host_path,
+                                  struct sg_error *flaw)
 {
 	SG_AUTO_ELF struct sg_elf elf;
 	enum sg_elf_state state = sg_elf_open(&elf, host_path, flaw);
@@ -133,37 +132,36 @@ static enum sg_fitness judge(const struct sg_search *search, const char *host_pa
 	return SG_BROKEN;
 }
 
-static void try_file(struct quest *quest, const char *path, enum sg_reason reason,
+static void try_file(struct lookup *lookup, const char *path, enum sg_reason reason,
                      const struct sg_elf_object *owner)
 {
 	struct sg_candidate candidate = {.reason = reason, .owner = owner};
 	struct sg_place place;
 
-	if ((!quest->wants_all && sg_candidates_pick(&quest->found)) ||
-	    !sg_root_resolve(&quest->closure->root, path, &place))
+	if ((!lookup->wants_all && sg_candidates_pick(&lookup->found)) ||
+	    !sg_root_resolve(&lookup->closure->root, path, &place))
 		return;
-	for (size_t i = 0; i < quest->found.count; i++)
-		if (strcmp(quest->found.at[i].host_path, place.host) == 0)
+	SG_EACH(known, &lookup->found)
+		if (strcmp(known->host_path, place.host) == 0)
 			return;
 	candidate.path = sg_or_die(strdup(path));
 	candidate.host_path = sg_or_die(strdup(place.host));
-	candidate.fitness = judge(quest->closure->search, place.host, &candidate.flaw);
-	SG_APPEND(&quest->found, candidate);
+	candidate.fitness = fitness_of(lookup->closure->search, place.host, &candidate.flaw);
+	SG_APPEND(&lookup->found, candidate);
 }
 
-static void try_directory(struct quest *quest, const char *directory, enum sg_reason reason,
+static void try_directory(struct lookup *lookup, const char *directory, enum sg_reason reason,
                           const struct sg_elf_object *owner)
 {
-	const struct sg_strings *subdirectories = &quest->closure->search->subdirectories;
 	int length = (int)strlen(directory);
 	char path[PATH_MAX];
 
 	while (length && directory[length - 1] == '/')
 		length--;
-	for (size_t i = 0; i < subdirectories->count; i++)
+	SG_EACH(subdirectory, &lookup->closure->search->subdirectories)
 		if (SG_FORMAT(path, "%.*s%s/%s%s", length, directory, *directory ? "" : ".",
-		              subdirectories->at[i], quest->name))
-			try_file(quest, path, reason, owner);
+		              *subdirectory, lookup->name))
+			try_file(lookup, path, reason, owner);
 }
 
 /* What follows $WORD or ${WORD} at the start of the text, or NULL. */
@@ -191,7 +189,6 @@ static char *expand(const struct sg_search *search, const char *text,
 	                                 {"PLATFORM", sg_elf_machine_name(search->machine)}};
 	struct sg_buffer buffer = {0};
 
-	sg_buffer_add(&buffer, "%s", "");
 	while (*text) {
 		const char *rest = NULL;
 
@@ -205,27 +202,27 @@ static char *expand(const struct sg_search *search, const char *text,
 	return sg_or_die(sg_buffer_take(&buffer));
 }
 
-static void try_list(struct quest *quest, const char *list, enum sg_reason reason,
+static void try_list(struct lookup *lookup, const char *list, enum sg_reason reason,
                      const struct sg_elf_object *owner)
 {
 	SG_AUTO_FREE char *copy = list && *list ? sg_or_die(strdup(list)) : NULL;
 	bool is_variable = reason == SG_BY_LIBRARY_PATH;
 
 	for (char *rest = copy, *entry; (entry = sg_strsep(&rest, is_variable ? ":;" : ":"));) {
-		SG_AUTO_FREE char *directory = expand(quest->closure->search, entry, owner);
+		SG_AUTO_FREE char *directory = expand(lookup->closure->search, entry, owner);
 
-		try_directory(quest, directory, reason, is_variable ? NULL : owner);
+		try_directory(lookup, directory, reason, is_variable ? NULL : owner);
 	}
 }
 
-/* A file's RUNPATH turns off its own RPATH for everyone, and all RPATHs for its own needs. */
-static void try_rpaths(struct quest *quest, const struct sg_elf_object *caller)
+/* A file's RUNPATH disables its own RPATH, and every RPATH in the search for its needs. */
+static void try_rpaths(struct lookup *lookup, const struct sg_elf_object *caller)
 {
 	if (caller && caller->linkage.runpath)
 		return;
 	for (const struct sg_elf_object *owner = caller; owner; owner = owner->needed_by)
 		if (!owner->linkage.runpath)
-			try_list(quest, owner->linkage.rpath, SG_BY_RPATH, owner);
+			try_list(lookup, owner->linkage.rpath, SG_BY_RPATH, owner);
 }
 
 static bool is_in_default(const struct sg_search *search, const char *path)
@@ -236,26 +233,23 @@ static bool is_in_default(const struct sg_search *search, const char *path)
 	return false;
 }
 
-static void try_cache(struct quest *quest, bool allows_defaults)
+static void try_cache(struct lookup *lookup, bool allows_defaults)
 {
-	const struct sg_search *search = quest->closure->search;
+	const struct sg_search *search = lookup->closure->search;
 	struct sg_strings paths = {0};
 
 	if (search->cache)
-		sg_cache_look_up(search->cache, search->cache_size, quest->name, &paths);
+		sg_cache_look_up(search->cache, search->cache_size, lookup->name, &paths);
 	for (size_t i = 0; i < search->subdirectories.count; i++) {
 		const char *subdirectory = search->subdirectories.at[i];
 
 		if (*subdirectory && !sg_skip_prefix(subdirectory, "glibc-hwcaps/"))
 			continue;
-		for (size_t k = 0; k < paths.count; k++) {
-			const char *path = paths.at[k];
-
-			if ((*subdirectory ? !!strstr(path, subdirectory)
-			                   : !strstr(path, "/glibc-hwcaps/")) &&
-			    (allows_defaults || !is_in_default(search, path)))
-				try_file(quest, path, SG_BY_CACHE, NULL);
-		}
+		SG_EACH(path, &paths)
+			if ((*subdirectory ? !!strstr(*path, subdirectory)
+			                   : !strstr(*path, "/glibc-hwcaps/")) &&
+			    (allows_defaults || !is_in_default(search, *path)))
+				try_file(lookup, *path, SG_BY_CACHE, NULL);
 	}
 	sg_strings_free(&paths);
 }
@@ -264,41 +258,41 @@ struct sg_candidates sg_search_run(const struct sg_closure *closure, const char 
                                    const struct sg_elf_object *caller, bool wants_all)
 {
 	const struct sg_search *search = closure->search;
-	struct quest quest = {closure, name, wants_all, {0}};
+	struct lookup lookup = {closure, name, wants_all, {0}};
 	bool allows_defaults = !caller || !(caller->linkage.flags_1 & DF_1_NODEFLIB);
 
 	if (strchr(name, '/')) {
 		SG_AUTO_FREE char *path = expand(search, name, caller);
 
-		try_file(&quest, path, SG_BY_PATH, NULL);
-		return quest.found;
+		try_file(&lookup, path, SG_BY_PATH, NULL);
+		return lookup.found;
 	}
 	if (strcmp(name, basename(search->interpreter)) == 0)
-		try_file(&quest, search->interpreter, SG_BY_INTERPRETER, NULL);
-	try_rpaths(&quest, caller);
-	try_list(&quest, closure->library_path, SG_BY_LIBRARY_PATH, closure->program);
-	try_list(&quest, caller ? caller->linkage.runpath : NULL, SG_BY_RUNPATH, caller);
-	try_cache(&quest, allows_defaults);
+		try_file(&lookup, search->interpreter, SG_BY_INTERPRETER, NULL);
+	try_rpaths(&lookup, caller);
+	try_list(&lookup, closure->library_path, SG_BY_LIBRARY_PATH, closure->program);
+	try_list(&lookup, caller ? caller->linkage.runpath : NULL, SG_BY_RUNPATH, caller);
+	try_cache(&lookup, allows_defaults);
 	for (size_t i = 0; i < search->configured.count; i++)
-		try_directory(&quest, search->configured.at[i], SG_BY_CONFIGURATION, NULL);
+		try_directory(&lookup, search->configured.at[i], SG_BY_CONFIGURATION, NULL);
 	for (size_t i = 0; i < search->defaults.count && allows_defaults; i++)
-		try_directory(&quest, search->defaults.at[i], SG_BY_DEFAULT, NULL);
-	return quest.found;
+		try_directory(&lookup, search->defaults.at[i], SG_BY_DEFAULT, NULL);
+	return lookup.found;
 }
 
 const struct sg_candidate *sg_candidates_pick(const struct sg_candidates *candidates)
 {
-	for (size_t i = 0; i < candidates->count; i++)
-		if (candidates->at[i].fitness == SG_FIT || candidates->at[i].fitness == SG_BROKEN)
-			return &candidates->at[i];
+	SG_EACH(candidate, candidates)
+		if (candidate->fitness == SG_FIT || candidate->fitness == SG_BROKEN)
+			return candidate;
 	return NULL;
 }
 
 void sg_candidates_free(struct sg_candidates *candidates)
 {
-	for (size_t i = 0; i < candidates->count; i++) {
-		free(candidates->at[i].path);
-		free(candidates->at[i].host_path);
+	SG_EACH(candidate, candidates) {
+		free(candidate->path);
+		free(candidate->host_path);
 	}
 	free(candidates->at);
 	*candidates = (struct sg_candidates){0};

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_ELF_SEARCH_H
 #define SG_TOOLS_ELF_SEARCH_H
 
-#include "dependencies.h"
+#include "elf/dependencies.h"
 
 struct sg_search {
 	unsigned char class;

@@ -1,4 +1,4 @@
-#include "apis.h"
+#include "inspect/apis.h"
 
 #include <string.h>
 
@@ -65,9 +65,9 @@ bool sg_api_uses_read(struct sg_api_uses *uses, struct sg_image *image,
 {
 	const struct sg_section *constants = sg_image_section(image, ".rodata");
 
-	for (size_t i = 0; i < linkage->needed.count; i++)
-		note_link(uses, linkage->needed.at[i]);
-	/* That section holds what the code registers with the runtime. */
+	SG_EACH(soname, &linkage->needed)
+		note_link(uses, *soname);
+	/* A file has that section if it registers code with the CUDA runtime. */
 	if (!uses->of[SG_USES_CUDA_RUNTIME] && sg_image_section(image, ".nvFatBinSegment"))
 		uses->of[SG_USES_CUDA_RUNTIME] = SG_BUILT_IN;
 	for (uint64_t at = 0; constants && at < constants->size;

@@ -3,7 +3,7 @@
 #define SG_TOOLS_INSPECT_APIS_H
 
 #include "elf/linkage.h"
-#include "image.h"
+#include "inspect/image.h"
 
 enum sg_gpu_api {
 	SG_USES_CUDA_RUNTIME,

@@ -6,13 +6,13 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "gpu_code.h"
+#include "inspect/gpu_code.h"
 #include "util/cli.h"
 
 #define PLAIN_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 #define PACKED_MAGIC "CCOB"
 #define TABLE_SIZE (32u << 10)   /* room for SG_MOST_TARGETS entries */
-#define PACKED_SIZE (160u << 10) /* enough to give that: zstd's blocks have up to 128 KiB */
+#define PACKED_SIZE (160u << 10) /* holds the table: a zstd block has up to 128 KiB */
 
 enum { METHOD_ZLIB, METHOD_ZSTD };
 
@@ -23,9 +23,7 @@ static const struct {
 
 bool sg_bundle_starts(const unsigned char magic[SG_MAGIC_SIZE])
 {
-	/*
-	 * The upper bytes of the version and the method keep packed data from passing for a header.
-	 */
+	/* The version and the method must be small, or compressed data could pass for a header. */
 	return memcmp(magic, PLAIN_MAGIC, SG_MAGIC_SIZE) == 0 ||
 	       (memcmp(magic, PACKED_MAGIC, 4) == 0 && !magic[5] && magic[6] < 16 && !magic[7]);
 }
@@ -45,7 +43,7 @@ static bool add_target(struct sg_module *module, const unsigned char *bytes, siz
 	return sg_module_add(module, &target);
 }
 
-/* `size` bytes of a bundle of at most `room` are at hand. Gives where its last entry ends. */
+/* `table` has the first `size` bytes of a bundle of at most `room`. Sets the bundle's `end`. */
 static bool read_table(struct sg_module *module, const unsigned char *table, size_t size,
                        uint64_t room, uint64_t *end)
 {

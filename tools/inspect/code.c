@@ -1,12 +1,11 @@
-#include "code.h"
+#include "inspect/code.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
-#include "decoder.h"
 #include "elf/cpu.h"
-#include "util/array.h"
+#include "inspect/decoder.h"
 
 /* These bound the memory. A file beyond them gets vaguer answers. */
 #define MOST_FUNCTIONS 1500000
@@ -51,7 +50,7 @@ static void widen(struct span *span, uint64_t address, uint64_t size)
 	*span = (struct span){start, sg_max(span->address + span->size, address + size) - start};
 }
 
-/* Reads frames with 32-bit relative addresses, as all but the large code model has. */
+/* Unwind tables have 32-bit relative addresses, except in the large code model. */
 static bool read_functions(struct sweep *sweep)
 {
 	const struct sg_section *frames = sg_image_section(sweep->image, ".eh_frame");
@@ -75,8 +74,7 @@ static bool read_functions(struct sweep *sweep)
 			SG_APPEND(functions, function);
 		at += 4 + length;
 	}
-	if (functions->count)
-		qsort(functions->at, functions->count, sizeof *functions->at, sg_by_address);
+	SG_SORT(functions, sg_by_address);
 	return true;
 }
 
@@ -129,8 +127,8 @@ static size_t decode(struct sweep *sweep, struct sg_region *region, uint64_t add
 	while (at < size) {
 		struct sg_instruction instruction = sg_decode(sweep->decoder, bytes + at);
 
-		features |= SG_FEATURE(instruction.feature) | (uint64_t)instruction.needs_vl
-		                                                      << SG_AVX512VL;
+		features |= SG_FEATURE(instruction.feature);
+		features |= (uint64_t)instruction.needs_vl << SG_AVX512VL;
 		if (instruction.effect != SG_PLAIN)
 			note_effect(sweep, region, address + at, instruction, bytes + at);
 		at += instruction.length;
@@ -217,17 +215,15 @@ static int by_section_address(const void *a, const void *b)
 	                     &((const struct sg_section *)b)->address);
 }
 
-/* With no sections, the segments must do, though they may hold data too. */
+/* A file with no section headers is read by its executable segments, which may hold data too. */
 static void find_code(struct sweep *sweep, struct sections *found)
 {
 	const struct sg_image *image = sweep->image;
 
-	SG_EACH_SECTION(section, image)
+	SG_EACH(section, &image->sections)
 		if (section->flags & SHF_EXECINSTR && section->size)
 			SG_APPEND(found, *section);
-	for (size_t i = 0; i < image->elf.segments.count; i++) {
-		const GElf_Phdr *segment = &image->elf.segments.at[i];
-
+	SG_EACH(segment, &image->elf.segments) {
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
 			widen(&sweep->data, segment->p_vaddr, segment->p_memsz);
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && !image->sections.count)
@@ -235,10 +231,9 @@ static void find_code(struct sweep *sweep, struct sections *found)
 			                                     .offset = segment->p_offset,
 			                                     .size = segment->p_filesz});
 	}
-	for (size_t i = 0; i < found->count; i++)
-		widen(&sweep->text, found->at[i].address, found->at[i].size);
-	if (found->count)
-		qsort(found->at, found->count, sizeof *found->at, by_section_address);
+	SG_EACH(section, found)
+		widen(&sweep->text, section->address, section->size);
+	SG_SORT(found, by_section_address);
 }
 
 bool sg_code_read(struct sg_code *code, struct sg_image *image)

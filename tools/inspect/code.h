@@ -2,17 +2,17 @@
 #ifndef SG_TOOLS_INSPECT_CODE_H
 #define SG_TOOLS_INSPECT_CODE_H
 
-#include "image.h"
+#include "inspect/image.h"
 
 /* A function as the unwind tables give it, or a stretch between two. */
 struct sg_region {
 	uint64_t address, features;
 	uint32_t size;
-	uint32_t first_reference; /* they run up to the next region's */
+	uint32_t first_reference; /* its references end where the next region's begin */
 	bool asks_cpu, has_junk, leaves;
 	bool is_doubtful; /* it may be data */
 	bool has_branched;
-	uint8_t marks; /* for the graph's user */
+	uint8_t marks; /* for cpu_use.c */
 };
 
 /* To code outside the region, or to writable data. */

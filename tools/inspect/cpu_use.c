@@ -1,32 +1,31 @@
-/* docs/inspect.md states the rules. Where they could err, they lean to "unclear". */
-#include "cpu_use.h"
+/*
+ * A feature is required if its code can be reached without passing a function that tests the CPU.
+ * docs/inspect.md states the rules. Where they could err, they lean to "unclear".
+ */
+#include "inspect/cpu_use.h"
 
 #include <stdlib.h>
 
-#include "code.h"
 #include "core/base/system.h"
-#include "decoder.h"
-#include "entries.h"
-#include "util/array.h"
+#include "inspect/code.h"
+#include "inspect/decoder.h"
+#include "inspect/entries.h"
 #include "util/cli.h"
 
-#define SMALL_FUNCTION 128 /* bytes: one that only passes an answer on */
-#define POINTED_AT 16      /* bytes that a pointer to the answers is taken to cover */
+#define SMALL_FUNCTION 128 /* bytes: a wrapper that only returns what cpuid said */
+#define POINTED_AT 16      /* bytes that a pointer to stored cpuid results may cover */
 #define MOST_ANSWERS 65536
 
 enum mark {
-	/*
-	 * It resolves an ifunc, runs cpuid or calls a function that does, or reads what they wrote.
-	 */
-	KNOWS = 1,
-	CHOOSES = 2,  /* that, or it calls a small function that knows */
-	CHOSEN = 4,   /* a function that chooses leads to it */
+	KNOWS = 1, /* it resolves an ifunc, runs cpuid, calls one that does, or reads the results */
+	CHOOSES = 2,  /* it KNOWS, or it calls a small function that does */
+	CHOSEN = 4,   /* a function that CHOOSES leads to it */
 	OPEN = 8,     /* it can be reached without a choice */
 	STARTS = 16,  /* it runs whenever the file is started or loaded */
-	VISITED = 32, /* by the current flood */
+	VISITED = 32, /* by the current call of spread() */
 };
 
-struct graph {
+struct call_graph {
 	struct sg_code code;
 	bool asks_cpu;
 };
@@ -39,9 +38,6 @@ static struct sg_reference *references_end(const struct sg_code *code,
 	                                      : code->references.count);
 }
 
-#define EACH_REGION(region, code)                           \
-	for (struct sg_region *region = (code)->regions.at; \
-	     region && region < (code)->regions.at + (code)->regions.count; region++)
 #define EACH_REFERENCE(reference, code, region)                                                  \
 	for (struct sg_reference *reference = (code)->references.at + (region)->first_reference; \
 	     reference < references_end(code, region); reference++)
@@ -49,7 +45,7 @@ static struct sg_reference *references_end(const struct sg_code *code,
 /* From here on, a reference to code holds a region's index, or -1, in place of its distance. */
 static void link_references(struct sg_code *code)
 {
-	EACH_REGION(region, code) {
+	SG_EACH(region, &code->regions) {
 		EACH_REFERENCE(reference, code, region) {
 			if (!reference->is_to_code)
 				continue;
@@ -80,10 +76,10 @@ struct addresses {
 	size_t count;
 };
 
-/* Marks those that ask, and collects the addresses at which they may keep the answers. */
+/* Marks the functions that run cpuid or call one that does, and lists where they write. */
 static void find_answers(const struct sg_code *code, struct addresses *answers)
 {
-	EACH_REGION(region, code) {
+	SG_EACH(region, &code->regions) {
 		bool asks = region->asks_cpu;
 
 		EACH_REFERENCE(reference, code, region)
@@ -108,9 +104,8 @@ static void mark_choosers(const struct sg_code *code)
 	struct addresses answers = {0};
 
 	find_answers(code, &answers);
-	if (answers.count)
-		qsort(answers.at, answers.count, sizeof *answers.at, sg_by_address);
-	EACH_REGION(region, code) {
+	SG_SORT(&answers, sg_by_address);
+	SG_EACH(region, &code->regions) {
 		EACH_REFERENCE(reference, code, region) {
 			uint64_t address = region->address + reference->distance;
 
@@ -121,7 +116,7 @@ static void mark_choosers(const struct sg_code *code)
 		}
 	}
 	free(answers.at);
-	EACH_REGION(region, code) {
+	SG_EACH(region, &code->regions) {
 		if (region->marks & KNOWS)
 			region->marks |= CHOOSES;
 		EACH_REFERENCE(reference, code, region) {
@@ -141,13 +136,13 @@ static bool carries(enum mark mark, const struct sg_region *from,
 	return mark == CHOSEN || always_runs || (mark == OPEN && !(from->marks & CHOOSES));
 }
 
-/* Gives `mark` to all that the regions with any of `sources` lead to. */
-static void flood(const struct sg_code *code, unsigned sources, enum mark mark)
+/* Spreads `mark` along the references, from the regions that have any of the marks in `sources`. */
+static void spread(const struct sg_code *code, unsigned sources, enum mark mark)
 {
 	SG_AUTO_FREE uint32_t *todo = sg_or_die(calloc(code->regions.count + 1, sizeof *todo));
 	size_t count = 0;
 
-	EACH_REGION(region, code) {
+	SG_EACH(region, &code->regions) {
 		region->marks &= (uint8_t)~VISITED;
 		if (region->marks & sources) {
 			region->marks |= VISITED;
@@ -187,12 +182,12 @@ static void mark_all(struct sg_code *code, const struct sg_elf *elf)
 	link_references(code);
 	mark_choosers(code);
 	mark_main(code, elf);
-	flood(code, STARTS, STARTS);
-	flood(code, CHOOSES, CHOSEN);
-	EACH_REGION(region, code)
+	spread(code, STARTS, STARTS);
+	spread(code, CHOOSES, CHOSEN);
+	SG_EACH(region, &code->regions)
 		if (!(region->marks & CHOSEN) || region->marks & STARTS)
 			region->marks |= OPEN;
-	flood(code, OPEN, OPEN);
+	spread(code, OPEN, OPEN);
 }
 
 static void mark_entry(void *context, enum sg_entry_kind kind, uint64_t address)
@@ -201,7 +196,7 @@ static void mark_entry(void *context, enum sg_entry_kind kind, uint64_t address)
 	                                [SG_CONSTRUCTOR] = STARTS,
 	                                [SG_RESOLVER] = KNOWS,
 	                                [SG_IMPORTED_ANSWER] = 0};
-	struct graph *graph = context;
+	struct call_graph *graph = context;
 	struct sg_region *region = sg_code_find(&graph->code, address);
 
 	graph->asks_cpu |= kind == SG_RESOLVER || kind == SG_IMPORTED_ANSWER;
@@ -209,9 +204,9 @@ static void mark_entry(void *context, enum sg_entry_kind kind, uint64_t address)
 		region->marks |= marks[kind];
 }
 
-static void sort_features(const struct graph *graph, bool is_marked, struct sg_cpu_use *use)
+static void sort_features(const struct call_graph *graph, bool is_marked, struct sg_cpu_use *use)
 {
-	EACH_REGION(region, &graph->code) {
+	SG_EACH(region, &graph->code.regions) {
 		bool is_clear = is_marked && !region->is_doubtful && !(region->marks & CHOOSES);
 
 		if (is_clear && region->marks & STARTS)
@@ -253,13 +248,13 @@ static bool read_note(struct sg_image *image, int *level)
 bool sg_cpu_use_read(struct sg_cpu_use *use, struct sg_image *image)
 {
 	/* Without sections we see no ifunc and no import, so there may be some. */
-	struct graph graph = {.asks_cpu = !image->sections.count};
+	struct call_graph graph = {.asks_cpu = !image->sections.count};
 	struct sg_cpu_use found = {0};
 	uint64_t features = 0;
 	bool is_read = read_note(image, &found.noted_level) && sg_code_read(&graph.code, image) &&
 	               sg_entries_visit(image, mark_entry, &graph);
 
-	EACH_REGION(region, &graph.code) {
+	SG_EACH(region, &graph.code.regions) {
 		graph.asks_cpu |= region->asks_cpu;
 		features |= region->features;
 	}

@@ -3,7 +3,7 @@
 #define SG_TOOLS_INSPECT_CPU_USE_H
 
 #include "elf/cpu.h"
-#include "image.h"
+#include "inspect/image.h"
 
 /* Sets of features. Each is in at most one of the first three. */
 struct sg_cpu_use {

@@ -1,4 +1,4 @@
-#include "decoder.h"
+#include "inspect/decoder.h"
 
 #include <Zydis/Zydis.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 #define MOST_NODES 16384 /* of 1 KiB; a full trie starts afresh */
 
-/* By the start of Zydis's name for the set. The first that fits holds. */
+/* By the start of Zydis's name for the set. The first match counts. */
 static const struct {
 	const char *start;
 	enum sg_feature feature;

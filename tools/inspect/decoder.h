@@ -15,7 +15,7 @@ enum sg_effect {
 	SG_JUNK,   /* not valid, or nothing that a program has: probably data */
 	SG_ASKS,   /* cpuid or xgetbv */
 	SG_LEAVES, /* a return or an indirect jump */
-	/* The rest have an operand. It is relative to the next instruction, but for the last. */
+	/* The rest have an operand. Except for the last, it is relative to the next instruction. */
 	SG_CALLS, /* or jumps */
 	SG_BRANCHES,
 	SG_READS,
@@ -32,7 +32,7 @@ struct sg_instruction {
 	unsigned may_have_base : 1; /* its SIB byte decides whether 4 more bytes follow */
 };
 
-/* A slot with no length leads to another node, or with node 0 to nothing yet. */
+/* A slot of length 0 leads to another node. If that is node 0, the form is not known yet. */
 union sg_decoder_slot {
 	struct sg_instruction instruction;
 	struct {

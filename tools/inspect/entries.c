@@ -1,6 +1,5 @@
-#include "entries.h"
+#include "inspect/entries.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
@@ -105,7 +104,7 @@ bool sg_entries_visit(struct sg_image *image, sg_entry_fn *visit, void *context)
 	struct visitor visitor = {image, visit, context};
 	uint32_t symbols = image->elf.header.e_type == ET_REL ? SHT_SYMTAB : SHT_DYNSYM;
 
-	SG_EACH_SECTION(section, image) {
+	SG_EACH(section, &image->sections) {
 		if (section->type == symbols && !visit_symbols(&visitor, section))
 			return false;
 		if (!(section->flags & SHF_ALLOC))

@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_INSPECT_ENTRIES_H
 #define SG_TOOLS_INSPECT_ENTRIES_H
 
-#include "image.h"
+#include "inspect/image.h"
 
 enum sg_entry_kind {
 	SG_EXPORTED,

@@ -6,20 +6,20 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "gpu_code.h"
+#include "inspect/gpu_code.h"
 #include "util/cli.h"
 
 #define MAGIC 0xba55ed50u
 #define LARGEST_EMPTY_CUBIN (16u << 10)
 #define LARGEST_CUBIN_READ (4u << 20)
 
-struct header {
+struct fatbin_header {
 	uint32_t magic;
 	uint16_t version, header_size;
 	uint64_t size;
 };
 
-struct entry {
+struct fatbin_entry {
 	uint16_t kind, version;
 	uint32_t header_size;
 	uint64_t size;
@@ -48,13 +48,14 @@ bool sg_fatbin_starts(const unsigned char magic[SG_MAGIC_SIZE])
 	return sg_number_at(magic, 4) == MAGIC;
 }
 
-static uint64_t unpacked_size(const struct entry *entry)
+static uint64_t unpacked_size(const struct fatbin_entry *entry)
 {
 	return entry->flags & (LZ4 | ZSTD) ? entry->unpacked_size : entry->size;
 }
 
 /* NULL if it is packed in some other way. */
-static char *unpack(const struct sg_module *module, const struct entry *entry, uint64_t offset)
+static char *unpack(const struct sg_module *module, const struct fatbin_entry *entry,
+                    uint64_t offset)
 {
 	size_t size = unpacked_size(entry), packed_size = sg_min(entry->packed_size, entry->size);
 	char *cubin = sg_or_die(calloc(1, size + 1));
@@ -77,7 +78,7 @@ static char *unpack(const struct sg_module *module, const struct entry *entry, u
 	return NULL;
 }
 
-/* Newer toolkits sign a note. Older ones put their version, times 10, in the ELF header. */
+/* Newer toolkits write a note. Older ones put their version, times 10, in the ELF header. */
 static int toolkit_of(const char *cubin, size_t size)
 {
 	static const char signature[] = "Cuda compilation tools, release ";
@@ -90,7 +91,7 @@ static int toolkit_of(const char *cubin, size_t size)
 }
 
 /* nvcc adds a module with no kernel to each program, and one for each source file without any. */
-static void look_inside(struct sg_module *module, const struct entry *entry, uint64_t offset)
+static void read_cubin(struct sg_module *module, const struct fatbin_entry *entry, uint64_t offset)
 {
 	bool is_first = !module->code->cuda_major && !module->code->groups.count;
 	size_t size = unpacked_size(entry);
@@ -106,7 +107,7 @@ static void look_inside(struct sg_module *module, const struct entry *entry, uin
 	module->code->cuda_major = (int)sg_max(module->code->cuda_major, toolkit_of(cubin, size));
 }
 
-static bool add_target(struct sg_module *module, const struct entry *entry)
+static bool add_target(struct sg_module *module, const struct fatbin_entry *entry)
 {
 	static const char *const prefixes[] = {
 		[SG_CUBIN] = "sm", [SG_PTX] = "compute", [SG_LTO] = "lto"};
@@ -142,9 +143,9 @@ static bool fits(const struct sg_module *module, uint64_t at, uint64_t header_si
 
 bool sg_fatbin_read(struct sg_module *module)
 {
-	struct header header;
-	struct entry entry;
-	bool has_looked = false;
+	struct fatbin_header header;
+	struct fatbin_entry entry;
+	bool has_read_cubin = false;
 
 	if (!sg_image_read(module->image, module->start, &header, sizeof header))
 		return false;
@@ -156,17 +157,17 @@ bool sg_fatbin_read(struct sg_module *module)
 	     at += entry.header_size + entry.size) {
 		if (!sg_image_read(module->image, at, &entry, sizeof entry))
 			return false;
-		if (entry.header_size < offsetof(struct entry, reserved) ||
+		if (entry.header_size < offsetof(struct fatbin_entry, reserved) ||
 		    !fits(module, at, entry.header_size, entry.size))
 			return sg_module_damaged(module, "has an entry that runs past its end");
 		if (entry.kind != KIND_PTX && entry.kind != KIND_CUBIN && entry.kind != KIND_LTO)
 			continue;
 		if (!add_target(module, &entry))
 			return false;
-		if (entry.kind == KIND_CUBIN && (!has_looked || module->is_empty)) {
+		if (entry.kind == KIND_CUBIN && (!has_read_cubin || module->is_empty)) {
 			module->is_empty = false;
-			look_inside(module, &entry, at + entry.header_size);
-			has_looked = true;
+			read_cubin(module, &entry, at + entry.header_size);
+			has_read_cubin = true;
 		}
 	}
 	return true;

@@ -1,4 +1,4 @@
-#include "gpu_code.h"
+#include "inspect/gpu_code.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -6,12 +6,11 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "progress.h"
-#include "util/array.h"
+#include "inspect/progress.h"
 
 #define MOST_GROUPS 4096
 
-static const struct format {
+static const struct code_format {
 	const char *section;
 	bool (*starts)(const unsigned char *magic);
 	bool (*read)(struct sg_module *module);
@@ -74,7 +73,7 @@ static bool count_module(const struct sg_module *module)
 }
 
 /* Moves `start` to the next module or to `end`. Only zeros may lie between, unless `skips_any`. */
-static bool find_start(struct sg_module *module, const struct format *format, bool skips_any)
+static bool find_start(struct sg_module *module, const struct code_format *format, bool skips_any)
 {
 	unsigned char bytes[4096 + SG_MAGIC_SIZE];
 
@@ -97,7 +96,7 @@ static bool find_start(struct sg_module *module, const struct format *format, bo
  * A linked file keeps its relocatable code so that the driver can link the PTX afresh. That PTX
  * goes into `fallback`, and counts for the file's other modules.
  */
-static bool read_section(struct sg_module blank, const struct format *format,
+static bool read_section(struct sg_module blank, const struct code_format *format,
                          struct sg_target_set *fallback)
 {
 	bool is_fallback = format->is_relocatable && sg_image_section(blank.image, ".nv_fatbin");
@@ -126,9 +125,9 @@ bool sg_gpu_code_read(struct sg_gpu_code *code, struct sg_image *image)
 {
 	struct sg_target_set fallback = {0};
 
-	for (const struct format *format = formats; format < formats + SG_COUNT(formats);
+	for (const struct code_format *format = formats; format < formats + SG_COUNT(formats);
 	     format++) {
-		SG_EACH_SECTION(section, image) {
+		SG_EACH(section, &image->sections) {
 			struct sg_module blank = {.image = image,
 			                          .code = code,
 			                          .section = section,

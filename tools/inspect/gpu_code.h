@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_INSPECT_GPU_CODE_H
 #define SG_TOOLS_INSPECT_GPU_CODE_H
 
-#include "image.h"
+#include "inspect/image.h"
 
 enum sg_code_kind { SG_CUBIN, SG_PTX, SG_LTO, SG_AMD_CODE, SG_CODE_KIND_COUNT };
 

@@ -2,17 +2,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/system.h"
 #include "core/base/text.h"
+#include "inspect/targets.h"
+#include "inspect/verdict.h"
 #include "query/runtime_devices.h"
-#include "targets.h"
-#include "verdict.h"
 
 #define CUDA_VERSION(number) (number) / 1000, (number) % 1000 / 10
 
-struct card {
+struct judged_gpu {
 	enum sg_vendor vendor;
-	struct sg_properties is;
+	struct sg_properties properties;
 };
 
 /* From the best to the worst. A near miss has a better reason to give than no match. */
@@ -30,39 +29,40 @@ static enum sg_vendor vendor_of(const struct sg_target *target)
 	return target->kind == SG_AMD_CODE ? SG_AMD : SG_NVIDIA;
 }
 
-static void fit_cuda(const struct sg_target *target, const struct card *card, struct fit *fit)
+static void fit_cuda(const struct sg_target *target, const struct judged_gpu *card, struct fit *fit)
 {
 	struct sg_reach reach = sg_target_reach(target);
-	int capability = card->is.capability_major * 10 + card->is.capability_minor;
+	int capability = card->properties.capability_major * 10 + card->properties.capability_minor;
 
 	if (capability < reach.first || capability >= reach.end)
 		return;
 	if (target->kind == SG_CUBIN)
 		GRADE(fit, NATIVE, "it runs the code for %s", target->name);
-	else if (card->is.api_version >= reach.cuda)
+	else if (card->properties.api_version >= reach.cuda)
 		GRADE(fit, COMPILED, "the driver compiles the PTX for %s at the first start",
 		      target->name);
-	else if (!card->is.api_version)
+	else if (!card->properties.api_version)
 		GRADE(fit, DEPENDS, "the PTX for %s needs a driver for CUDA %d.%d", target->name,
 		      CUDA_VERSION(reach.cuda));
 	else
 		GRADE(fit, NEAR_MISS,
 		      "the PTX for %s needs a driver for CUDA %d.%d, and this one is for %d.%d",
-		      target->name, CUDA_VERSION(reach.cuda), CUDA_VERSION(card->is.api_version));
+		      target->name, CUDA_VERSION(reach.cuda),
+		      CUDA_VERSION(card->properties.api_version));
 }
 
-static void fit_amd_features(const char *name, const struct card *card, struct fit *fit)
+static void fit_amd_features(const char *name, const struct judged_gpu *card, struct fit *fit)
 {
 	const char *xnack = strstr(name, ":xnack"), *ecc = strstr(name, ":sramecc");
 	bool wants_xnack = strstr(name, ":xnack+"), wants_ecc = strstr(name, ":sramecc+");
 
-	if ((xnack || ecc) && !card->is.api_version)
+	if ((xnack || ecc) && !card->properties.api_version)
 		GRADE(fit, DEPENDS, "there is code for %s, and HIP did not tell the card's modes",
 		      name);
-	else if (xnack && wants_xnack != card->is.has_xnack)
+	else if (xnack && wants_xnack != card->properties.has_xnack)
 		GRADE(fit, NEAR_MISS, "the code for %s needs XNACK %s; try HSA_XNACK=%d", name,
 		      wants_xnack ? "on" : "off", wants_xnack);
-	else if (ecc && !card->is.has_ecc) /* HIP also says so where it does not know */
+	else if (ecc && !card->properties.has_ecc) /* HIP also says so where it does not know */
 		GRADE(fit, DEPENDS,
 		      "the code for %s needs SRAM ECC %s; rocminfo shows the card's mode", name,
 		      wants_ecc ? "on" : "off");
@@ -74,20 +74,20 @@ static void fit_amd_features(const char *name, const struct card *card, struct f
 		GRADE(fit, NATIVE, "it runs the code for %s", name);
 }
 
-static void fit_amd(const struct sg_target *target, const struct card *card, struct fit *fit)
+static void fit_amd(const struct sg_target *target, const struct judged_gpu *card, struct fit *fit)
 {
 	struct sg_strings processors = {0};
 
 	if (!sg_target_processors(target, &processors))
 		GRADE(fit, DEPENDS, "whether the code for %s suits it is up to the HIP runtime",
 		      target->name);
-	else if (sg_strings_have(&processors, card->is.architecture))
+	else if (sg_strings_have(&processors, card->properties.architecture))
 		fit_amd_features(target->name, card, fit);
 	sg_strings_free(&processors);
 }
 
 static struct fit fit_modules(const struct sg_gpu_code *code, const struct sg_modules *modules,
-                              const struct card *card)
+                              const struct judged_gpu *card)
 {
 	struct fit best = {.grade = NO_MATCH};
 
@@ -105,22 +105,21 @@ static struct fit fit_modules(const struct sg_gpu_code *code, const struct sg_mo
 	return best;
 }
 
-static void explain_no_match(const struct sg_subject *subject, const struct card *card,
+static void explain_no_match(const struct sg_subject *subject, const struct judged_gpu *card,
                              struct sg_error *reason)
 {
 	bool has_own_code = false;
 
-	SG_EACH_PART(part, subject) {
-		for (size_t i = 0;
-		     i < part->gpu.targets.count && sg_subject_is_decided_by(subject, part); i++) {
-			const struct sg_target *target = &part->gpu.targets.at[i];
-
+	SG_EACH(part, &subject->parts) {
+		if (!sg_subject_is_decided_by(subject, part))
+			continue;
+		SG_EACH(target, &part->gpu.targets) {
 			if (vendor_of(target) == card->vendor) {
 				sg_error_set(reason, "%s has no code for %s; build it with %s=%s",
-				             part->name, card->is.architecture,
+				             part->name, card->properties.architecture,
 				             target->kind == SG_AMD_CODE ? "hipcc --offload-arch"
 				                                         : "nvcc -arch",
-				             card->is.architecture);
+				             card->properties.architecture);
 				has_own_code = true;
 			} else if (!has_own_code) {
 				sg_error_set(reason, "the GPU code is for %s cards",
@@ -131,19 +130,19 @@ static void explain_no_match(const struct sg_subject *subject, const struct card
 }
 
 static void judge_code(struct sg_verdict *verdict, const struct sg_subject *subject,
-                       const struct card *card)
+                       const struct judged_gpu *card)
 {
 	struct fit best = {.grade = NO_MATCH};
 	struct sg_error gap = {""};
 
-	SG_EACH_PART(part, subject) {
+	SG_EACH(part, &subject->parts) {
 		size_t total = 0, lacking = 0;
 
-		for (size_t i = 0; i < part->gpu.groups.count; i++) {
-			struct fit fit = fit_modules(&part->gpu, &part->gpu.groups.at[i], card);
+		SG_EACH(modules, &part->gpu.groups) {
+			struct fit fit = fit_modules(&part->gpu, modules, card);
 
-			total += part->gpu.groups.at[i].count;
-			lacking += fit.grade >= NEAR_MISS ? part->gpu.groups.at[i].count : 0;
+			total += modules->count;
+			lacking += fit.grade >= NEAR_MISS ? modules->count : 0;
 			if (fit.grade < best.grade && sg_subject_is_decided_by(subject, part))
 				best = fit;
 		}
@@ -177,7 +176,7 @@ static void judge_apis(struct sg_verdict *verdict, const struct sg_api_uses *api
 	                       : "the file uses another vendor's API");
 }
 
-/* ROCr then treats every card as that target. */
+/* With HSA_OVERRIDE_GFX_VERSION, ROCr treats every card as that target. */
 static void apply_override(struct sg_properties *properties)
 {
 	const char *text = getenv("HSA_OVERRIDE_GFX_VERSION");
@@ -194,21 +193,22 @@ static void apply_override(struct sg_properties *properties)
 void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
                        const struct sg_runtime_query *query)
 {
-	struct card card = {verdict->gpu->vendor,
-	                    sg_runtime_devices_properties(query, verdict->gpu)};
+	struct judged_gpu card = {verdict->gpu->vendor,
+	                          sg_runtime_devices_properties(query, verdict->gpu)};
 	int cuda = sg_subject_cuda_version(subject);
 
 	if (card.vendor == SG_AMD)
-		apply_override(&card.is);
-	SG_COPY(verdict->architecture, card.is.architecture);
-	if (card.vendor == SG_NVIDIA && card.is.api_version && card.is.api_version < cuda) {
+		apply_override(&card.properties);
+	SG_COPY(verdict->architecture, card.properties.architecture);
+	if (card.vendor == SG_NVIDIA && card.properties.api_version &&
+	    card.properties.api_version < cuda) {
 		verdict->answer = SG_NO;
 		sg_error_set(&verdict->reason,
 		             "the file needs a driver for CUDA %d, and this one is for %d.%d",
-		             cuda / 1000, CUDA_VERSION(card.is.api_version));
+		             cuda / 1000, CUDA_VERSION(card.properties.api_version));
 	} else if (!sg_subject_has_gpu_code(subject) || card.vendor == SG_OPENCL) {
 		judge_apis(verdict, &subject->parts.at->apis, card.vendor);
-	} else if (!card.is.architecture[0]) {
+	} else if (!card.properties.architecture[0]) {
 		verdict->answer = SG_UNCLEAR;
 		sg_error_set(&verdict->reason,
 		             "no runtime tells its architecture; see `slotgpu doctor`");

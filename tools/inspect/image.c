@@ -1,11 +1,10 @@
-#include "image.h"
+#include "inspect/image.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
-#include "progress.h"
-#include "util/array.h"
+#include "inspect/progress.h"
 #include "util/cli.h"
 
 static bool read_sections(struct sg_image *image)
@@ -62,7 +61,7 @@ void sg_image_close(struct sg_image *image)
 
 const struct sg_section *sg_image_section(const struct sg_image *image, const char *name)
 {
-	SG_EACH_SECTION(section, image)
+	SG_EACH(section, &image->sections)
 		if (section->size && strcmp(section->name, name) == 0)
 			return section;
 	return NULL;

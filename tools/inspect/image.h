@@ -3,6 +3,7 @@
 #define SG_TOOLS_INSPECT_IMAGE_H
 
 #include "elf/file.h"
+#include "util/array.h"
 
 #define SG_WINDOW_SIZE (1u << 20)
 
@@ -20,12 +21,8 @@ struct sg_image {
 	} sections;
 	unsigned char *window;
 	uint64_t window_offset, window_size;
-	struct sg_error *error; /* where all that work on the image report */
+	struct sg_error *error; /* set by any function that fails on this image */
 };
-
-#define SG_EACH_SECTION(section, image)                               \
-	for (const struct sg_section *section = (image)->sections.at; \
-	     section && section < (image)->sections.at + (image)->sections.count; section++)
 
 /* Close the image whatever the result. */
 bool sg_image_open(struct sg_image *image, const char *path, struct sg_error *error);

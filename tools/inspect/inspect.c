@@ -2,8 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/base/system.h"
-#include "reports.h"
+#include "inspect/reports.h"
 #include "util/cli.h"
 #include "util/json.h"
 
@@ -13,8 +12,7 @@ enum form { TEXT, JSON = 'j', REQUIREMENTS = 'r' };
 
 struct inspection {
 	enum form form;
-	struct sg_node
-		node; /* loaded for the first file that needs it, as that starts the runtimes */
+	struct sg_node node; /* loaded only if a file needs it, as that starts the runtimes */
 	json_t *reports;
 	bool has_printed;
 };
@@ -49,7 +47,8 @@ static bool report(struct inspection *inspection, const struct sg_subject *subje
 static int inspect_files(enum form form, char **paths)
 {
 	struct inspection inspection = {.form = form, .reports = sg_or_die(json_array())};
-	json_t *result = sg_or_die(json_pack("{si so}", "version", 1, "files", inspection.reports));
+	json_auto_t *result =
+		sg_or_die(json_pack("{si so}", "version", 1, "files", inspection.reports));
 	int status = SG_EXIT_OK;
 
 	for (; *paths; paths++) {
@@ -60,12 +59,8 @@ static int inspect_files(enum form form, char **paths)
 			status = SG_EXIT_FAILURE;
 		sg_subject_free(&subject);
 	}
-	if (form == JSON) {
-		SG_AUTO_FREE char *line = sg_json_line(result);
-
-		fputs(line, stdout);
-	}
-	json_decref(result);
+	if (form == JSON)
+		sg_json_print(result);
 	sg_node_free(&inspection.node);
 	return status;
 }

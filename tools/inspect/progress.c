@@ -1,4 +1,4 @@
-#include "progress.h"
+#include "inspect/progress.h"
 
 #include <stdio.h>
 #include <string.h>

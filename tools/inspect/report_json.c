@@ -1,5 +1,5 @@
-#include "reports.h"
-#include "targets.h"
+#include "inspect/reports.h"
+#include "inspect/targets.h"
 #include "util/cli.h"
 #include "util/json.h"
 
@@ -66,16 +66,13 @@ static json_t *describe_verdicts(const struct sg_verdicts *verdicts)
 {
 	json_t *list = sg_or_die(json_array());
 
-	for (size_t i = 0; i < verdicts->count; i++) {
-		const struct sg_verdict *verdict = &verdicts->at[i];
-
+	SG_EACH(verdict, verdicts)
 		json_array_append_new(
 			list, json_pack("{ss so so ss so}", "about", verdict->about, "gpu",
 		                        sg_json_text(verdict->gpu ? verdict->gpu->id : NULL),
 		                        "architecture", sg_json_text(verdict->architecture), "runs",
 		                        sg_answer_words[verdict->answer], "reason",
 		                        sg_json_text(verdict->reason.text)));
-	}
 	return list;
 }
 
@@ -91,7 +88,7 @@ json_t *sg_report_json(const struct sg_subject *subject, const struct sg_verdict
 	const struct sg_part *newest = sg_subject_newest_glibc(subject);
 	json_t *parts = sg_or_die(json_array());
 
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		json_array_append_new(parts, describe_part(subject, part));
 	json_object_update_new(
 		report,

@@ -1,22 +1,18 @@
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "reports.h"
-#include "targets.h"
+#include "inspect/reports.h"
+#include "inspect/targets.h"
 #include "util/cli.h"
 
 void sg_report_line(const char *format, ...)
 {
-	SG_AUTO_FREE char *text = NULL;
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		text = sg_or_die(NULL);
+	SG_AUTO_FREE char *text = sg_text_v(format, args);
 	va_end(args);
 	sg_make_printable(text);
 	puts(text);
@@ -29,7 +25,6 @@ static char *join(struct sg_strings *strings, const char *separator, size_t most
 {
 	struct sg_buffer text = {0};
 
-	sg_buffer_add(&text, "%s", "");
 	for (size_t i = 0; i < sg_min(strings->count, most); i++)
 		sg_buffer_add(&text, "%s%s", i ? separator : "", strings->at[i]);
 	if (strings->count > most)
@@ -49,7 +44,7 @@ static void print_apis(const struct sg_subject *subject)
 		for (enum sg_api_use use = SG_LINKED; use > SG_UNUSED; use--) {
 			struct sg_strings users = {0};
 
-			SG_EACH_PART(part, subject)
+			SG_EACH(part, &subject->parts)
 				if (part->apis.of[api] == use)
 					sg_strings_add(&users, "%s", part->name);
 
@@ -70,7 +65,7 @@ static void print_gpu_code(const struct sg_subject *subject)
 	const char *label = "GPU code";
 	int cuda = sg_subject_cuda_version(subject);
 
-	SG_EACH_PART(part, subject) {
+	SG_EACH(part, &subject->parts) {
 		struct sg_strings names = {0};
 
 		for (enum sg_code_kind kind = 0; kind < SG_CODE_KIND_COUNT; kind++)
@@ -93,7 +88,7 @@ static void print_features(const char **label, const struct sg_subject *subject,
 	uint64_t features = *(const uint64_t *)((const char *)&subject->cpu + member);
 	struct sg_strings users = {0};
 
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		if (*(const uint64_t *)((const char *)&part->cpu + member) & features)
 			sg_strings_add(&users, "%s", part->name);
 
@@ -144,8 +139,7 @@ static void print_verdicts(const struct sg_subject *subject, const struct sg_ver
 	const char *label = "Runs here";
 
 	ROW(label, "%s", sg_answer_words[verdicts->overall]);
-	for (size_t i = 0; i < verdicts->count; i++) {
-		const struct sg_verdict *verdict = &verdicts->at[i];
+	SG_EACH(verdict, verdicts) {
 		bool is_libraries = strcmp(verdict->about, "libraries") == 0;
 		char about[SG_MODEL_SIZE + 64];
 

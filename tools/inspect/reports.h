@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "verdict.h"
+#include "inspect/verdict.h"
 
 void sg_report_text(const struct sg_subject *subject, const struct sg_verdicts *verdicts);
 json_t *sg_report_json(const struct sg_subject *subject, const struct sg_verdicts *verdicts);

@@ -3,8 +3,8 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "reports.h"
-#include "targets.h"
+#include "inspect/reports.h"
+#include "inspect/targets.h"
 #include "util/cli.h"
 
 /* The flags that a startd advertises as has_FLAG. */
@@ -13,7 +13,7 @@
 	 SG_FEATURE(SG_AVX) | SG_FEATURE(SG_AVX2) | SG_FEATURE(SG_AVX512F) |    \
 	 SG_FEATURE(SG_AVX512DQ) | SG_FEATURE(SG_AVX512VNNI))
 
-/* A comment cannot end in a backslash, which would take the next line with it. */
+/* Without the full stop, a backslash at the end would join the next line to the comment. */
 #define COMMENT(subject, format, ...) \
 	sg_report_line("# %s: " format ".", (subject)->path, __VA_ARGS__)
 
@@ -107,23 +107,22 @@ static int by_driver_and_start(const void *a, const void *b)
 	return left->cuda - right->cuda ?: left->first - right->first;
 }
 
-static void add_reach(struct sg_buffer *ways, struct sg_reach reach)
+static void add_reach(struct sg_buffer *either, struct sg_reach reach)
 {
-	sg_buffer_add(ways, "%s(Capability >= %d.%d", ways->length ? " || " : "", reach.first / 10,
-	              reach.first % 10);
+	sg_buffer_add(either, "%s(Capability >= %d.%d", either->length ? " || " : "",
+	              reach.first / 10, reach.first % 10);
 	if (reach.end != SG_NO_END)
-		sg_buffer_add(ways, " && Capability < %d.%d", reach.end / 10, reach.end % 10);
-	/* The stock discovery gives AMD cards a Capability too, but not this. */
-	sg_buffer_add(ways, " && MaxSupportedVersion >= %d && Vendor =!= \"AMD\")", reach.cuda);
+		sg_buffer_add(either, " && Capability < %d.%d", reach.end / 10, reach.end % 10);
+	/* condor_gpu_discovery gives AMD cards a Capability too, but no MaxSupportedVersion. */
+	sg_buffer_add(either, " && MaxSupportedVersion >= %d && Vendor =!= \"AMD\")", reach.cuda);
 }
 
-static void add_cuda_ways(struct sg_buffer *ways, struct choice *choice)
+static void add_cuda_alternatives(struct sg_buffer *either, struct choice *choice)
 {
 	struct sg_reach *reaches = choice->reaches.at;
 	size_t count = choice->reaches.count;
 
-	if (count)
-		qsort(reaches, count, sizeof *reaches, by_driver_and_start);
+	SG_SORT(&choice->reaches, by_driver_and_start);
 	for (size_t i = 0; i < count;) {
 		struct sg_reach merged = reaches[i];
 
@@ -131,12 +130,12 @@ static void add_cuda_ways(struct sg_buffer *ways, struct choice *choice)
 		     i < count && reaches[i].cuda == merged.cuda && reaches[i].first <= merged.end;
 		     i++)
 			merged.end = (int)sg_max(merged.end, reaches[i].end);
-		add_reach(ways, merged);
+		add_reach(either, merged);
 	}
 }
 
-/* With no code to go by, what the file itself links still rules out the other vendor. */
-static void add_api_way(struct sg_buffer *ways, const struct sg_subject *subject)
+/* A file with no GPU code may still link one vendor's API, which rules out the other's cards. */
+static void add_api_alternative(struct sg_buffer *either, const struct sg_subject *subject)
 {
 	const enum sg_api_use *uses = subject->parts.at->apis.of;
 	bool cuda = uses[SG_USES_CUDA_RUNTIME] > SG_NAMED || uses[SG_USES_CUDA_DRIVER] > SG_NAMED;
@@ -144,9 +143,9 @@ static void add_api_way(struct sg_buffer *ways, const struct sg_subject *subject
 
 	if (cuda == rocm || uses[SG_USES_OPENCL] > SG_NAMED)
 		return;
-	sg_buffer_add(ways, "Vendor =!= \"%s\"", cuda ? "AMD" : "NVIDIA");
+	sg_buffer_add(either, "Vendor =!= \"%s\"", cuda ? "AMD" : "NVIDIA");
 	if (cuda && sg_subject_cuda_version(subject))
-		sg_buffer_add(ways, " && MaxSupportedVersion >= %d",
+		sg_buffer_add(either, " && MaxSupportedVersion >= %d",
 		              sg_subject_cuda_version(subject));
 }
 
@@ -154,39 +153,39 @@ static void add_api_way(struct sg_buffer *ways, const struct sg_subject *subject
  * condor_submit leaves out the user's gpus_minimum_capability and the like once require_gpus names
  * the same property. It still puts their values in the job's ad.
  */
-static void keep_users_bounds(struct sg_buffer *terms, const char *ways)
+static void keep_users_bounds(struct sg_buffer *terms, const char *either)
 {
 	static const char *const bounds[][3] = {{"Capability", ">=", "GPUsMinCapability"},
 	                                        {"Capability", "<=", "GPUsMaxCapability"},
 	                                        {"MaxSupportedVersion", ">=", "GPUsMinRuntime"}};
 
 	for (size_t i = 0; i < SG_COUNT(bounds); i++)
-		if (sg_contains_word(ways, bounds[i][0]))
+		if (sg_contains_word(either, bounds[i][0]))
 			sg_buffer_add(terms, " && (%s =?= undefined || %s %s %s)", bounds[i][2],
 			              bounds[i][0], bounds[i][1], bounds[i][2]);
 }
 
 static void require_gpus(const struct sg_subject *subject)
 {
-	struct sg_buffer ways = {0}, terms = {0};
+	struct sg_buffer either = {0}, terms = {0};
 	struct choice choice = {0};
 
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		if (sg_subject_is_decided_by(subject, part))
 			collect(&part->gpu, sg_subject_cuda_version(subject), &choice);
-	add_cuda_ways(&ways, &choice);
+	add_cuda_alternatives(&either, &choice);
 	if (choice.suits_any_amd)
-		sg_buffer_add(&ways, "%sVendor =?= \"AMD\"", ways.length ? " || " : "");
+		sg_buffer_add(&either, "%sVendor =?= \"AMD\"", either.length ? " || " : "");
 	for (size_t i = 0; i < choice.processors.count && !choice.suits_any_amd; i++)
-		sg_buffer_add(&ways, "%sArchitecture =?= \"%s\"", ways.length ? " || " : "",
+		sg_buffer_add(&either, "%sArchitecture =?= \"%s\"", either.length ? " || " : "",
 		              choice.processors.at[i]);
 	if (choice.suits_any_amd || choice.processors.count)
 		COMMENT(subject, "%s",
 		        "AMD GPUs match only where `slotgpu condor inventory` describes them");
-	if (!ways.length)
-		add_api_way(&ways, subject);
-	if (ways.length) {
-		SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&ways));
+	if (!either.length)
+		add_api_alternative(&either, subject);
+	if (either.length) {
+		SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&either));
 
 		sg_buffer_add(&terms, " && (%s)", text);
 		keep_users_bounds(&terms, text);

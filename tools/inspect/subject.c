@@ -1,4 +1,4 @@
-#include "subject.h"
+#include "inspect/subject.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,21 +6,19 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "progress.h"
+#include "inspect/progress.h"
 
 const char *const sg_file_kind_words[] = {"program", "library", "object file",
                                           "script",  "other",   "error"};
 
-/* Every node has its own, built for its CPU. */
+/* glibc's libraries are left out, since every node has its own, built for its CPU. */
 static bool is_glibc(const struct sg_elf_object *object)
 {
 	const struct sg_strings *versions = &object->linkage.versions;
 
 	if (object->reason == SG_BY_INTERPRETER)
 		return true;
-	/*
-	 * The first version is the soname. libgcc_s and others define a GLIBC version among theirs.
-	 */
+	/* The first version is the soname. libgcc_s and others define a GLIBC version too. */
 	for (size_t i = 1; i < versions->count; i++)
 		if (!sg_skip_prefix(versions->at[i], "GLIBC_") &&
 		    !sg_skip_prefix(versions->at[i], "GCC_"))
@@ -28,7 +26,7 @@ static bool is_glibc(const struct sg_elf_object *object)
 	return versions->count > 1 && sg_skip_prefix(versions->at[1], "GLIBC_");
 }
 
-/* Such a library suits every CPU that its distribution does, so its options are only noise. */
+/* Such a library runs on any CPU that its distribution does, so its options are not shown. */
 static bool is_from_distribution(const struct sg_elf_object *object)
 {
 	return sg_skip_prefix(object->host_path, "/usr/lib") ||
@@ -37,10 +35,7 @@ static bool is_from_distribution(const struct sg_elf_object *object)
 
 static void find_glibc(struct sg_part *part)
 {
-	const struct sg_linkage *linkage = &part->object->linkage;
-
-	for (size_t i = 0; i < linkage->version_needs.count; i++) {
-		const struct sg_version_need *need = &linkage->version_needs.at[i];
+	SG_EACH(need, &part->object->linkage.version_needs) {
 		const char *version = sg_skip_prefix(need->version, "GLIBC_") ?: "";
 
 		if (strcmp(version, "ABI_DT_RELR") == 0)
@@ -77,14 +72,14 @@ static bool read_part(struct sg_subject *subject, struct sg_part *part, size_t n
 static bool has_caller_that_asks(const struct sg_subject *subject,
                                  const struct sg_elf_object *object)
 {
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		for (size_t i = 0; i < object->names.count && part->cpu.asks_cpu; i++)
 			if (sg_strings_have(&part->object->linkage.needed, object->names.at[i]))
 				return true;
 	return false;
 }
 
-/* The choice of a library's code may be made outside it. */
+/* The loader or a caller may test the CPU on the library's behalf. */
 static void add_library_cpu(struct sg_subject *subject, struct sg_part *part)
 {
 	struct sg_cpu_use *cpu = &part->cpu;
@@ -120,14 +115,11 @@ static bool read_parts(struct sg_subject *subject)
 		}
 		SG_APPEND(&subject->parts, part);
 	}
-	for (size_t i = 0; i < subject->parts.count; i++)
-		if (i)
-			add_library_cpu(subject, &subject->parts.at[i]);
-		else
-			subject->cpu = subject->parts.at->cpu;
-	for (size_t i = 0; i < subject->closure.problems.count; i++)
-		sg_strings_add(&subject->problems, "%s",
-		               subject->closure.problems.at[i].message.text);
+	subject->cpu = subject->parts.at->cpu;
+	for (size_t i = 1; i < subject->parts.count; i++)
+		add_library_cpu(subject, &subject->parts.at[i]);
+	SG_EACH(problem, &subject->closure.problems)
+		sg_strings_add(&subject->problems, "%s", problem->message.text);
 	return true;
 }
 
@@ -208,7 +200,7 @@ const struct sg_part *sg_subject_newest_glibc(const struct sg_subject *subject)
 {
 	const struct sg_part *newest = NULL;
 
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		if (strverscmp(part->glibc, newest ? newest->glibc : "") > 0)
 			newest = part;
 	return newest;
@@ -222,7 +214,7 @@ bool sg_subject_is_decided_by(const struct sg_subject *subject, const struct sg_
 
 bool sg_subject_has_gpu_code(const struct sg_subject *subject)
 {
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		if (part->gpu.groups.count)
 			return true;
 	return false;
@@ -233,7 +225,7 @@ int sg_subject_cuda_version(const struct sg_subject *subject)
 {
 	uint64_t major = 0;
 
-	SG_EACH_PART(part, subject)
+	SG_EACH(part, &subject->parts)
 		if (part == subject->parts.at || sg_subject_is_decided_by(subject, part))
 			major = sg_max(major,
 			               sg_max(part->apis.cudart_major, part->gpu.cuda_major));

@@ -2,10 +2,10 @@
 #ifndef SG_TOOLS_INSPECT_SUBJECT_H
 #define SG_TOOLS_INSPECT_SUBJECT_H
 
-#include "apis.h"
-#include "cpu_use.h"
 #include "elf/dependencies.h"
-#include "gpu_code.h"
+#include "inspect/apis.h"
+#include "inspect/cpu_use.h"
+#include "inspect/gpu_code.h"
 
 enum sg_file_kind {
 	SG_PROGRAM,
@@ -42,10 +42,6 @@ struct sg_subject {
 	struct sg_cpu_use cpu;      /* of all parts */
 };
 
-#define SG_EACH_PART(part, subject)                            \
-	for (const struct sg_part *part = (subject)->parts.at; \
-	     part && part < (subject)->parts.at + (subject)->parts.count; part++)
-
 void sg_subject_read(struct sg_subject *subject, const char *path);
 void sg_subject_free(struct sg_subject *subject);
 
@@ -53,8 +49,8 @@ void sg_subject_free(struct sg_subject *subject);
 const struct sg_part *sg_subject_newest_glibc(const struct sg_subject *subject);
 
 /*
- * Whether a GPU that runs none of the deciding parts' code is of no use. The file decides if it has
- * GPU code. Otherwise its libraries do, together: a program may well link one that it never calls.
+ * Whether this part's code decides which GPUs are of use. If the file has GPU code, only it does.
+ * Otherwise a GPU needs the code of any one library, as a program may link one that it never calls.
  */
 bool sg_subject_is_decided_by(const struct sg_subject *subject, const struct sg_part *part);
 bool sg_subject_has_gpu_code(const struct sg_subject *subject);

@@ -1,4 +1,4 @@
-#include "targets.h"
+#include "inspect/targets.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,9 +44,7 @@ bool sg_target_processors(const struct sg_target *target, struct sg_strings *pro
 			sg_strings_add(processors, "gfx%s", member);
 		return true;
 	}
-	/*
-	 * SPIR-V is compiled for the GPU at hand, and a newer generic target has members unknown.
-	 */
+	/* SPIR-V suits any GPU, and we do not know the members of a newer generic target. */
 	if (!sg_skip_prefix(name, "gfx") || strstr(name, "generic"))
 		return false;
 	sg_strings_add(processors, "%s", name);

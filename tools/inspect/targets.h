@@ -2,7 +2,7 @@
 #ifndef SG_TOOLS_INSPECT_TARGETS_H
 #define SG_TOOLS_INSPECT_TARGETS_H
 
-#include "gpu_code.h"
+#include "inspect/gpu_code.h"
 #include "util/array.h"
 
 #define SG_NO_END 10000

@@ -1,6 +1,4 @@
-#include "verdict.h"
-
-#include <stdlib.h>
+#include "inspect/verdict.h"
 
 #include "core/base/system.h"
 #include "core/base/text.h"
@@ -12,7 +10,6 @@ char *sg_features_text(uint64_t features)
 {
 	struct sg_buffer text = {0};
 
-	sg_buffer_add(&text, "%s", "");
 	for (enum sg_feature feature = 0; feature < SG_FEATURE_COUNT; feature++)
 		if (features & SG_FEATURE(feature))
 			sg_buffer_add(&text, "%s%s", text.length ? " " : "",

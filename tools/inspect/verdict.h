@@ -2,8 +2,8 @@
 #ifndef SG_TOOLS_INSPECT_VERDICT_H
 #define SG_TOOLS_INSPECT_VERDICT_H
 
+#include "inspect/subject.h"
 #include "query/node.h"
-#include "subject.h"
 
 /* From the best to the worst. */
 enum sg_answer { SG_YES, SG_PARTLY, SG_UNCLEAR, SG_NO };

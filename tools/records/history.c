@@ -1,6 +1,5 @@
 #include "records/history.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>

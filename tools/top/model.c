@@ -1,13 +1,11 @@
 #include "top/model.h"
 
-#include <math.h>
-
 #include "core/base/text.h"
 #include "core/gpu/discover.h"
 #include "records/jobs.h"
 #include "util/cli.h"
 
-/* Over less, the meter's own steps would show. */
+/* Over a shorter span, the use would jump with each step of the job's meter. */
 #define SHORTEST_SPAN_SECONDS 0.05
 
 void sg_top_open(struct sg_top *top)
@@ -48,7 +46,7 @@ static struct sg_job_row *job_row_of(struct sg_top *top, const struct sg_row *ro
 	return job_row;
 }
 
-/* Another user's figures may be those of the last look, and then the use stays what it was. */
+/* Another user's status file may not have changed since the last sample. Its use is then kept. */
 static void note_use(struct sg_job_row *job_row, double wall_seconds, double gpu_seconds)
 {
 	double span = wall_seconds - job_row->wall_seconds;
@@ -78,7 +76,7 @@ static void take_job(const struct sg_row *row, void *context)
 
 		struct sg_job_row *job_row = job_row_of(top, row, gpu);
 
-		SG_COPY(job_row->job, row->job);
+		SG_COPY(job_row->id, row->job);
 		SG_COPY(job_row->user, row->user);
 		SG_COPY(job_row->slot, row->slot);
 		job_row->is_nested = *row->parent;
@@ -93,7 +91,7 @@ static void take_job(const struct sg_row *row, void *context)
 	}
 }
 
-/* Keeps those that were present, and marks them absent for the next look. */
+/* Drops the jobs that this sample did not find, and marks the others absent for the next. */
 static void drop_absent(struct sg_top *top)
 {
 	struct sg_job_row *job_row = top->job_rows, *next;
@@ -110,7 +108,7 @@ static void drop_absent(struct sg_top *top)
 	}
 }
 
-void sg_top_look(struct sg_top *top)
+void sg_top_sample(struct sg_top *top)
 {
 	struct sg_jobs jobs = {.skips_past = true, .with_status_files = true, .is_quiet = true};
 

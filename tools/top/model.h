@@ -11,11 +11,11 @@
 /* One job on one card. A figure that is not known is NaN. */
 struct sg_job_row {
 	uint64_t key;
-	char job[SG_JOB_ID_SIZE], user[SG_USER_SIZE], slot[SG_SLOT_NAME_SIZE];
+	char id[SG_JOB_ID_SIZE], user[SG_USER_SIZE], slot[SG_SLOT_NAME_SIZE];
 	bool is_nested, is_degraded, is_present;
 	int card; /* a position in the model's `cards` */
 	double wall_seconds, gpu_seconds, held_back_seconds, share, memory_bytes, limit_bytes;
-	double use; /* from 0 to 1: since the last look, or at first since its start */
+	double use; /* from 0 to 1: since the last sample, or at first since its start */
 	double history[SG_TOP_HISTORY]; /* of `use`, the newest first */
 	int history_count;
 	UT_hash_handle hh;
@@ -30,7 +30,7 @@ struct sg_top {
 };
 
 void sg_top_open(struct sg_top *top);
-void sg_top_look(struct sg_top *top);
+void sg_top_sample(struct sg_top *top);
 void sg_top_free(struct sg_top *top);
 
 #endif

@@ -5,7 +5,7 @@
 #include "core/base/text.h"
 #include "records/period.h"
 #include "records/row.h"
-#include "util/cli.h"
+#include "util/array.h"
 #include "util/table.h"
 
 #define NEAR_CAP 0.9
@@ -30,15 +30,15 @@ static int compare(const struct sg_job_row *a, const struct sg_job_row *b,
 		[BY_TIME] = larger_first(a->wall_seconds, b->wall_seconds),
 		[BY_USER] = strverscmp(a->user, b->user),
 		[BY_SLOT] = strverscmp(a->slot, b->slot),
-		[BY_JOB] = strverscmp(a->job, b->job),
+		[BY_JOB] = strverscmp(a->id, b->id),
 	};
 	int order = by[style->order] ?: by[BY_JOB];
 
 	return a->card != b->card ? a->card - b->card : style->is_reversed ? -order : order;
 }
 
-/* The newest is on the right. Any use at all shows above none. */
-static void add_graph(struct sg_table *table, const struct sg_job_row *job_row,
+/* The newest sample is on the right. The smallest use is rounded up, to differ from none. */
+static void add_graph(struct sg_table *table, const struct sg_job_row *job,
                       const struct sg_page_style *style)
 {
 	static const char *const levels[2][9] = {{"_", ".", ".", ":", "-", "=", "+", "*", "#"},
@@ -46,7 +46,7 @@ static void add_graph(struct sg_table *table, const struct sg_job_row *job_row,
 	char graph[4 * SG_TOP_HISTORY] = "", *end = graph;
 
 	for (int age = style->graph_width - 1; age >= 0; age--) {
-		double use = age < job_row->history_count ? job_row->history[age] : NAN;
+		double use = age < job->history_count ? job->history[age] : NAN;
 
 		end = stpcpy(end,
 		             isnan(use) ? " " : levels[style->has_blocks][(int)(8 * use + 0.95)]);
@@ -71,21 +71,21 @@ static void add_duration(struct sg_table *table, double seconds)
 	sg_table_add_text(table, text);
 }
 
-static void add_row(struct sg_table *table, const struct sg_job_row *job_row,
+static void add_row(struct sg_table *table, const struct sg_job_row *job,
                     const struct sg_page_style *style)
 {
-	add_name(table, "  ", job_row->user);
-	add_name(table, "", job_row->slot);
-	sg_table_add_number(table, 100 * job_row->use, 0, "%");
+	add_name(table, "  ", job->user);
+	add_name(table, "", job->slot);
+	sg_table_add_number(table, 100 * job->use, 0, "%");
 	if (style->graph_width)
-		add_graph(table, job_row, style);
-	sg_table_add(table, isnan(job_row->limit_bytes) ? "%.0f/-" : "%.0f/%.0f",
-	             job_row->memory_bytes / SG_MIB, job_row->limit_bytes / SG_MIB);
-	sg_table_add_number(table, 100 * job_row->share, 0, "%");
-	add_duration(table, job_row->held_back_seconds);
-	add_duration(table, job_row->wall_seconds);
-	sg_table_add(table, "%s%s%s", job_row->job, job_row->is_nested ? " (inner)" : "",
-	             job_row->is_degraded ? " (degraded)" : "");
+		add_graph(table, job, style);
+	sg_table_add(table, isnan(job->limit_bytes) ? "%.0f/-" : "%.0f/%.0f",
+	             job->memory_bytes / SG_MIB, job->limit_bytes / SG_MIB);
+	sg_table_add_number(table, 100 * job->share, 0, "%");
+	add_duration(table, job->held_back_seconds);
+	add_duration(table, job->wall_seconds);
+	sg_table_add(table, "%s%s%s", job->id, job->is_nested ? " (inner)" : "",
+	             job->is_degraded ? " (degraded)" : "");
 }
 
 static char *job_lines(const struct sg_top *top, const struct sg_page_style *style)
@@ -98,24 +98,24 @@ static char *job_lines(const struct sg_top *top, const struct sg_page_style *sty
 	for (size_t i = 0; i < SG_COUNT(with_graph); i++)
 		if (style->graph_width || strcmp(with_graph[i], "HISTORY") != 0)
 			headings[table.columns++] = with_graph[i];
-	for (const struct sg_job_row *job_row = top->job_rows; job_row; job_row = job_row->hh.next)
-		add_row(&table, job_row, style);
+	for (const struct sg_job_row *job = top->job_rows; job; job = job->hh.next)
+		add_row(&table, job, style);
 	return sg_table_text(&table);
 }
 
-/* `tenant` is the card's first, if it has any. */
-static char *card_line(const struct sg_top *top, int position, const struct sg_job_row *job_row)
+/* `job` is the card's first row, if it has any. */
+static char *card_line(const struct sg_top *top, int position, const struct sg_job_row *job)
 {
 	const struct sg_gpu *card = &top->cards.at[position];
 	struct sg_buffer line = {0};
 	double use = 0, bytes = 0;
 	int count = 0;
 
-	for (; job_row && job_row->card == position; job_row = job_row->hh.next) {
-		if (!job_row->is_nested) {
+	for (; job && job->card == position; job = job->hh.next) {
+		if (!job->is_nested) {
 			count++;
-			use += sg_or_zero(job_row->use);
-			bytes += sg_or_zero(job_row->memory_bytes);
+			use += sg_or_zero(job->use);
+			bytes += sg_or_zero(job->memory_bytes);
 		}
 	}
 	if (position < top->node_card_count)
@@ -129,11 +129,13 @@ static char *card_line(const struct sg_top *top, int position, const struct sg_j
 	} else {
 		sg_buffer_add(&line, "no job");
 	}
+	return sg_buffer_take(&line);
+}
 
-	char *text = sg_or_die(sg_buffer_take(&line));
-
-	sg_make_printable(text);
-	return text;
+static void add_line(struct sg_page *page, char *text, enum sg_page_role role)
+{
+	sg_make_printable(sg_or_die(text));
+	SG_APPEND(page, (struct sg_page_line){text, role});
 }
 
 struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *style)
@@ -143,21 +145,17 @@ struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *styl
 
 	SG_AUTO_FREE char *text = job_lines(top, style);
 	char *rest = text;
-	const struct sg_job_row *job_row = top->job_rows;
-	struct sg_page page = {.count = 1 + top->cards.count + (int)HASH_COUNT(top->job_rows)};
-	struct sg_page_line *line = page.lines =
-		sg_or_die(calloc((size_t)page.count, sizeof *line));
+	const struct sg_job_row *job = top->job_rows;
+	struct sg_page page = {0};
 
-	*line++ =
-		(struct sg_page_line){sg_or_die(strdup(sg_strsep(&rest, "\n"))), SG_PAGE_HEADINGS};
+	add_line(&page, strdup(sg_strsep(&rest, "\n")), SG_PAGE_HEADINGS);
 	for (int card = 0; card < top->cards.count; card++) {
-		*line++ = (struct sg_page_line){card_line(top, card, job_row), SG_PAGE_CARD};
-		for (; job_row && job_row->card == card; job_row = job_row->hh.next)
-			*line++ = (struct sg_page_line){
-				sg_or_die(strdup(sg_strsep(&rest, "\n"))),
-				job_row->memory_bytes >= NEAR_CAP * job_row->limit_bytes
-					? SG_PAGE_JOB_NEAR_CAP
-					: SG_PAGE_JOB};
+		add_line(&page, card_line(top, card, job), SG_PAGE_CARD);
+		for (; job && job->card == card; job = job->hh.next)
+			add_line(&page, strdup(sg_strsep(&rest, "\n")),
+			         job->memory_bytes >= NEAR_CAP * job->limit_bytes
+			                 ? SG_PAGE_JOB_NEAR_CAP
+			                 : SG_PAGE_JOB);
 	}
 	return page;
 }
@@ -165,6 +163,6 @@ struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *styl
 void sg_page_free(struct sg_page *page)
 {
 	for (int i = 0; i < page->count; i++)
-		free(page->lines[i].text);
-	free(page->lines);
+		free(page->at[i].text);
+	free(page->at);
 }

@@ -21,7 +21,7 @@ struct sg_page {
 	struct sg_page_line {
 		char *text;
 		enum sg_page_role role;
-	} * lines;
+	} * at;
 	int count;
 };
 

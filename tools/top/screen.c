@@ -19,6 +19,7 @@
 #define HEADINGS_COLOUR 1
 #define CARD_COLOUR 2
 #define WARNING_COLOUR 3
+#define IDLE_NAP_MS 100
 
 struct screen {
 	struct sg_top *top;
@@ -80,7 +81,7 @@ static int clamp(int value, int least, int most)
 
 static void draw(struct screen *screen)
 {
-	const attr_t looks[] = {
+	const attr_t attributes[] = {
 		[SG_PAGE_HEADINGS] = A_REVERSE | COLOR_PAIR(HEADINGS_COLOUR),
 		[SG_PAGE_CARD] = A_BOLD | COLOR_PAIR(CARD_COLOUR),
 		[SG_PAGE_JOB] = A_NORMAL,
@@ -97,16 +98,16 @@ static void draw(struct screen *screen)
 	erase();
 	draw_frame(screen, body - room - screen->first);
 	for (int y = 0; y < page.count && y <= room; y++) {
-		const struct sg_page_line *line = &page.lines[y ? screen->first + y : 0];
+		const struct sg_page_line *line = &page.at[y ? screen->first + y : 0];
 
-		draw_line(1 + y, line->text, looks[line->role]);
+		draw_line(1 + y, line->text, attributes[line->role]);
 	}
 	refresh();
 	sg_page_free(&page);
 }
 
 /* Returns whether to go on. */
-static bool obey(struct screen *screen, int key)
+static bool handle_key(struct screen *screen, int key)
 {
 	int page = LINES - FIXED_LINES;
 
@@ -130,11 +131,11 @@ static void prepare(void)
 	keypad(stdscr, true);
 	curs_set(0);
 	if (has_colors() && !sg_env_setting(environ, "NO_COLOR") && start_color() == OK) {
-		short ground = use_default_colors() == OK ? -1 : COLOR_BLACK;
+		short background = use_default_colors() == OK ? -1 : COLOR_BLACK;
 
-		init_pair(HEADINGS_COLOUR, COLOR_GREEN, ground);
-		init_pair(CARD_COLOUR, COLOR_CYAN, ground);
-		init_pair(WARNING_COLOUR, COLOR_RED, ground);
+		init_pair(HEADINGS_COLOUR, COLOR_GREEN, background);
+		init_pair(CARD_COLOUR, COLOR_CYAN, background);
+		init_pair(WARNING_COLOUR, COLOR_RED, background);
 	}
 }
 
@@ -146,15 +147,13 @@ static bool is_hung_up(void)
 	return poll(&output, 1, 0) > 0;
 }
 
-#define IDLE_NAP_MS 100
-
 static void run(struct screen *screen, uint64_t interval_ns)
 {
 	uint64_t next_ns = sg_monotonic_ns() + interval_ns;
 
-	for (int key = ERR; obey(screen, key) && !is_hung_up();) {
+	for (int key = ERR; handle_key(screen, key) && !is_hung_up();) {
 		if (sg_monotonic_ns() >= next_ns) {
-			sg_top_look(screen->top);
+			sg_top_sample(screen->top);
 			next_ns = sg_monotonic_ns() + interval_ns;
 		}
 		draw(screen);
@@ -164,7 +163,7 @@ static void run(struct screen *screen, uint64_t interval_ns)
 		timeout(wait_ms);
 		key = isatty(STDIN_FILENO) ? getch() : ERR;
 
-		/* Input that has ended or fails does not wait. */
+		/* getch returns at once when the input has ended or fails. */
 		if (key == ERR && sg_monotonic_ns() < next_ns)
 			napms((int)sg_min(wait_ms, IDLE_NAP_MS));
 	}

@@ -45,7 +45,7 @@ static bool parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, 
 	return optind == argc || SG_EXIT(false, "top takes no argument; see `slotgpu top --help`");
 }
 
-/* Use is what happens between two looks. */
+/* Use is measured between two samples. */
 static void print_snapshot(struct sg_top *top, const struct sg_page_style *style,
                            uint64_t interval_ns)
 {
@@ -53,13 +53,13 @@ static void print_snapshot(struct sg_top *top, const struct sg_page_style *style
 		nanosleep(&(struct timespec){(time_t)(interval_ns / SG_SECOND),
 		                             (long)(interval_ns % SG_SECOND)},
 		          NULL);
-		sg_top_look(top);
+		sg_top_sample(top);
 	}
 
 	struct sg_page page = sg_page_make(top, style);
 
 	for (int i = 0; i < page.count; i++)
-		puts(page.lines[i].text);
+		puts(page.at[i].text);
 	if (!top->cards.count && !top->has_failed)
 		sg_complain("this node has no GPU, and no job is using any other device");
 	sg_page_free(&page);
@@ -75,7 +75,7 @@ static int top(int argc, char **argv)
 	if (!parse(&style, &interval_ns, argc, argv))
 		return SG_EXIT_USAGE;
 	sg_top_open(&model);
-	sg_top_look(&model);
+	sg_top_sample(&model);
 	if (!isatty(STDOUT_FILENO) || !sg_top_show(&model, style, interval_ns))
 		print_snapshot(&model, &style, interval_ns);
 	sg_top_free(&model);

@@ -1,18 +1,14 @@
 #include "util/array.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 void sg_strings_add(struct sg_strings *strings, const char *format, ...)
 {
-	char *text;
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		text = sg_or_die(NULL);
+	char *text = sg_text_v(format, args);
 	va_end(args);
 	if (sg_strings_have(strings, text))
 		free(text);

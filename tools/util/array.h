@@ -12,6 +12,15 @@
 		 sg_array_grow((array)->at, (array)->count, sizeof(__typeof__(*(array)->at)))), \
 	 (array)->at[(array)->count] = (__VA_ARGS__), (void)(array)->count++)
 
+/* `item` points to each in turn. The array must not grow meanwhile. */
+#define SG_EACH(item, array)                               \
+	for (__typeof__(*(array)->at) *item = (array)->at; \
+	     item && item < (array)->at + (array)->count; item++)
+
+#define SG_SORT(array, compare)                                                            \
+	((array)->count ? qsort((array)->at, (array)->count, sizeof *(array)->at, compare) \
+	                : (void)0)
+
 /* Owns its strings. */
 struct sg_strings {
 	char **at;

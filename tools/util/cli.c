@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "util/cli.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -34,6 +34,23 @@ void *sg_or_die(void *allocated)
 	if (!allocated)
 		exit(SG_EXIT(SG_EXIT_FAILURE, "out of memory"));
 	return allocated;
+}
+
+char *sg_text_v(const char *format, va_list args)
+{
+	char *text;
+
+	return sg_or_die(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *sg_text(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *text = sg_text_v(format, args);
+	va_end(args);
+	return text;
 }
 
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu)

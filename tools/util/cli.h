@@ -3,6 +3,7 @@
 #define SG_TOOLS_UTIL_CLI_H
 
 #include <getopt.h>
+#include <stdarg.h>
 #include <stddef.h>
 
 #include "core/base/error.h"
@@ -32,8 +33,7 @@ extern const char *sg_command_file;
 /* The Makefile writes its definition. */
 extern const char sg_version[];
 
-/* Runs the one of a group's NULL-terminated commands that argv[1] names: "config" for "condor
- * config". */
+/* Runs the member that argv[1] names, such as "config" of "condor". The list ends in NULL. */
 int sg_run_member(const struct sg_command *group, const struct sg_command *const *members, int argc,
                   char **argv);
 
@@ -45,6 +45,10 @@ void sg_complain(const char *format, ...) SG_PRINTF(1);
 
 /* Ends the program if the pointer is NULL. */
 void *sg_or_die(void *allocated);
+
+/* As asprintf, but they return the text, and end the program if memory runs out. */
+char *sg_text(const char *format, ...) SG_PRINTF(1);
+char *sg_text_v(const char *format, va_list args);
 
 /* As sg_gpus_add and sg_discover, but these end the program if memory runs out. */
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu);

@@ -1,12 +1,10 @@
-#include "json.h"
+#include "util/json.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
 #include "core/base/system.h"
-#include "core/base/text.h"
 #include "core/gpu/gpu.h"
+#include "util/cli.h"
 
 json_t *sg_json_text(const char *text)
 {
@@ -35,10 +33,15 @@ char *sg_json_line(const json_t *value)
 {
 	SG_AUTO_FREE char *text =
 		sg_or_die(json_dumps(value, JSON_REAL_PRECISION(13) | JSON_ENSURE_ASCII));
-	struct sg_buffer line = {0};
 
-	sg_buffer_add(&line, "%s\n", text);
-	return sg_or_die(sg_buffer_take(&line));
+	return sg_text("%s\n", text);
+}
+
+void sg_json_print(const json_t *value)
+{
+	SG_AUTO_FREE char *line = sg_json_line(value);
+
+	fputs(line, stdout);
 }
 
 const char *sg_json_member_text(const json_t *object, const char *key)

@@ -13,6 +13,9 @@ json_t *sg_json_index(int index);
 /* One line with its newline, for the caller to free. */
 char *sg_json_line(const json_t *value);
 
+/* Prints that line on standard output. */
+void sg_json_print(const json_t *value);
+
 /* The member's text, or "". */
 const char *sg_json_member_text(const json_t *object, const char *key);
 

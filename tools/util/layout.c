@@ -1,11 +1,11 @@
-#include "layout.h"
+#include "util/layout.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "util/cli.h"
 
 /* Of the 16 MiB that a map may have, the rest is for its inventory. */
 #define MOST_SLOT_BYTES (15 * SG_MIB)
@@ -61,8 +61,7 @@ static int make_groups(const struct sg_layout *layout, const struct sg_gpus *gpu
 			i++;
 		if (i == count)
 			groups[count++].slots = 1;
-		if (!sg_gpus_add(&groups[i].gpus, gpu))
-			sg_or_die(NULL);
+		sg_gpus_append(&groups[i].gpus, gpu);
 	}
 	return count;
 }

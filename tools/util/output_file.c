@@ -1,4 +1,4 @@
-#include "output_file.h"
+#include "util/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,9 +63,7 @@ bool sg_output_file_open(struct sg_output_file *file, const char *name, struct s
 
 	*file = (struct sg_output_file){.name = name, .stream = -1};
 	if (named >= 0 || !*name || (stat(name, &status) == 0 && !S_ISREG(status.st_mode))) {
-		/*
-		 * A descriptor is copied, not opened again, so that it keeps its place in a file.
-		 */
+		/* A descriptor is copied, not opened again, so that it keeps its offset. */
 		file->stream = named >= 0 ? fcntl(named, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
 		                          : open(name, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 		return file->stream >= 0 || fail(name, error);

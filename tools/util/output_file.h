@@ -16,9 +16,7 @@ struct sg_output_file {
 /* Fails if the file could not be written now. Changes nothing yet. */
 bool sg_output_file_open(struct sg_output_file *file, const char *name, struct sg_error *error);
 
-/*
- * A file that exists keeps its mode and owner, and a link to it stays one. A new one gets `mode`.
- */
+/* A file that exists keeps its mode, its owner and its symbolic links. A new one gets `mode`. */
 bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t mode,
                           struct sg_error *error);
 

@@ -1,4 +1,4 @@
-#include "preload.h"
+#include "util/preload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "util/cli.h"
 
 #define LIBRARY "libslotgpu.so"
 #define SEPARATORS ": "
@@ -89,13 +89,10 @@ static bool has_shim(const char *list)
 char *sg_preload_list(const char *path)
 {
 	const char *existing = sg_env_setting(environ, "LD_PRELOAD");
-	struct sg_buffer list = {0};
 
 	if (existing && has_shim(existing))
-		sg_buffer_add(&list, "%s", existing);
-	else
-		sg_buffer_add(&list, "%s%s%s", path, existing ? ":" : "", existing ?: "");
-	return sg_or_die(sg_buffer_take(&list));
+		return sg_text("%s", existing);
+	return sg_text("%s%s%s", path, existing ? ":" : "", existing ?: "");
 }
 
 void sg_preload_add(const char *path)

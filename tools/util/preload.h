@@ -15,8 +15,7 @@ bool sg_preload_find(char path[PATH_MAX], struct sg_error *error);
 /* Finds one of the files that are installed with the shim. */
 bool sg_preload_find_beside(const char *name, char path[PATH_MAX], struct sg_error *error);
 
-/* This process's LD_PRELOAD with the shim first, unless a copy is there already. The caller frees
- * it. */
+/* LD_PRELOAD with the shim put first, unless a copy is there already. The caller frees it. */
 char *sg_preload_list(const char *path);
 
 /* Sets LD_PRELOAD to that. */

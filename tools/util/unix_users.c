@@ -1,27 +1,26 @@
-#include "unix_users.h"
+#include "util/unix_users.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
 #include "core/base/hash.h"
-#include "core/base/text.h"
 #include "core/state/state.h"
+#include "util/cli.h"
 
 #define FIRST_PERSON 1000
 #define NOBODY 65534
 
-struct known {
+struct cached_account {
 	unsigned id;
 	struct sg_unix_account account;
 	UT_hash_handle hh;
 };
 
-static struct sg_unix_account *find(struct known **table, unsigned id)
+static struct sg_unix_account *find(struct cached_account **table, unsigned id)
 {
-	struct known *known;
+	struct cached_account *known;
 
 	HASH_FIND(hh, *table, &id, sizeof id, known);
 	if (!known) {
@@ -34,15 +33,12 @@ static struct sg_unix_account *find(struct known **table, unsigned id)
 
 static char *name_or_number(const char *name, unsigned id)
 {
-	char number[16];
-
-	SG_FORMAT(number, "%u", id);
-	return sg_or_die(strdup(name ?: number));
+	return name ? sg_text("%s", name) : sg_text("%u", id);
 }
 
 const struct sg_unix_account *sg_unix_user(uid_t uid)
 {
-	static struct known *users;
+	static struct cached_account *users;
 	struct sg_unix_account *account = find(&users, uid);
 
 	if (!account->name) {
@@ -59,7 +55,7 @@ const struct sg_unix_account *sg_unix_user(uid_t uid)
 
 const struct sg_unix_account *sg_unix_group(gid_t gid)
 {
-	static struct known *groups;
+	static struct cached_account *groups;
 	struct sg_unix_account *account = find(&groups, gid);
 
 	if (!account->name) {
