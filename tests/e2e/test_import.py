@@ -48,7 +48,7 @@ def test_another_nodes_mig_instances_keep_their_uuids(amd, form):
 def test_nvidia_smi_and_a_layout_on_top(nvidia):
     text = nvidia.run("nvidia-smi", "-L").out
     assert slots(imported(nvidia, text)) == nvidia.pci(0, 1, 2, 3)
-    assert slots(imported(nvidia, text.replace("\n", "\r\n").encode("utf-16"), "--slots", 2)) == [
+    assert slots(imported(nvidia, text.replace("\n", "\r\n").encode("utf-8-sig"), "--slots", 2)) == [
         ", ".join(nvidia.pci(0, 1)), ", ".join(nvidia.pci(2, 3))]
 
 

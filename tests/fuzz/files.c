@@ -55,7 +55,7 @@ FUZZ(map)
 	/*
 	 * Dropping a quote can join broken UTF-8 into a character that the next reading replaces.
 	 */
-	SG_AUTO_FREE char *plain = sg_plain_text(once, strlen(once), &error);
+	SG_AUTO_FREE char *plain = sg_plain_text("file", once, strlen(once), &error);
 	SG_AUTO_FREE char *twice = rewrite(once, strlen(once), &error);
 
 	if (strcmp(plain, once) != 0)
@@ -87,7 +87,7 @@ FUZZ(policy)
 FUZZ(plain_text)
 {
 	struct sg_error error = {""};
-	SG_AUTO_FREE char *text = sg_plain_text(input, size, &error);
+	SG_AUTO_FREE char *text = sg_plain_text("file", input, size, &error);
 
 	if (is_accepted(text, &error) && text)
 		assert_null(strpbrk(text, "\r\x1a"));

@@ -33,7 +33,7 @@ FUZZ(hostlist)
 static bool includes_a_path(const char *bytes, size_t size)
 {
 	struct sg_error error;
-	SG_AUTO_FREE char *text = sg_plain_text(bytes, size, &error);
+	SG_AUTO_FREE char *text = sg_plain_text("file", bytes, size, &error);
 	const char *include = strcasestr(text ?: bytes, "include");
 
 	return include && strchr(include, '/');

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/plain_text.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "util/amount.h"
 
@@ -18,14 +20,17 @@ static void write_text(struct sg_buffer *out, const char *key, const char *value
 		quote = "\"";
 	sg_buffer_add(out, "%s = %s", key, quote);
 	while (*value) {
-		int length = (int)strcspn(value, stops);
+		int length = (int)sg_min(strcspn(value, stops), sg_utf8_length(value));
 
 		sg_buffer_add(out, "%.*s", length, value);
 		value += length;
 
 		/* As in a shell, one kind of quotation mark is written between the other. */
-		if (*value)
-			sg_buffer_add(out, *value++ == '\'' ? "'\"'\"'" : " ");
+		if (*value == '\'')
+			sg_buffer_add(out, "'\"'\"'");
+		else if (*value) /* a line's end, or a byte that is not UTF-8 */
+			sg_buffer_add(out, sg_is_space(*value) ? " " : "?");
+		value += *value != '\0';
 	}
 	sg_buffer_add(out, "%s\n", quote);
 }

@@ -92,7 +92,11 @@ bool sg_import_file(struct sg_import *import, const char *path, struct sg_error 
 	if (!bytes)
 		return SG_FAIL(error, "cannot read %s: %s", import->source, strerror(errno));
 
-	SG_AUTO_FREE char *text = sg_plain_text(bytes, size, error);
+	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
+
+	if (sg_wide_encoding(bytes, size))
+		return SG_FAIL_IN(error, "%s: ", import->source);
+
 	const struct sg_import_format *format = text ? recognise(text) : NULL;
 
 	if (!format)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/plain_text.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "slurm/hostlist.h"
@@ -216,10 +217,16 @@ static bool parse_at_depth(struct sg_gres_conf *conf, char *text, const char *pa
 static bool read_at_depth(struct sg_gres_conf *conf, const char *path, int depth,
                           struct sg_error *error)
 {
-	SG_AUTO_FREE char *text = sg_read_file(path, NULL);
+	size_t size;
+	SG_AUTO_FREE char *bytes = sg_read_file(path, &size);
+
+	if (!bytes)
+		return SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
+
+	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
 
 	return text ? parse_at_depth(conf, text, path, depth, error)
-	            : SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
+	            : SG_FAIL_IN(error, "%s: ", path);
 }
 
 bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_error *error)

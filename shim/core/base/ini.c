@@ -11,9 +11,10 @@
 
 #define VERSION_KEY 0
 
-struct reader {
+struct ini_reader {
 	const struct sg_ini_format *format;
 	void *context;
+	const char *path;
 	int line, kind;
 	uint32_t keys_seen;
 	struct sg_error *error;
@@ -38,7 +39,7 @@ static bool strip(char *line, struct sg_error *error)
 	return !quote || SG_FAIL(error, "the quotation mark %c is never closed", quote);
 }
 
-static bool read_heading(struct reader *reader, char *line)
+static bool read_heading(struct ini_reader *reader, char *line)
 {
 	size_t length = strlen(line);
 
@@ -60,7 +61,7 @@ static bool read_heading(struct reader *reader, char *line)
 	                                  reader->line, reader->error);
 }
 
-static bool read_version(const struct reader *reader, const char *value)
+static bool read_version(const struct ini_reader *reader, const char *value)
 {
 	int version, newest = reader->format->version;
 
@@ -81,7 +82,7 @@ static bool is_listed(const char *word, const char *const *words)
 	return false;
 }
 
-static int choose_key(const struct reader *reader, char *word)
+static int choose_key(const struct ini_reader *reader, char *word)
 {
 	const struct sg_ini_format *format = reader->format;
 	bool at_top = reader->kind == SG_INI_TOP;
@@ -106,7 +107,7 @@ static int choose_key(const struct reader *reader, char *word)
 	return key;
 }
 
-static bool read_setting(struct reader *reader, char *line)
+static bool read_setting(struct ini_reader *reader, char *line)
 {
 	char *value = line;
 	char *word = sg_trim(sg_strsep(&value, "="));
@@ -132,10 +133,12 @@ static bool read_setting(struct reader *reader, char *line)
 	                                reader->error);
 }
 
-static bool read_line(struct reader *reader, char *line)
+static bool read_line(struct ini_reader *reader, char *line)
 {
 	if (!strip(line, reader->error))
 		return false;
+	if (line[sg_utf8_length(line)]) /* what a comment holds does not matter */
+		return sg_fail_encoding(reader->path, "WINDOWS-1252", reader->error);
 	line = sg_trim(line);
 	if (!*line)
 		return true;
@@ -145,8 +148,8 @@ static bool read_line(struct reader *reader, char *line)
 bool sg_ini_parse(const struct sg_ini_format *format, void *context, const char *path,
                   const char *bytes, size_t size, struct sg_error *error)
 {
-	struct reader reader = {format, context, .kind = SG_INI_TOP, .error = error};
-	SG_AUTO_FREE char *text = sg_plain_text(bytes, size, error);
+	struct ini_reader reader = {format, context, path, .kind = SG_INI_TOP, .error = error};
+	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
 	char *rest = text;
 
 	if (!text)

@@ -5,6 +5,8 @@
 
 #include "core/base/text.h"
 
+#define LONGEST_QUOTED_PATH 64 /* a message has room for five of them */
+
 static const struct {
 	char from[4], to[2];
 } replacements[] = {
@@ -12,36 +14,6 @@ static const struct {
 	{"\u00a0", " "}, {"\u202f", " "}, {"\u201c", "\""}, {"\u201d", "\""}, {"\u2018", "'"},
 	{"\u2019", "'"}, {"\u2013", "-"}, {"\u2011", "-"},
 };
-
-static char *put_utf8(char *to, unsigned unit)
-{
-	if (unit < 0x80) {
-		*to++ = (char)unit;
-		return to;
-	}
-	if (unit < 0x800) {
-		*to++ = (char)(0xc0 | unit >> 6);
-	} else {
-		*to++ = (char)(0xe0 | unit >> 12);
-		*to++ = (char)(0x80 | (unit >> 6 & 0x3f));
-	}
-	*to++ = (char)(0x80 | (unit & 0x3f));
-	return to;
-}
-
-/* Returns the end of what it wrote. */
-static char *decode(const unsigned char *from, size_t size, char *to)
-{
-	bool even = size >= 2 && size % 2 == 0;
-	bool little = even && ((from[0] == 0xff && from[1] == 0xfe) || (from[0] && !from[1]));
-	bool big = even && ((from[0] == 0xfe && from[1] == 0xff) || (!from[0] && from[1]));
-
-	if (!little && !big)
-		return (char *)memcpy(to, from, size) + size;
-	for (size_t i = 0; i < size; i += 2)
-		to = put_utf8(to, (unsigned)(from[i + little] << 8 | from[i + big]));
-	return to;
-}
 
 static void replace_all(char *text)
 {
@@ -64,23 +36,58 @@ static void replace_all(char *text)
 	*to = '\0';
 }
 
-char *sg_plain_text(const char *bytes, size_t size, struct sg_error *error)
+size_t sg_utf8_length(const char *text)
 {
-	char *text = malloc(size + size / 2 + 1);
+	const unsigned char *at = (const unsigned char *)text;
 
-	if (!text) {
-		(void)SG_NO_MEMORY(error);
-		return NULL;
+	while (*at) {
+		int size = *at < 0x80 ? 1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4, good = 1;
+
+		while (good < size && (at[good] & 0xc0) == 0x80)
+			good++;
+		if (good < size || (size > 1 && (*at < 0xc2 || *at > 0xf4)))
+			break;
+		at += size;
 	}
+	return (size_t)((const char *)at - text);
+}
 
-	char *end = decode((const unsigned char *)bytes, size, text);
+/* The line ends in cp, not mv, so that the file keeps its owner and its mode. */
+bool sg_fail_encoding(const char *path, const char *encoding, struct sg_error *error)
+{
+	char files[SG_MESSAGE_SIZE] = "";
 
-	*end = '\0';
-	if (text + strlen(text) != end) {
+	if (*path != '-' && !strchr(path, '\'') && strlen(path) <= LONGEST_QUOTED_PATH)
+		SG_FORMAT(files, " '%s' >'%s.new' && cp '%s.new' '%s'", path, path, path, path);
+	return SG_FAIL(error, "this looks like %s, and must be UTF-8; %s `iconv -f %s -t UTF-8%s`",
+	               encoding, *files ? "convert it with" : "pipe it through", encoding, files);
+}
+
+const char *sg_wide_encoding(const char *bytes, size_t size)
+{
+	if (size < 4)
+		return NULL;
+	if (memcmp(bytes, "\xff\xfe\0\0", 4) == 0 || memcmp(bytes, "\0\0\xfe\xff", 4) == 0)
+		return "UTF-32";
+	if (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0)
+		return "UTF-16";
+	if (bytes[0] && !bytes[1] && bytes[2] && !bytes[3])
+		return "UTF-16LE";
+	return !bytes[0] && bytes[1] && !bytes[2] && bytes[3] ? "UTF-16BE" : NULL;
+}
+
+char *sg_plain_text(const char *path, const char *bytes, size_t size, struct sg_error *error)
+{
+	const char *encoding = sg_wide_encoding(bytes, size);
+	char *text = NULL;
+
+	if (encoding)
+		sg_fail_encoding(path, encoding, error);
+	else if (strnlen(bytes, size) < size)
 		sg_error_set(error, "this is not a text file: it holds a zero byte");
-		free(text);
-		return NULL;
-	}
-	replace_all(text);
+	else if (!(text = strndup(bytes, size)))
+		(void)SG_NO_MEMORY(error);
+	else
+		replace_all(text);
 	return text;
 }

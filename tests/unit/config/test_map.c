@@ -20,10 +20,10 @@ TEST(a_file_reads_the_same_however_it_was_saved)
 	static const char *const forms[] = {
 		"\ufeffversion = 1\r\n[slot a]\r\ngpus = 3, 1\r\nmemory = 25%\r\nweight = 3\r\nlimit = 12.5%",
 		"[ SLOT\ta ]\r\tGPUs\t=\t3, 1\rMemory=25 %\rWEIGHT=3\rLimit=12.50\r",
+		"# J\xfcrgen's, in Latin-1\n" CLEAN,
 		"; note\n[slot \"a\"] # x\ngpus = '3, 1' ; y\nmemory = \u201c25%\u201d\nweight\u00a0= 3#z\nlimit=12.5%\n",
 	};
 	SG_AUTO_FREE char *expected = reread(write_file("map", CLEAN));
-	char wide[2 * sizeof CLEAN] = "\xff\xfe";
 
 	assert_contains(expected,
 	                "[slot a]\ngpus = 3, 1\nmemory = 25%\nweight = 3\nlimit = 12.5%\n");
@@ -32,12 +32,6 @@ TEST(a_file_reads_the_same_however_it_was_saved)
 
 		assert_string_equal(text, expected);
 	}
-	for (size_t i = 0; i < strlen(CLEAN); i++)
-		wide[2 + 2 * i] = CLEAN[i];
-
-	SG_AUTO_FREE char *from_utf16 = reread(write_bytes("map", wide, sizeof wide));
-
-	assert_string_equal(from_utf16, expected);
 }
 
 TEST(a_wrong_file_gets_its_line_and_cause)
@@ -61,6 +55,20 @@ TEST(a_wrong_file_gets_its_line_and_cause)
 	}
 }
 
+TEST(a_model_that_is_not_utf8_is_written_so_that_it_can_be_read)
+{
+	struct sg_map written = {.inventory = four_gpus(SG_AMD)}, read = {0};
+	struct sg_error error;
+
+	SG_COPY(written.inventory.at[0].model, "Radeon\xae \u2122 \xe2\x84");
+
+	SG_AUTO_FREE char *text = sg_map_format(&written);
+
+	assert_true(sg_map_load(&read, write_file("map", text), &error));
+	assert_string_equal(read.inventory.at[0].model, "Radeon? \u2122 ??");
+	sg_map_free(&read);
+}
+
 TEST(the_inventory_survives_a_round_trip)
 {
 	struct sg_map written = {.inventory = four_gpus(SG_AMD)}, read = {0};
@@ -77,4 +85,5 @@ TEST(the_inventory_survives_a_round_trip)
 
 RUN(cmocka_unit_test(a_file_reads_the_same_however_it_was_saved),
     cmocka_unit_test(a_wrong_file_gets_its_line_and_cause),
+    cmocka_unit_test(a_model_that_is_not_utf8_is_written_so_that_it_can_be_read),
     cmocka_unit_test(the_inventory_survives_a_round_trip))
