@@ -97,9 +97,8 @@ static void print_json(const struct sg_node *node, const struct sg_gpus *others)
 		sg_or_die(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
 	                            "gpus", describe_all(&node->query, node->scope.gpus),
 	                            "other_devices", describe_all(&node->query, others)));
-	SG_AUTO_FREE char *line = sg_json_line(result);
 
-	fputs(line, stdout);
+	sg_json_print(result);
 	json_decref(result);
 }
 

@@ -29,12 +29,13 @@ ssize_t write(int fd, const void *from, size_t size)
 """
 
 CALLER = r"""
-#include "collect.h"
+#include "records/collection.h"
 #include "records/record.h"
 int main(int argc, char **argv)
 {
     struct sg_error error;
-    return argc > 1 ? puts(sg_record_summary(json_loads(argv[1], 0, NULL))) < 0 : !sg_collect_quietly(&error);
+    return argc > 1 ? puts(sg_record_summary(json_loads(argv[1], 0, NULL))) < 0
+                    : !sg_collect(SG_DEFAULT_PAUSE_SECONDS, true, &error);
 }
 """
 

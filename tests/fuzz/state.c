@@ -170,33 +170,31 @@ FUZZ(peer_dir)
 #define SAME_TEXT(a, b) assert_string_equal(a, b);
 #define SAME_NUMBER(a, b) assert_true((a) == (b) || (isnan(a) && isnan(b)));
 #define SAME_TRUTH SAME_NUMBER
-#define SAME_IN_JOB(name, kind) SAME_##kind(quick.name, slow.name)
-#define SAME_IN_GPU(name, kind) SAME_##kind(quick.gpus[i].name, slow.gpus[i].name)
+#define SAME_IN_JOB(name, kind) SAME_##kind(first.name, second.name)
+#define SAME_IN_GPU(name, kind) SAME_##kind(first.gpus[i].name, second.gpus[i].name)
 
-/* A blank in front leaves the line to jansson, and the reader's own short way must agree. */
+/* A line that is accepted reads the same after it has been made into JSON objects and written
+ * again. */
 FUZZ(history_line)
 {
-	SG_AUTO_FREE char *indented = sg_or_die(calloc(1, size + 2));
-	struct sg_row quick = {0}, slow = {0};
+	struct sg_row first = {0}, second = {0};
 	struct sg_error error = {""};
 
-	indented[0] = ' ';
-	memcpy(indented + 1, input, size);
+	if (is_accepted(sg_row_parse(&first, input, size, &error), &error)) {
+		json_auto_t *record = sg_row_json(&first);
+		SG_AUTO_FREE char *line = json_dumps(record, JSON_ENSURE_ASCII);
 
-	bool is_read = is_accepted(sg_row_parse(&quick, input, size, &error), &error);
-
-	assert_int_equal(sg_row_parse(&slow, indented, size + 1, &error), is_read);
-	if (is_read) {
+		assert_true(sg_row_parse(&second, line, strlen(line), &error));
 		SG_JOB_FIELDS(SAME_IN_JOB)
-		assert_int_equal(quick.gpu_count, slow.gpu_count);
-		for (size_t i = 0; i < quick.gpu_count; i++) {
+		assert_int_equal(first.gpu_count, second.gpu_count);
+		for (size_t i = 0; i < first.gpu_count; i++) {
 			SG_GPU_FIELDS(SAME_IN_GPU)
 		}
-		sg_row_key(&quick);
-		sg_row_clip(&quick, 0.5);
+		sg_row_key(&first);
+		sg_row_clip(&first, 0.5);
 	}
-	sg_row_free(&quick);
-	sg_row_free(&slow);
+	sg_row_free(&first);
+	sg_row_free(&second);
 }
 
 FUZZ(time)

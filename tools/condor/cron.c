@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collect.h"
 #include "condor/cards.h"
 #include "condor/commands.h"
 #include "core/base/system.h"
@@ -13,6 +12,7 @@
 #include "core/gpu/export.h"
 #include "core/setup/slot.h"
 #include "query/runtime_devices.h"
+#include "records/collection.h"
 #include "util/classad.h"
 #include "util/preload.h"
 
@@ -106,7 +106,7 @@ static int cron(int argc, char **argv)
 		               argv[optind]);
 	struct sg_error error;
 
-	if (collects && !sg_collect_quietly(&error))
+	if (collects && !sg_collect(SG_DEFAULT_PAUSE_SECONDS, true, &error))
 		sg_complain("%s", error.text);
 	health.is_healthy = check_files(&health, &policy);
 	if (health.is_healthy)

@@ -20,14 +20,9 @@ static json_t *phrases;
 
 static const char *make_phrase(const char *format, va_list args)
 {
-	char *text;
+	SG_AUTO_FREE char *text = sg_text_v(format, args);
+	json_t *kept = sg_or_die(json_string_nocheck(text));
 
-	if (vasprintf(&text, format, args) < 0)
-		text = NULL;
-
-	json_t *kept = sg_or_die(json_string_nocheck(sg_or_die(text)));
-
-	free(text);
 	if (json_array_append_new(phrases, kept) != 0)
 		sg_or_die(NULL);
 	return json_string_value(kept);
@@ -223,9 +218,7 @@ int sg_diagnosis_finish(struct sg_diagnosis *diagnosis, bool as_json)
 	                                  diagnosis->findings, "notes", diagnosis->notes));
 
 	if (as_json) {
-		SG_AUTO_FREE char *line = sg_json_line(all);
-
-		fputs(line, stdout);
+		sg_json_print(all);
 	} else {
 		print_layers(diagnosis->layers);
 		print_entries(diagnosis->findings, "finding");

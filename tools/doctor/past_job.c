@@ -191,8 +191,9 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 	sg_gpus_free(&node);
 }
 
-static void check_run(json_t *record, void *out)
+static void check_run(const struct sg_row *row, void *out)
 {
+	json_auto_t *record = sg_row_json(row);
 	struct past_run run = {.out = out,
 	                       .record = record,
 	                       .gpus = json_object_get(record, "gpus"),

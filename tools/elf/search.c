@@ -102,7 +102,7 @@ void sg_search_free(struct sg_search *search)
 	free(search);
 }
 
-struct lookup {
+struct library_lookup {
 	const struct sg_closure *closure;
 	const char *name;
 	bool wants_all;
@@ -132,7 +132,7 @@ static enum sg_fitness fitness_of(const struct sg_search *search, const char *ho
 	return SG_BROKEN;
 }
 
-static void try_file(struct lookup *lookup, const char *path, enum sg_reason reason,
+static void try_file(struct library_lookup *lookup, const char *path, enum sg_reason reason,
                      const struct sg_elf_object *owner)
 {
 	struct sg_candidate candidate = {.reason = reason, .owner = owner};
@@ -150,8 +150,8 @@ static void try_file(struct lookup *lookup, const char *path, enum sg_reason rea
 	SG_APPEND(&lookup->found, candidate);
 }
 
-static void try_directory(struct lookup *lookup, const char *directory, enum sg_reason reason,
-                          const struct sg_elf_object *owner)
+static void try_directory(struct library_lookup *lookup, const char *directory,
+                          enum sg_reason reason, const struct sg_elf_object *owner)
 {
 	int length = (int)strlen(directory);
 	char path[PATH_MAX];
@@ -202,7 +202,7 @@ static char *expand(const struct sg_search *search, const char *text,
 	return sg_or_die(sg_buffer_take(&buffer));
 }
 
-static void try_list(struct lookup *lookup, const char *list, enum sg_reason reason,
+static void try_list(struct library_lookup *lookup, const char *list, enum sg_reason reason,
                      const struct sg_elf_object *owner)
 {
 	SG_AUTO_FREE char *copy = list && *list ? sg_or_die(strdup(list)) : NULL;
@@ -216,7 +216,7 @@ static void try_list(struct lookup *lookup, const char *list, enum sg_reason rea
 }
 
 /* A file's RUNPATH disables its own RPATH, and every RPATH in the search for its needs. */
-static void try_rpaths(struct lookup *lookup, const struct sg_elf_object *caller)
+static void try_rpaths(struct library_lookup *lookup, const struct sg_elf_object *caller)
 {
 	if (caller && caller->linkage.runpath)
 		return;
@@ -233,7 +233,7 @@ static bool is_in_default(const struct sg_search *search, const char *path)
 	return false;
 }
 
-static void try_cache(struct lookup *lookup, bool allows_defaults)
+static void try_cache(struct library_lookup *lookup, bool allows_defaults)
 {
 	const struct sg_search *search = lookup->closure->search;
 	struct sg_strings paths = {0};
@@ -258,7 +258,7 @@ struct sg_candidates sg_search_run(const struct sg_closure *closure, const char 
                                    const struct sg_elf_object *caller, bool wants_all)
 {
 	const struct sg_search *search = closure->search;
-	struct lookup lookup = {closure, name, wants_all, {0}};
+	struct library_lookup lookup = {closure, name, wants_all, {0}};
 	bool allows_defaults = !caller || !(caller->linkage.flags_1 & DF_1_NODEFLIB);
 
 	if (strchr(name, '/')) {

@@ -46,7 +46,7 @@ bool sg_history_companion(const char *history, const char *suffix, char path[PAT
 
 /* ---- Reading ---- */
 
-struct source {
+struct history_file {
 	struct sg_history_reader *reader;
 	const char *path;
 	size_t line_number, skipped, taken;
@@ -60,11 +60,11 @@ static void fail(struct sg_history_reader *reader, const char *path, const char 
 		sg_complain("cannot read %s: %s", path, reason);
 }
 
-static void take_line(struct source *source, char *line, char *end)
+static void take_line(struct history_file *input, char *line, char *end)
 {
 	struct sg_error error;
 
-	source->line_number++;
+	input->line_number++;
 	line = (char *)sg_skip_prefix(line, "\xef\xbb\xbf") ?: line;
 
 	/* A file system that crashed may have left zeros. */
@@ -75,16 +75,16 @@ static void take_line(struct source *source, char *line, char *end)
 	*end = '\0';
 	if (line == end)
 		return;
-	if (sg_row_parse(&source->row, line, (size_t)(end - line), &error)) {
-		source->taken++;
-		source->reader->visit(&source->row, source->reader->context);
-	} else if (++source->skipped <= MOST_WARNINGS && !source->reader->is_quiet) {
-		sg_complain("%s:%zu: skipping this line: %s", source->path, source->line_number,
+	if (sg_row_parse(&input->row, line, (size_t)(end - line), &error)) {
+		input->taken++;
+		input->reader->visit(&input->row, input->reader->context);
+	} else if (++input->skipped <= MOST_WARNINGS && !input->reader->is_quiet) {
+		sg_complain("%s:%zu: skipping this line: %s", input->path, input->line_number,
 		            error.text);
 	}
 }
 
-static void take_lines(struct source *source, gzFile file)
+static void take_lines(struct history_file *input, gzFile file)
 {
 	SG_AUTO_FREE char *buffer = sg_or_die(malloc(LONGEST_LINE + READ_SIZE + 1));
 	size_t kept = 0;
@@ -94,7 +94,7 @@ static void take_lines(struct source *source, gzFile file)
 
 		*end = '\0';
 		for (char *newline; (newline = memchr(from, '\n', (size_t)(end - from)));) {
-			take_line(source, line, newline);
+			take_line(input, line, newline);
 			from = line = newline + 1;
 		}
 		kept = sg_min((size_t)(end - line), LONGEST_LINE);
@@ -102,12 +102,12 @@ static void take_lines(struct source *source, gzFile file)
 			memmove(buffer, line, kept);
 	}
 	buffer[kept] = '\0';
-	take_line(source, buffer, buffer + kept);
+	take_line(input, buffer, buffer + kept);
 }
 
 static void read_file(struct sg_history_reader *reader, const char *path)
 {
-	struct source source = {.reader = reader, .path = path};
+	struct history_file input = {.reader = reader, .path = path};
 	SG_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO)
 	                                              : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	struct stat status;
@@ -117,7 +117,7 @@ static void read_file(struct sg_history_reader *reader, const char *path)
 		fail(reader, path, strerror(errno));
 		return;
 	}
-	if (!sg_runs_add(&reader->files, sg_run_key(status.st_dev, status.st_ino)))
+	if (!sg_key_set_add(&reader->files, sg_key_of(status.st_dev, status.st_ino)))
 		return;
 
 	gzFile file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
@@ -126,18 +126,18 @@ static void read_file(struct sg_history_reader *reader, const char *path)
 		fail(reader, path, strerror(errno));
 		return;
 	}
-	take_lines(&source, file);
+	take_lines(&input, file);
 	gzerror(file, &code);
 	if (code != Z_OK)
 		fail(reader, path,
 		     code == Z_ERRNO ? strerror(errno) : "it is cut short or damaged");
-	else if (source.skipped > 1 && !source.taken)
+	else if (input.skipped > 1 && !input.taken)
 		fail(reader, path,
 		     "no line is a usage record; it must be JSON lines in UTF-8, plain or gzipped");
-	else if (source.skipped > MOST_WARNINGS && !reader->is_quiet)
-		sg_complain("%s: skipped %zu lines in all", path, source.skipped);
+	else if (input.skipped > MOST_WARNINGS && !reader->is_quiet)
+		sg_complain("%s: skipped %zu lines in all", path, input.skipped);
 	gzclose(file);
-	sg_row_free(&source.row);
+	sg_row_free(&input.row);
 }
 
 static int by_age(const FTSENT **a, const FTSENT **b)
@@ -223,7 +223,7 @@ static bool fail_to_write(const struct sg_history *history, struct sg_error *err
 	return false;
 }
 
-/* The lock is in a private file, or any reader of the history could hold it. */
+/* The lock is on a private file. On the history itself, any reader could hold it. */
 bool sg_history_open(struct sg_history *history, bool waits, struct sg_error *error)
 {
 	char path[PATH_MAX];

@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
+#include "records/key_set.h"
 #include "records/row.h"
-#include "records/runs.h"
 
 #define SG_NODE_HISTORY_DIRECTORY "/var/lib/slotgpu"
 #define SG_NODE_HISTORY SG_NODE_HISTORY_DIRECTORY "/usage.jsonl"
@@ -13,7 +13,7 @@
 /* The file that this user's `collect` writes. */
 bool sg_history_path(char path[PATH_MAX], struct sg_error *error);
 
-/* A hidden file beside the history, which neither logrotate nor a shell's `*` takes for a part. */
+/* A hidden file beside the history, which neither logrotate nor a shell's `*` will match. */
 bool sg_history_companion(const char *history, const char *suffix, char path[PATH_MAX]);
 
 /* Set the first three; the rest starts as zeros. */
@@ -21,8 +21,8 @@ struct sg_history_reader {
 	void (*visit)(struct sg_row *row, void *context);
 	void *context;
 	bool is_quiet;
-	bool has_failed;      /* a file could not be read */
-	struct sg_runs files; /* none is read twice */
+	bool has_failed;         /* a file could not be read */
+	struct sg_key_set files; /* none is read twice */
 };
 
 /* A file, which gzip may have compressed; "-"; or a directory, for every *.jsonl* below it. */

@@ -42,16 +42,15 @@ static int by_start(const void *a, const void *b)
 
 void sg_lines_sort(struct sg_lines *lines)
 {
-	if (lines->count)
-		qsort(lines->at, lines->count, sizeof *lines->at, by_start);
+	SG_SORT(lines, by_start);
 }
 
 void sg_lines_free(struct sg_lines *lines)
 {
-	for (size_t i = 0; i < lines->count; i++) {
-		free(lines->at[i].text);
-		free(lines->at[i].ledger_path);
-		free(lines->at[i].status_path);
+	SG_EACH(line, lines) {
+		free(line->text);
+		free(line->ledger_path);
+		free(line->status_path);
 	}
 	free(lines->at);
 	*lines = (struct sg_lines){0};

@@ -24,7 +24,7 @@ struct sg_lines {
 struct sg_line *sg_lines_add(struct sg_lines *lines, json_t *record, double start, uint64_t key);
 struct sg_line *sg_lines_add_row(struct sg_lines *lines, const struct sg_row *row);
 
-/* By start, and of two looks at one run, the later first. */
+/* By start. Of two records of one run, the one that covers more time comes first. */
 void sg_lines_sort(struct sg_lines *lines);
 void sg_lines_free(struct sg_lines *lines);
 

@@ -2,21 +2,17 @@
 #ifndef SG_TOOLS_RECORDS_JOBS_H
 #define SG_TOOLS_RECORDS_JOBS_H
 
-#include <jansson.h>
-#include <stdbool.h>
-
 #include "records/period.h"
 #include "records/row.h"
 
 /* All zeros asks for every job that this user can read. */
 struct sg_jobs {
-	const char *job;        /* only the runs of this job */
-	bool skips_past;        /* only jobs that still have state on this node, ended or not */
-	bool with_status_files; /* other users' jobs too, by what they show to all: a moment old */
-	bool is_quiet;          /* no warning about what is skipped */
-	char *const *files;     /* these histories, up to a NULL, in place of this node's jobs */
-	struct sg_period
-		period; /* a job that reaches beyond it comes with its part of the seconds */
+	const char *job;         /* only the runs of this job */
+	bool skips_past;         /* only jobs that still have state on this node, ended or not */
+	bool with_status_files;  /* other users' jobs too, from their status files */
+	bool is_quiet;           /* no warning about what is skipped */
+	char *const *files;      /* these histories, up to a NULL, in place of this node's jobs */
+	struct sg_period period; /* a job that reaches beyond it has its seconds scaled */
 
 	/* Set by the visit. */
 	size_t count;      /* records visited */
@@ -24,15 +20,10 @@ struct sg_jobs {
 	bool has_failed;   /* a directory or a file could not be read */
 };
 
-/* `record` is as record.h describes; json_incref keeps it. Any user can give a job any id. */
-typedef void sg_jobs_visit_fn(json_t *record, void *context);
+/* The row lasts until the call returns. Any user can give a job any id. */
+typedef void sg_jobs_visit_fn(const struct sg_row *row, void *context);
 
 /* Past jobs in the history's order, then the others by their start. */
 void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context);
-
-/* The same, many times quicker. The row lasts until the call returns. */
-typedef void sg_jobs_row_fn(const struct sg_row *row, void *context);
-
-void sg_jobs_visit_rows(struct sg_jobs *jobs, sg_jobs_row_fn *visit, void *context);
 
 #endif

@@ -68,7 +68,7 @@ static struct sg_ledger *read_entries(int fd, const struct sg_ledger *head)
 	return NULL;
 }
 
-static void forget_the_dead(int fd, struct sg_ledger *ledger)
+static void drop_dead_processes(int fd, struct sg_ledger *ledger)
 {
 	for (int record = 0; record < (int)sg_min(ledger->record_count, SG_MAX_RECORDS); record++)
 		if (sg_ledger_holds_memory(ledger, record) &&
@@ -92,14 +92,14 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 	                                          !sg_ledger_is_locked(fd, SG_LOCK_MEMBER));
 	bool is_watched = sg_ledger_is_locked(fd, SG_LOCK_WATCHER);
 
-	/* The job may have ended since the first look, and its last figures count. */
+	/* The job may have ended since the first reading, and its last figures count. */
 	if (has_ended && !sg_ledger_read_head(fd, &status, path, &head, error))
 		return false;
 	if (!(ledger = read_entries(fd, &head)))
 		return SG_FAIL(error, "%s", sg_ledger_open_failure());
 	if (!has_ended || is_watched)
 		sg_ledger_touch(ledger);
-	forget_the_dead(fd, ledger);
+	drop_dead_processes(fd, ledger);
 	sg_ledger_terminate_texts(ledger);
 	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid, has_ended};
 	return true;

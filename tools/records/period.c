@@ -9,8 +9,7 @@ enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, WEEK = 7 * DAY };
 
 #define LAST_TIME 253402300799.0 /* the end of the year 9999 */
 
-/* Reads one of `leaders`, unless that is empty, and then a strptime field of exactly that many
- * digits. */
+/* Reads one of `leaders`, if there are any, and a strptime field of exactly that many digits. */
 static bool take(const char **at, const char *leaders, const char *format, int digits,
                  struct tm *parts)
 {

@@ -1,4 +1,4 @@
-#include "record.h"
+#include "records/record.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -110,7 +110,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	                                                            : identity->start_ns;
 	json_t *record = sg_or_die(json_object()), *gpus = sg_or_die(json_array());
 	const struct sg_unix_account *owner = sg_unix_user(copy->owner);
-	bool is_believed = *identity->user &&
+	bool trusts_user = *identity->user &&
 	                   (owner->runs_others_jobs || strcmp(identity->user, owner->name) == 0);
 	bool is_degraded = ledger->is_degraded;
 
@@ -125,7 +125,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	put(record, "parent", sg_json_text(identity->parent));
 	put(record, "host", sg_json_text(identity->host));
 	put(record, "slot", sg_json_text(identity->slot));
-	put(record, "user", sg_json_text(is_believed ? identity->user : owner->name));
+	put(record, "user", sg_json_text(trusts_user ? identity->user : owner->name));
 	put(record, "group",
 	    sg_json_text(*identity->group ? identity->group : sg_unix_group(copy->group)->name));
 	put(record, "uid", json_integer(copy->owner));
@@ -139,7 +139,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	put(record, "assigned_by", sg_json_text(identity->assigned_by));
 	put(record, "first_message", sg_json_text(sg_ledger_first_message(ledger)));
 	put(record, "run", json_sprintf("%016" PRIx64, identity->run));
-	put(record, "claimed_user", sg_json_text(is_believed ? NULL : identity->user));
+	put(record, "claimed_user", sg_json_text(trusts_user ? NULL : identity->user));
 	put(record, "last_refusal", describe_last_refusal(ledger));
 	put(record, "gpus", gpus);
 	return record;

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "core/base/text.h"
-#include "record.h"
 #include "records/period.h"
+#include "records/record.h"
 #include "util/cli.h"
 #include "util/json.h"
 

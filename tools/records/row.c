@@ -8,9 +8,9 @@
 
 #include "core/base/array.h"
 #include "core/base/text.h"
+#include "records/key_set.h"
 #include "records/period.h"
 #include "records/record.h"
-#include "records/runs.h"
 #include "util/cli.h"
 #include "util/json.h"
 
@@ -294,7 +294,7 @@ void sg_row_clip(struct sg_row *row, double part)
 
 uint64_t sg_row_key(const struct sg_row *row)
 {
-	return *row->run ? sg_run_key((uint64_t)sg_or_zero(row->uid), strtoull(row->run, NULL, 16))
+	return *row->run ? sg_key_of((uint64_t)sg_or_zero(row->uid), strtoull(row->run, NULL, 16))
 	                 : 0;
 }
 

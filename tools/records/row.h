@@ -1,5 +1,4 @@
-/* A record's line, parsed into a struct. That is several times faster than building JSON objects.
- */
+/* A record's line as a struct, which is several times faster to make than JSON objects. */
 #ifndef SG_TOOLS_RECORDS_ROW_H
 #define SG_TOOLS_RECORDS_ROW_H
 
@@ -63,7 +62,7 @@ json_t *sg_row_json(const struct sg_row *row);
 /* Scales the job's seconds by `part`, in its fields and in its line. */
 void sg_row_clip(struct sg_row *row, double part);
 
-/* For runs.h. 0 if the record does not name its run. */
+/* Its run's key, as in key_set.h. 0 if the record does not name its run. */
 uint64_t sg_row_key(const struct sg_row *row);
 
 /* A figure for a sum, in which one that is not known counts for nothing. */

@@ -113,7 +113,7 @@ void sg_top_sample(struct sg_top *top)
 	struct sg_jobs jobs = {.skips_past = true, .with_status_files = true, .is_quiet = true};
 
 	top->cards.count = top->node_card_count;
-	sg_jobs_visit_rows(&jobs, take_job, top);
+	sg_jobs_visit(&jobs, take_job, top);
 	drop_absent(top);
 	top->has_failed = jobs.has_failed;
 }

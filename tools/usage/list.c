@@ -7,7 +7,6 @@
 #include "records/job_ad.h"
 #include "usage/reports.h"
 #include "util/classad.h"
-#include "util/cli.h"
 #include "util/json.h"
 #include "util/table.h"
 
@@ -130,9 +129,8 @@ static void print_json(const struct sg_row *row, void *unused)
 	}
 
 	json_auto_t *record = sg_row_json(row);
-	SG_AUTO_FREE char *line = sg_json_line(record);
 
-	fputs(line, stdout);
+	sg_json_print(record);
 }
 
 static void print_ad(const struct sg_row *row, void *unused)
@@ -177,11 +175,11 @@ void sg_usage_list(struct sg_jobs *jobs, enum sg_format format)
 			format == SG_AS_CSV ? SG_COUNT(csv_headings) : SG_COUNT(readable_headings),
 	};
 
-	sg_jobs_visit_rows(jobs,
-	                   format == SG_AS_JSON      ? print_json
-	                   : format == SG_AS_CLASSAD ? print_ad
-	                                             : add_rows,
-	                   &table);
+	sg_jobs_visit(jobs,
+	              format == SG_AS_JSON      ? print_json
+	              : format == SG_AS_CLASSAD ? print_ad
+	                                        : add_rows,
+	              &table);
 	if (format == SG_AS_CSV)
 		sg_table_print_csv(&table);
 	else if (format == SG_AS_TABLE && jobs->count)

@@ -1,12 +1,11 @@
 /* `slotgpu usage --prometheus`: the running jobs. */
 #include <stdlib.h>
 
+#include "records/key_set.h"
 #include "records/record.h"
-#include "records/runs.h"
 #include "usage/prometheus.h"
 #include "usage/reports.h"
 #include "util/array.h"
-#include "util/cli.h"
 
 #define OF_JOB(member) false, offsetof(struct sg_row, member)
 #define OF_GPU(member) true, offsetof(struct sg_row_gpu, member)
@@ -34,14 +33,14 @@ static const struct metric {
 };
 
 /* A metric's samples must stand together, so all are gathered first. */
-struct gathering {
+struct all_series {
 	struct series {
 		char *labels;
 		bool is_of_gpu;
 		double values[SG_COUNT(metrics)];
 	} * at;
 	size_t count, job_count;
-	struct sg_runs seen;
+	struct sg_key_set seen;
 };
 
 /* Prometheus keeps the label `job` for itself. */
@@ -68,14 +67,14 @@ static char *labels_of(const struct sg_row *row, const struct sg_row_gpu *gpu)
 	return sg_or_die(sg_buffer_take(&labels));
 }
 
-static void add_series(struct gathering *all, const struct sg_row *row,
+static void add_series(struct all_series *all, const struct sg_row *row,
                        const struct sg_row_gpu *gpu)
 {
 	struct series series = {.labels = labels_of(row, gpu), .is_of_gpu = gpu};
 	const char *figures = gpu ? (const char *)gpu : (const char *)row;
 
-	/* One series twice, as a forged ledger could have it, would spoil the whole file. */
-	if (!sg_runs_add(&all->seen, sg_run_key(series.is_of_gpu, sg_hash(series.labels)))) {
+	/* Prometheus rejects a file that repeats a series, which a forged ledger could cause. */
+	if (!sg_key_set_add(&all->seen, sg_key_of(series.is_of_gpu, sg_hash(series.labels)))) {
 		free(series.labels);
 		return;
 	}
@@ -87,7 +86,7 @@ static void add_series(struct gathering *all, const struct sg_row *row,
 
 static void gather(const struct sg_row *row, void *context)
 {
-	struct gathering *all = context;
+	struct all_series *all = context;
 
 	if (*row->end || !row->gpu_count)
 		return;
@@ -99,10 +98,10 @@ static void gather(const struct sg_row *row, void *context)
 
 void sg_usage_metrics(struct sg_jobs *jobs)
 {
-	struct gathering all = {0};
+	struct all_series all = {0};
 
 	jobs->skips_past = true;
-	sg_jobs_visit_rows(jobs, gather, &all);
+	sg_jobs_visit(jobs, gather, &all);
 	sg_prometheus_family("format_version", "The version of these metrics.");
 	sg_prometheus_sample("format_version", "", SG_RECORD_VERSION);
 	sg_prometheus_family("running_jobs",
@@ -110,13 +109,13 @@ void sg_usage_metrics(struct sg_jobs *jobs)
 	sg_prometheus_sample("running_jobs", "", (double)all.job_count);
 	for (size_t m = 0; m < SG_COUNT(metrics); m++) {
 		sg_prometheus_family(metrics[m].name, metrics[m].help);
-		for (size_t i = 0; i < all.count; i++)
-			if (all.at[i].is_of_gpu == metrics[m].is_of_gpu)
-				sg_prometheus_sample(metrics[m].name, all.at[i].labels,
-				                     all.at[i].values[m]);
+		SG_EACH(series, &all)
+			if (series->is_of_gpu == metrics[m].is_of_gpu)
+				sg_prometheus_sample(metrics[m].name, series->labels,
+				                     series->values[m]);
 	}
-	for (size_t i = 0; i < all.count; i++)
-		free(all.at[i].labels);
+	SG_EACH(series, &all)
+		free(series->labels);
 	free(all.at);
-	sg_runs_free(&all.seen);
+	sg_key_set_free(&all.seen);
 }

@@ -14,7 +14,7 @@
 #include "util/json.h"
 #include "util/table.h"
 
-enum key { BY_USER, BY_GROUP, BY_SLOT, BY_GPU, BY_HOST, BY_UID };
+enum sum_key { BY_USER, BY_GROUP, BY_SLOT, BY_GPU, BY_HOST, BY_UID };
 
 const char *const sg_usage_keys[] = {"user", "group", "slot", "gpu", "host", "uid", NULL};
 
@@ -67,7 +67,7 @@ struct sum {
 
 struct sums {
 	const struct sg_jobs *jobs;
-	enum key key;
+	enum sum_key key;
 	struct sum *by_name, *total;
 };
 
@@ -89,14 +89,13 @@ static struct sum *sum_for(struct sums *sums, const struct sg_row *row,
 	char name[512];
 	struct sum *sum;
 
-	if (sums->key ==
-	    BY_GPU) { /* the nodes of a cluster have their cards at the same addresses */
+	/* The nodes of a cluster have their cards at the same addresses. */
+	if (sums->key == BY_GPU)
 		SG_FORMAT(name, "%s/%s", row->host, sg_row_gpu_id(gpu));
-	} else if (sums->key == BY_UID && row->uid >= 0) {
+	else if (sums->key == BY_UID && row->uid >= 0)
 		SG_FORMAT(name, "%llu", (unsigned long long)row->uid);
-	} else {
+	else
 		SG_COPY(name, texts[sums->key]);
-	}
 	sg_make_printable(name);
 	HASH_FIND_STR(sums->by_name, name, sum);
 	if (!sum) {
@@ -107,7 +106,7 @@ static struct sum *sum_for(struct sums *sums, const struct sg_row *row,
 	return sum;
 }
 
-/* Seconds are split between periods, and what is counted goes to the one in which the job began. */
+/* A job's seconds are split between periods. Its counts go to the period in which it began. */
 static void add_gpu(struct sum *sum, const struct sg_jobs *jobs, const struct sg_row *row,
                     const struct sg_row_gpu *gpu)
 {
@@ -134,7 +133,7 @@ static void add_job(const struct sg_row *row, void *context)
 	struct sums *sums = context;
 	struct sum *sum = NULL;
 
-	/* The record of the job around it has the same work. */
+	/* An inner job's work is in its parent's record too. */
 	if (*row->parent && (!sums->jobs->job || strcmp(row->parent, sums->jobs->job) == 0))
 		return;
 	SG_EACH_ROW_GPU(gpu, row) {
@@ -190,18 +189,14 @@ static void print_table(const struct sums *sums, bool as_csv)
 
 static void print_json(const char *key, const struct sum *sum)
 {
-	json_t *object = sg_or_die(json_pack("{si ss so}", "version", SG_RECORD_VERSION, "by", key,
-	                                     key, sg_json_text(sum->name)));
+	json_auto_t *object = sg_or_die(json_pack("{si ss so}", "version", SG_RECORD_VERSION, "by",
+	                                          key, key, sg_json_text(sum->name)));
 
 	for (enum figure i = 0; i < FIGURE_COUNT; i++)
 		json_object_set_new(object, columns[i].field,
 		                    columns[i].is_whole ? json_integer((json_int_t)shown(sum, i))
 		                                        : json_real(shown(sum, i)) ?: json_null());
-
-	SG_AUTO_FREE char *line = sg_json_line(object);
-
-	json_decref(object);
-	fputs(line, stdout);
+	sg_json_print(object);
 }
 
 static void print_ad(const char *key, const struct sum *sum)
@@ -222,13 +217,15 @@ static void print_metrics(const struct sums *sums)
 		sg_prometheus_family(columns[i].metric, columns[i].help);
 		EACH_SUM(sum, sums) {
 			struct sg_buffer buffer = {0};
-			SG_AUTO_FREE char *labels = NULL;
-			json_t *text = sg_json_text(sum->name); /* a long one was cut anywhere */
+
+			/* A long name may have been cut inside a character. */
+			json_auto_t *text = sg_json_text(sum->name);
 
 			sg_prometheus_label(&buffer, sg_usage_keys[sums->key],
 			                    json_string_value(text) ?: "");
-			json_decref(text);
-			labels = sg_or_die(sg_buffer_take(&buffer));
+
+			SG_AUTO_FREE char *labels = sg_or_die(sg_buffer_take(&buffer));
+
 			sg_prometheus_sample(columns[i].metric, labels, sum->figures[i]);
 		}
 	}
@@ -237,9 +234,9 @@ static void print_metrics(const struct sums *sums)
 void sg_usage_sum(struct sg_jobs *jobs, int key, enum sg_format format)
 {
 	SG_AUTO_FREE struct sum *total = make_sum("total");
-	struct sums sums = {.jobs = jobs, .key = (enum key)key, .total = total};
+	struct sums sums = {.jobs = jobs, .key = (enum sum_key)key, .total = total};
 
-	sg_jobs_visit_rows(jobs, add_job, &sums);
+	sg_jobs_visit(jobs, add_job, &sums);
 	HASH_SORT(sums.by_name, by_time_held);
 	if (format == SG_AS_PROMETHEUS)
 		print_metrics(&sums);

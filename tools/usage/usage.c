@@ -12,13 +12,13 @@ static const struct sg_command usage_command;
 
 #define NO_KEY (-1)
 
-struct request {
+struct usage_request {
 	struct sg_jobs jobs;
 	enum sg_format format;
 	int key;
 };
 
-static bool take_option(struct request *request, int option)
+static bool take_option(struct usage_request *request, int option)
 {
 	struct sg_period *period = &request->jobs.period;
 	struct sg_error error;
@@ -49,7 +49,7 @@ static bool take_option(struct request *request, int option)
 	}
 }
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct usage_request *request, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{"job", required_argument, NULL, 'j'},
@@ -82,7 +82,7 @@ static bool parse(struct request *request, int argc, char **argv)
 	return true;
 }
 
-static int report_absence(const struct request *request)
+static int report_absence(const struct usage_request *request)
 {
 	const struct sg_jobs *jobs = &request->jobs;
 	const char *when =
@@ -109,7 +109,7 @@ static int report_absence(const struct request *request)
 
 static int usage(int argc, char **argv)
 {
-	struct request request = {.key = NO_KEY};
+	struct usage_request request = {.key = NO_KEY};
 	static char buffer[1 << 16];
 
 	if (!parse(&request, argc, argv))

@@ -1,4 +1,4 @@
-#include "records/scan.h"
+#include "records/state_scan.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,7 +14,7 @@
 
 uint64_t sg_scan_key(const struct sg_ledger_copy *copy)
 {
-	return sg_run_key(copy->owner, copy->ledger->identity.run);
+	return sg_key_of(copy->owner, copy->ledger->identity.run);
 }
 
 bool sg_scan_is_lost(const char *ledger_path, uint64_t key)
@@ -31,7 +31,7 @@ bool sg_scan_is_lost(const char *ledger_path, uint64_t key)
 	return is_another;
 }
 
-static void pass_over(struct sg_scan *scan, const char *path, bool is_damaged_ledger)
+static void visit_other(struct sg_scan *scan, const char *path, bool is_damaged_ledger)
 {
 	if (scan->visit_other)
 		scan->visit_other(scan->context, path, is_damaged_ledger);
@@ -43,7 +43,7 @@ static void read_ledger(struct sg_scan *scan, const char *path)
 	struct sg_error error;
 
 	if (sg_ledger_read(path, &copy, &error)) {
-		if (sg_runs_add(&scan->seen, sg_scan_key(&copy)))
+		if (sg_key_set_add(&scan->seen, sg_scan_key(&copy)))
 			scan->visit(scan->context, path, &copy, false);
 		free(copy.ledger);
 	} else if (errno == EACCES) {
@@ -53,18 +53,18 @@ static void read_ledger(struct sg_scan *scan, const char *path)
 
 		if (!scan->is_quiet)
 			sg_complain("skipping %s: %s", path, error.text);
-		pass_over(scan, path, is_damaged);
+		visit_other(scan, path, is_damaged);
 	}
 }
 
 /* The status file stands in for a ledger that is another user's, or that is lost. */
-static void weigh_status_file(struct sg_scan *scan, const char *path, struct sg_ledger_copy *copy)
+static void take_status_file(struct sg_scan *scan, const char *path, struct sg_ledger_copy *copy)
 {
 	bool is_ours = geteuid() == 0 || copy->owner == geteuid();
 	uint64_t key = sg_scan_key(copy);
 	char ledger_path[PATH_MAX];
 
-	if (sg_runs_have(&scan->seen, key) || (!is_ours && !scan->with_status_files))
+	if (sg_key_set_has(&scan->seen, key) || (!is_ours && !scan->with_status_files))
 		return;
 	SG_FORMAT(ledger_path, "%.*s%s", (int)(sg_last_name(path) - path), path,
 	          copy->ledger->identity.name);
@@ -74,7 +74,7 @@ static void weigh_status_file(struct sg_scan *scan, const char *path, struct sg_
 		copy->ledger->is_degraded = true;
 		sg_ledger_note(copy->ledger, "the job's ledger was deleted or damaged");
 	}
-	sg_runs_add(&scan->seen, key);
+	sg_key_set_add(&scan->seen, key);
 	scan->visit(scan->context, path, copy, true);
 }
 
@@ -88,10 +88,10 @@ static void read_other(struct sg_scan *scan, const char *path)
 	struct sg_ledger_copy copy;
 
 	if (has_suffix(path, SG_STATUS_FILE_SUFFIX) && sg_status_file_read(path, &copy)) {
-		weigh_status_file(scan, path, &copy);
+		take_status_file(scan, path, &copy);
 		free(copy.ledger);
 	} else {
-		pass_over(scan, path, false);
+		visit_other(scan, path, false);
 	}
 }
 
@@ -125,7 +125,7 @@ void sg_scan_state(struct sg_scan *scan)
 {
 	struct sg_process_list processes = {.is_lenient =
 	                                            scan->with_status_files && geteuid() != 0};
-	struct sg_runs directories = {0};
+	struct sg_key_set directories = {0};
 	char directory[PATH_MAX];
 	struct stat status;
 
@@ -134,8 +134,8 @@ void sg_scan_state(struct sg_scan *scan)
 		if (sg_state_path(place, environ, directory) &&
 		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
-		     sg_runs_add(&directories, sg_run_key(status.st_dev, status.st_ino))))
+		     sg_key_set_add(&directories, sg_key_of(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);
 	sg_process_cache_list(NULL);
-	sg_runs_free(&directories);
+	sg_key_set_free(&directories);
 }

@@ -1,18 +1,18 @@
 /*
- * The running totals of live jobs, saved beside the history against a reboot. Each line is a record
- * with one more field, `ledger`: the path of its ledger or notice.
+ * The running totals of live jobs, saved beside the history in case of a reboot. Each line is a
+ * record with one more field, `ledger`: the path of its ledger or status file.
  */
-#ifndef SG_TOOLS_RECORDS_SAVED_H
-#define SG_TOOLS_RECORDS_SAVED_H
+#ifndef SG_TOOLS_RECORDS_SAVED_TOTALS_H
+#define SG_TOOLS_RECORDS_SAVED_TOTALS_H
 
 #include "records/history_lines.h"
-#include "records/runs.h"
+#include "records/key_set.h"
 
 /*
  * Adds the saved jobs that are not among `seen`. One whose state is lost goes to `lost`, as a
  * degraded record that ended when it was saved. The others go to `running`, with `ledger_path`.
  */
-void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
+void sg_saved_read(const char *history, const struct sg_key_set *seen, struct sg_lines *lost,
                    struct sg_lines *running);
 
 /* Replaces them in one step. Each line has a `ledger_path` or a `status_path`. */

@@ -1,4 +1,4 @@
-#include "records/saved.h"
+#include "records/saved_totals.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,17 +10,17 @@
 #include "core/base/text.h"
 #include "records/history.h"
 #include "records/period.h"
-#include "records/scan.h"
-#include "util/cli.h"
+#include "records/state_scan.h"
+#include "util/array.h"
 #include "util/json.h"
 #include "util/output_file.h"
 
-struct sorting {
-	const struct sg_runs *seen;
+struct saved_reader {
+	const struct sg_key_set *seen;
 	struct sg_lines *lost, *running;
 };
 
-/* Nodes may share a history, as they do a user's home. */
+/* The name has the host's in it, as nodes may share a history in a user's home. */
 static bool path_of(const char *history, char path[PATH_MAX])
 {
 	struct utsname system = {0};
@@ -31,7 +31,7 @@ static bool path_of(const char *history, char path[PATH_MAX])
 	return sg_history_companion(history, suffix, path);
 }
 
-static void end_now(json_t *record, const struct sg_row *row)
+static void end_as_lost(json_t *record, const struct sg_row *row)
 {
 	json_t *gpus = json_object_get(record, "gpus");
 	char end[SG_TIME_SIZE];
@@ -49,12 +49,12 @@ static void end_now(json_t *record, const struct sg_row *row)
 		json_object_set_new(json_array_get(gpus, i), "memory_bytes", json_null());
 }
 
-static void sort_out(struct sg_row *row, void *context)
+static void take_saved(struct sg_row *row, void *context)
 {
-	const struct sorting *sorting = context;
+	const struct saved_reader *saved = context;
 	uint64_t key = sg_row_key(row);
 
-	if (sg_runs_have(sorting->seen, key))
+	if (sg_key_set_has(saved->seen, key))
 		return;
 
 	json_t *record = sg_row_json(row);
@@ -62,25 +62,25 @@ static void sort_out(struct sg_row *row, void *context)
 
 	json_object_del(record, "ledger");
 	if (sg_scan_is_lost(path, key)) {
-		end_now(record, row);
-		sg_lines_add(sorting->lost, record, row->start_time, key)->may_be_known = true;
+		end_as_lost(record, row);
+		sg_lines_add(saved->lost, record, row->start_time, key)->may_be_known = true;
 		free(path);
 	} else {
-		sg_lines_add(sorting->running, record, row->start_time, key)->ledger_path = path;
+		sg_lines_add(saved->running, record, row->start_time, key)->ledger_path = path;
 	}
 }
 
-void sg_saved_read(const char *history, const struct sg_runs *seen, struct sg_lines *lost,
+void sg_saved_read(const char *history, const struct sg_key_set *seen, struct sg_lines *lost,
                    struct sg_lines *running)
 {
-	struct sg_history_reader reader = {.visit = sort_out,
-	                                   .context = &(struct sorting){seen, lost, running},
+	struct sg_history_reader reader = {.visit = take_saved,
+	                                   .context = &(struct saved_reader){seen, lost, running},
 	                                   .is_quiet = true};
 	char path[PATH_MAX];
 
 	if (path_of(history, path))
 		sg_history_read(&reader, path);
-	sg_runs_free(&reader.files);
+	sg_key_set_free(&reader.files);
 }
 
 bool sg_saved_write(const char *history, const struct sg_lines *running, struct sg_error *error)
@@ -94,13 +94,11 @@ bool sg_saved_write(const char *history, const struct sg_lines *running, struct 
 	if (!running->count)
 		return unlink(path) == 0 || errno == ENOENT ||
 		       SG_FAIL(error, "cannot remove %s: %s", path, strerror(errno));
-	for (const struct sg_line *line = running->at; line < running->at + running->count;
-	     line++) {
-		json_t *name = sg_json_text(line->ledger_path ?: line->status_path);
+	SG_EACH(line, running) {
+		json_auto_t *name = sg_json_text(line->ledger_path ?: line->status_path);
 		SG_AUTO_FREE char *quoted =
 			sg_or_die(json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
 
-		json_decref(name);
 		sg_buffer_add(&out, "{\"ledger\": %s, %s\n", quoted, line->text + 1);
 	}
 

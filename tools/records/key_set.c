@@ -1,0 +1,45 @@
+#include "records/key_set.h"
+
+#include "core/base/hash.h"
+#include "core/base/system.h"
+#include "util/cli.h"
+
+struct sg_key_set_member {
+	uint64_t key;
+	UT_hash_handle hh;
+};
+
+uint64_t sg_key_of(uint64_t first, uint64_t second)
+{
+	static uint64_t seed;
+
+	if (!seed)
+		seed = sg_random();
+	return sg_mix(sg_mix(seed + first) + second) ?: 1;
+}
+
+bool sg_key_set_add(struct sg_key_set *set, uint64_t key)
+{
+	if (sg_key_set_has(set, key))
+		return false;
+
+	struct sg_key_set_member *member = sg_or_die(malloc(sizeof *member));
+
+	member->key = key;
+	HASH_ADD(hh, set->members, key, sizeof key, member);
+	sg_or_die(member->hh.tbl);
+	return true;
+}
+
+bool sg_key_set_has(const struct sg_key_set *set, uint64_t key)
+{
+	const struct sg_key_set_member *member;
+
+	HASH_FIND(hh, set->members, &key, sizeof key, member);
+	return member;
+}
+
+void sg_key_set_free(struct sg_key_set *set)
+{
+	SG_HASH_FREE(set->members);
+}
