@@ -40,7 +40,7 @@ static void add_row(struct sg_table *table, const struct sg_runtime_query *query
 	sg_table_add(table, "%s", gpu->vendor == SG_OPENCL ? gpu->id : device);
 	add_index(table, gpu->numa_node);
 	SG_EACH_API(api)
-	add_index(table, sg_runtime_devices_index(query, api, gpu));
+		add_index(table, sg_runtime_devices_index(query, api, gpu));
 }
 
 static json_t *describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu)
@@ -50,8 +50,8 @@ static json_t *describe(const struct sg_runtime_query *query, const struct sg_gp
 
 	sg_gpu_device_file(gpu, device);
 	SG_EACH_API(api)
-	json_object_set_new(indices, sg_runtimes[api]->word,
-	                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
+		json_object_set_new(indices, sg_runtimes[api]->word,
+		                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
 	return sg_or_die(json_pack(
 		"{so so ss so so so so so so so}", "number", sg_json_index(gpu->number), "id",
 		sg_json_text(gpu->id), "vendor", sg_vendor(gpu->vendor)->word, "name",
@@ -111,8 +111,7 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 	struct sg_table table = {headings, SG_COUNT(headings), NULL, 0, 0};
 	const struct sg_gpus *gpus = node->scope.gpus;
 
-	SG_EACH_API(api)
-	{
+	SG_EACH_API(api) {
 		SG_FORMAT(api_headings[api], ">%s", sg_runtimes[api]->title);
 		for (char *c = api_headings[api]; *c; c++)
 			*c = (char)toupper(*c);
@@ -134,7 +133,7 @@ static int list(int argc, char **argv)
 	static const struct option options[] = {
 		{"json", no_argument, NULL, 'j'}, SG_HELP_OPTION, {0}};
 	struct sg_node node = {0};
-	struct sg_gpus others = {0};
+	SG_AUTO_GPUS struct sg_gpus others = {0};
 	bool as_json = false;
 
 	for (int option; (option = sg_next_option(&list_command, argc, argv, ":h", options)) !=
@@ -148,7 +147,6 @@ static int list(int argc, char **argv)
 	sg_node_load(&node);
 	find_other_devices(&node, &others);
 	(as_json ? print_json : print_table)(&node, &others);
-	sg_gpus_free(&others);
 	sg_node_free(&node);
 	return SG_EXIT_OK;
 }

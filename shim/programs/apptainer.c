@@ -37,15 +37,11 @@ static void add_file(struct sg_buffer *binds, const char *path)
 
 static void add_devices(struct sg_buffer *binds, const struct sg_gpus *gpus)
 {
-	static const char nvidia_files[][24] = {"/dev/nvidiactl", "/dev/nvidia-uvm",
-	                                        "/dev/nvidia-uvm-tools"};
 	char path[SG_DEVICE_FILE_SIZE];
 	bool has_instance = false;
 
-	if (sg_gpus_have_vendor(gpus, SG_AMD))
-		add_file(binds, "/dev/kfd");
-	for (size_t i = 0; i < SG_COUNT(nvidia_files) && sg_gpus_have_vendor(gpus, SG_NVIDIA); i++)
-		add_file(binds, nvidia_files[i]);
+	for (int i = 0; i < SG_MOST_SHARED_FILES; i++)
+		add_file(binds, sg_vendor(gpus->at[0].vendor)->shared_files[i]);
 	SG_EACH_GPU(gpu, gpus) {
 		sg_gpu_device_file(gpu, path);
 		add_file(binds, path);
@@ -55,9 +51,10 @@ static void add_devices(struct sg_buffer *binds, const struct sg_gpus *gpus)
 		add_file(binds, "/dev/nvidia-caps");
 }
 
-static char *list_binds(const struct sg_apptainer_call *call, const char *library)
+static char *list_binds(unsigned effects, const char *library)
 {
 	const struct sg_marker *job = sg_job();
+	const struct sg_gpus *gpus = &job->slot.gpus;
 	const char *own = sg_env_setting(environ, "APPTAINER_BINDPATH")
 	                          ?: sg_env_setting(environ, "SINGULARITY_BINDPATH");
 	struct sg_buffer binds = {0};
@@ -70,23 +67,20 @@ static char *list_binds(const struct sg_apptainer_call *call, const char *librar
 		add_bind(&binds, job->ledgers[i], slash ? (int)(slash - job->ledgers[i]) : 0);
 	}
 
-	bool has_files =
-		sg_gpus_have_vendor(&job->slot.gpus, SG_AMD) ? call->has_rocm : call->has_nv;
-
-	/*
-	 * Without --contain the container has all of /dev, and --nv and --rocm bring the files too.
-	 */
-	if (call->has_own_dev && !has_files && sg_job_enforces())
-		add_devices(&binds, &job->slot.gpus);
+	/* Without --contain the container has all of /dev. */
+	if (effects & SG_OWN_DEV && gpus->count &&
+	    !(effects & SG_PASSES_FILES << gpus->at[0].vendor) && sg_job_enforces())
+		add_devices(&binds, gpus);
 	return sg_buffer_take(&binds);
 }
 
-/* What the container would have had without us, behind the shim. */
-static char *list_preloads(const struct sg_apptainer_call *call, const char *library)
+/* The shim, and then the preloads that the container would have had anyway. */
+static char *list_preloads(unsigned effects, const char *library)
 {
 	const char *others = sg_env_get(environ, "APPTAINERENV_LD_PRELOAD")
 	                             ?: sg_env_get(environ, "SINGULARITYENV_LD_PRELOAD");
-	SG_AUTO_FREE char *copy = strdup(others ?: call->cleans_environment ? "" : sg_env_get(environ, "LD_PRELOAD") ?: "");
+	const char *inherited = effects & SG_CLEANS_ENV ? NULL : sg_env_get(environ, "LD_PRELOAD");
+	SG_AUTO_FREE char *copy = strdup(others ?: inherited ?: "");
 	struct sg_buffer list = {0};
 	char *rest = copy;
 
@@ -97,11 +91,10 @@ static char *list_preloads(const struct sg_apptainer_call *call, const char *lib
 	return sg_buffer_take(&list);
 }
 
-static char **build_environment(const struct sg_apptainer_call *call, const char *library,
-                                const char *pid)
+static char **build_environment(unsigned effects, const char *library, const char *pid)
 {
-	SG_AUTO_FREE char *binds = list_binds(call, library);
-	SG_AUTO_FREE char *preloads = list_preloads(call, library);
+	SG_AUTO_FREE char *binds = list_binds(effects, library);
+	SG_AUTO_FREE char *preloads = list_preloads(effects, library);
 	const char *trace = sg_env_get(environ, SG_TRACE_VARIABLE);
 	struct sg_buffer changes = {.failed = !binds || !preloads};
 
@@ -130,20 +123,20 @@ void sg_apptainer_prepare(void)
 	if (!arguments || !library || (done && strcmp(done, pid) == 0))
 		return;
 
-	struct sg_apptainer_call call = sg_apptainer_call_read(arguments, environ);
+	unsigned effects = sg_apptainer_call_read(arguments, environ);
 
-	if (!call.starts_container)
+	if (!effects)
 		return;
 
-	/* There Apptainer cannot make a place for a bind, and would refuse to start. */
-	if (call.is_writable) {
+	/* In such a container Apptainer cannot make mount points, and would refuse to start. */
+	if (effects & SG_WRITABLE) {
 		if (sg_job()->slot.gpus.count)
 			sg_recorder_degrade(
 				"a --writable container cannot be given this job's view, cap and accounting; use --writable-tmpfs or --overlay");
 		return;
 	}
 
-	SG_AUTO_FREE char **env = build_environment(&call, library, pid);
+	SG_AUTO_FREE char **env = build_environment(effects, library, pid);
 
 	if (env)
 		sg_program_restart(arguments, env);

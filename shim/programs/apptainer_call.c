@@ -4,20 +4,19 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-
-enum effect { OWN_DEV = 1, CLEAN = 2, NV = 4, ROCM = 8, WRITABLE = 16 };
+#include "core/gpu/vendor.h"
 
 static const struct flag {
 	char name[12], variable[12], letter;
 	unsigned effects;
 } flags[] = {
-	{"contain", "CONTAIN", 'c', OWN_DEV},
-	{"containall", "CONTAINALL", 'C', OWN_DEV | CLEAN},
-	{"compat", "COMPAT", 0, OWN_DEV | CLEAN},
-	{"cleanenv", "CLEANENV", 'e', CLEAN},
-	{"nv", "NV", 0, NV},
-	{"rocm", "ROCM", 0, ROCM},
-	{"writable", "WRITABLE", 'w', WRITABLE},
+	{"contain", "CONTAIN", 'c', SG_OWN_DEV},
+	{"containall", "CONTAINALL", 'C', SG_OWN_DEV | SG_CLEANS_ENV},
+	{"compat", "COMPAT", 0, SG_OWN_DEV | SG_CLEANS_ENV},
+	{"cleanenv", "CLEANENV", 'e', SG_CLEANS_ENV},
+	{"nv", "NV", 0, SG_PASSES_FILES << SG_NVIDIA},
+	{"rocm", "ROCM", 0, SG_PASSES_FILES << SG_AMD},
+	{"writable", "WRITABLE", 'w', SG_WRITABLE},
 };
 
 /* `words` has a space on both sides of each. */
@@ -28,7 +27,7 @@ static bool is_one_of(const char *word, const char *words)
 	return SG_FORMAT(spaced, " %s ", word) && strstr(words, spaced);
 }
 
-/* A flag that we do not know may take a value. If it does not, we read one word too far. */
+/* An unknown flag is assumed to take a value. At worst, we read one word past the flags. */
 static bool takes_value(const char *name)
 {
 	if (strchr(name, '=') ||
@@ -57,9 +56,8 @@ static bool read_flag(const char *word, unsigned *effects)
 	return name ? takes_value(name) : word[letters] && !word[letters + 1];
 }
 
-static unsigned read_variables(char *const *env)
+static void read_variables(char *const *env, unsigned *effects)
 {
-	unsigned effects = 0;
 	char name[32];
 
 	for (const struct flag *flag = flags; flag < flags + SG_COUNT(flags); flag++) {
@@ -70,28 +68,24 @@ static unsigned read_variables(char *const *env)
 		SG_FORMAT(name, "SINGULARITY_%s", flag->variable);
 		value = value ?: sg_env_setting(env, name);
 		if (value && strchr("1tT", *value))
-			effects |= flag->effects;
+			*effects |= flag->effects;
 	}
-	return effects;
 }
 
-struct sg_apptainer_call sg_apptainer_call_read(char *const *arguments, char *const *env)
+unsigned sg_apptainer_call_read(char *const *arguments, char *const *env)
 {
-	unsigned effects = read_variables(env);
+	unsigned effects = SG_STARTS_CONTAINER;
 
-	/*
-	 * Before the command come global flags, and the loader's own words if it was run by hand.
-	 */
-	while (*arguments && (!is_one_of(*arguments, " build exec run shell start ")))
+	/* Global flags come first, and the loader's own words if that was run by hand. */
+	while (*arguments && !is_one_of(*arguments, " build exec run shell start "))
 		arguments++;
-
-	bool starts_container = *arguments && strcmp(*arguments, "build") != 0;
+	if (!*arguments || strcmp(*arguments, "build") == 0)
+		return 0;
+	read_variables(env, &effects);
 
 	/* The flags end at the image. */
-	for (arguments += starts_container; starts_container && *arguments && **arguments == '-';
-	     arguments++)
+	for (arguments++; *arguments && **arguments == '-'; arguments++)
 		if (read_flag(*arguments, &effects) && arguments[1])
 			arguments++;
-	return (struct sg_apptainer_call){starts_container, effects & OWN_DEV, effects & CLEAN,
-	                                  effects & NV,     effects & ROCM,    effects & WRITABLE};
+	return effects;
 }

@@ -2,12 +2,16 @@
 #ifndef SG_PROGRAMS_APPTAINER_CALL_H
 #define SG_PROGRAMS_APPTAINER_CALL_H
 
-#include <stdbool.h>
-
-struct sg_apptainer_call {
-	bool starts_container, has_own_dev, cleans_environment, has_nv, has_rocm, is_writable;
+enum sg_apptainer_effect {
+	SG_STARTS_CONTAINER = 1,
+	SG_OWN_DEV = 2,
+	SG_CLEANS_ENV = 4,
+	SG_WRITABLE = 8,
+	SG_PASSES_FILES =
+		16, /* shifted left by a vendor: Apptainer binds its device files itself */
 };
 
-struct sg_apptainer_call sg_apptainer_call_read(char *const *arguments, char *const *env);
+/* Returns the effects, or 0 if no container is started. */
+unsigned sg_apptainer_call_read(char *const *arguments, char *const *env);
 
 #endif

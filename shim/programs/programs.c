@@ -34,7 +34,7 @@ char **sg_program_arguments(int *count)
 	return arguments;
 }
 
-/* By its path: through /proc/self/exe itself, the process would be called "exe". */
+/* The link is resolved first, or else the process would be named "exe". */
 void sg_program_restart(char *const *arguments, char *const *env)
 {
 	char path[PATH_MAX] = "";

@@ -25,7 +25,7 @@ static void enter_each_slot(const char *path)
 	struct sg_error error = {""};
 
 	assert_true(sg_map_load(&site.map, path, &error));
-	assert_true(sg_gpus_copy(&site.gpus, mixed_node()->gpus));
+	copy_gpus(&site.gpus, mixed_node()->gpus);
 	assert_true(sg_map_complete_node(&site.map, &site.gpus));
 	SG_EACH_GPU(gpu, &site.gpus)
 		gpu->compute_units = 104, gpu->unit_step = 2;

@@ -154,9 +154,9 @@ FUZZ(apptainer)
 
 	split_lines(input, words);
 
-	struct sg_apptainer_call with = sg_apptainer_call_read(words, words);
-	struct sg_apptainer_call without = sg_apptainer_call_read(words, NULL);
+	unsigned with = sg_apptainer_call_read(words, words);
+	unsigned without = sg_apptainer_call_read(words, NULL);
 
-	assert_int_equal(with.starts_container, without.starts_container);
-	assert_true(with.has_nv >= without.has_nv && with.has_own_dev >= without.has_own_dev);
+	assert_int_equal(with & SG_STARTS_CONTAINER, without & SG_STARTS_CONTAINER);
+	assert_int_equal(without & ~with, 0);
 }

@@ -69,6 +69,12 @@ struct sg_gpus four_gpus(enum sg_vendor vendor)
 	return (struct sg_gpus){storage[vendor], 4};
 }
 
+void copy_gpus(struct sg_gpus *to, const struct sg_gpus *from)
+{
+	SG_EACH_GPU(gpu, from)
+		assert_true(sg_gpus_add(to, gpu));
+}
+
 const char *buses(const struct sg_gpus *gpus)
 {
 	static char text[SG_MAX_GPUS + 1];

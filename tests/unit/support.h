@@ -42,6 +42,8 @@ const char *write_file(const char *name, const char *text);
 /* Four GPUs on buses 0x10 to 0x13, whose minors run backwards. UUIDs are GPU-aa0..., GPU-aa1.... */
 struct sg_gpus four_gpus(enum sg_vendor vendor);
 
+void copy_gpus(struct sg_gpus *to, const struct sg_gpus *from);
+
 /* The last digit of each GPU's bus, such as "31". Valid until the next call. */
 const char *buses(const struct sg_gpus *gpus);
 

@@ -106,8 +106,7 @@ static bool write_by_memory(struct writing *writing, struct sg_error *error)
 static void write_by_vendor(struct writing *writing, const struct sg_gpus *cards, int part,
                             int whole, const char *start)
 {
-	SG_EACH_VENDOR(vendor)
-	{
+	SG_EACH_VENDOR(vendor) {
 		struct slot_type type = {.count = 1, .whole = whole * cards->count, .start = start};
 
 		SG_EACH_GPU(card, cards)

@@ -3,7 +3,6 @@
 #include <sys/utsname.h>
 
 #include "core/base/text.h"
-#include "core/gpu/discover.h"
 #include "core/gpu/limits.h"
 #include "records/jobs.h"
 #include "state.h"
@@ -158,7 +157,7 @@ static void check_limits(struct past_run *run)
 static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 {
 	bool is_degraded = json_is_true(json_object_get(run->record, "degraded"));
-	struct sg_gpus node = {0};
+	SG_AUTO_GPUS struct sg_gpus node = {0};
 	struct utsname system;
 	json_t *finding;
 
@@ -177,8 +176,7 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 	if (uname(&system) != 0 ||
 	    strcmp(system.nodename, sg_json_member_text(run->record, "host")) != 0)
 		return;
-	if (!sg_discover("", &node))
-		sg_or_die(NULL);
+	sg_gpus_discover(&node);
 	SG_EACH_GPU(gpu, slot) {
 		if (!gpu->pci[0] || sg_gpus_find(&node, gpu->pci))
 			continue;
@@ -188,7 +186,6 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 		sg_evidence(finding, "the kernel now has: %s", sg_phrase_ids(&node));
 		sg_fix(finding, "slotgpu doctor");
 	}
-	sg_gpus_free(&node);
 }
 
 static void check_run(const struct sg_row *row, void *out)
@@ -201,7 +198,8 @@ static void check_run(const struct sg_row *row, void *out)
 	                       .message = sg_json_member_text(record, "first_message"),
 	                       .is_observed =
 	                               strcmp(sg_json_member_text(record, "mode"), "observe") == 0};
-	struct sg_gpus slot = gpus_where(&run, is_in_slot), used = gpus_where(&run, was_used);
+	SG_AUTO_GPUS struct sg_gpus slot = gpus_where(&run, is_in_slot),
+				    used = gpus_where(&run, was_used);
 	const char *end = sg_json_member_text(record, "end");
 
 	if (sg_json_member_number(record, "attempt") > 1)
@@ -218,8 +216,6 @@ static void check_run(const struct sg_row *row, void *out)
 	check_limits(&run);
 	check_use(&run, &slot, &used);
 	check_rest(&run, &slot);
-	sg_gpus_free(&slot);
-	sg_gpus_free(&used);
 }
 
 bool sg_check_past_job(struct sg_diagnosis *out, const char *id)

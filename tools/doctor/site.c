@@ -90,11 +90,9 @@ static void compare_map(struct sg_doctor_state *doctor, struct sg_site *site)
 	struct mismatch mismatch = {doctor, NULL};
 
 	/* Only NVML knows the MIG instances, and only those of the cards that it can open. */
-	site->is_complete = nvml->library[0] && nvml->end == SG_ANSWERED && !nvml->code &&
-	                    doctor->open.count == doctor->node.count;
-	if (!sg_gpus_copy(&site->gpus, &doctor->node) ||
-	    (!site->is_complete && !sg_map_complete_node(&site->map, &site->gpus)))
-		sg_or_die(NULL);
+	sg_map_set_node(site, &doctor->node,
+	                nvml->library[0] && nvml->end == SG_ANSWERED && !nvml->code &&
+	                        doctor->open.count == doctor->node.count);
 	sg_map_verify(site, &doctor->plain, add_mismatch, &mismatch);
 	if (mismatch.finding)
 		fix_by_mapping(mismatch.finding, site->map.path);

@@ -15,15 +15,17 @@
 #include "util/layout.h"
 #include "util/table.h"
 
+/* What the slots on one GPU ask of it, in sum. */
+struct demand {
+	int slots, uncapped_slots;
+	uint64_t cap_bytes, cap_ppm; /* the second serves where the card's size is not known */
+};
+
 struct check {
 	struct sg_node node;
 	struct sg_site site;
 	struct sg_table table;
-	struct demand {
-		int slots, uncapped_slots;
-		uint64_t cap_bytes,
-			cap_ppm; /* in sum; the second where the card's size is not known */
-	} * demands;             /* for each of the site's GPUs */
+	struct demand *demands; /* for each of the site's GPUs */
 	int problems;
 };
 
@@ -42,6 +44,14 @@ static bool resolve_slot(const struct sg_site *site, const struct sg_runtime_que
 	return true;
 }
 
+void sg_map_set_node(struct sg_site *site, const struct sg_gpus *node, bool is_complete)
+{
+	site->is_complete = is_complete;
+	sg_gpus_append_all(&site->gpus, node);
+	if (!is_complete && !sg_map_complete_node(&site->map, &site->gpus))
+		sg_or_die(NULL);
+}
+
 void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *query,
                    sg_problem_fn *tell, void *context)
 {
@@ -49,13 +59,12 @@ void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *qu
 	bool slots_work = true;
 
 	for (const struct sg_map_slot *slot = site->map.slots; slot; slot = slot->hh.next) {
-		struct sg_gpus gpus = {0};
+		SG_AUTO_GPUS struct sg_gpus gpus = {0};
 
 		if (!resolve_slot(site, query, slot, &gpus, &error)) {
 			tell(context, &error);
 			slots_work = false;
 		}
-		sg_gpus_free(&gpus);
 	}
 	SG_EACH_GPU(recorded, &site->map.inventory) {
 		if (!slots_work || sg_gpus_find(&site->gpus, recorded->id))
@@ -106,13 +115,11 @@ static void add_demand(struct demand *demand, const struct sg_limits *limits,
 static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 {
 	struct sg_buffer list = {0};
-	struct sg_gpus gpus = {0};
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 	struct sg_error error;
 
-	if (!resolve_slot(&check->site, &check->node.query, slot, &gpus, &error)) {
-		sg_gpus_free(&gpus);
+	if (!resolve_slot(&check->site, &check->node.query, slot, &gpus, &error))
 		return;
-	}
 	SG_EACH_GPU(gpu, &gpus) {
 		const struct sg_gpu *known = sg_gpus_find(&check->site.gpus, gpu->id);
 
@@ -125,7 +132,6 @@ static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
 	add_row(check, slot, *text ? text : slot->gpus ? "none" : "as HTCondor assigns");
-	sg_gpus_free(&gpus);
 }
 
 static void note_replaced_cards(const struct sg_site *site)
@@ -183,12 +189,7 @@ static void check_policy(struct check *check)
 static void check_loaded(struct check *check)
 {
 	sg_node_load(&check->node);
-	check->site.is_complete = check->node.scope.is_complete;
-	if (!sg_gpus_copy(&check->site.gpus, &check->node.all) ||
-	    (!check->site.is_complete &&
-	     !sg_map_complete_node(&check->site.map, &check->site.gpus)))
-		sg_or_die(NULL);
-
+	sg_map_set_node(&check->site, &check->node.all, check->node.scope.is_complete);
 	check->demands =
 		sg_or_die(calloc((size_t)check->site.gpus.count + 1, sizeof *check->demands));
 	for (const struct sg_map_slot *slot = check->site.map.slots; slot; slot = slot->hh.next)

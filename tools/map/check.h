@@ -7,6 +7,9 @@
 
 typedef void sg_problem_fn(void *context, const struct sg_error *problem);
 
+/* Gives a site its GPUs. Unless the list has every MIG instance, the map adds what it recorded. */
+void sg_map_set_node(struct sg_site *site, const struct sg_gpus *node, bool is_complete);
+
 /* Tells of each slot that cannot work and each card that is gone, and prints nothing. */
 void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *query,
                    sg_problem_fn *tell, void *context);

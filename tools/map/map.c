@@ -18,14 +18,14 @@ static const struct sg_command map_command;
 
 #define EVERYONE_READS 0644 /* jobs of every user read it, whatever the admin's umask */
 
-struct request {
+struct map_request {
 	struct sg_layout layout;
 	char **named; /* NAME=GPUS */
 	int named_count;
 	const char *output, *checked, *source, *source_node;
 };
 
-static bool take_option(struct request *request, int option)
+static bool take_option(struct map_request *request, int option)
 {
 	struct sg_layout *layout = &request->layout;
 
@@ -63,7 +63,7 @@ static bool take_option(struct request *request, int option)
 	}
 }
 
-static bool parse(struct request *request, int argc, char **argv)
+static bool parse(struct map_request *request, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{"slots", required_argument, NULL, 'n'},
@@ -107,18 +107,17 @@ static bool add_named(const struct sg_node *node, char *definition, struct sg_ma
                       struct sg_error *error)
 {
 	const char *name = sg_trim(sg_strsep(&definition, "="));
-	struct sg_gpus gpus = {0};
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 	bool ok = sg_names_resolve(&node->scope, definition, 0, &gpus, NULL, error);
 
 	SG_EACH_GPU(gpu, &gpus)
 		ok = ok && sg_node_check_opencl(&node->query, gpu, error);
 	ok = ok && sg_layout_add(map, name, &gpus, error);
-	sg_gpus_free(&gpus);
 	return ok || SG_FAIL_IN(error, "--slot %.64s: ", name);
 }
 
 /* With no layout of its own, the map has the file's shares. */
-static bool build_imported(const struct request *request, const struct sg_node *node,
+static bool build_imported(const struct map_request *request, const struct sg_node *node,
                            struct sg_map *map, bool *is_here, struct sg_error *error)
 {
 	const struct sg_layout *layout = &request->layout;
@@ -133,7 +132,7 @@ static bool build_imported(const struct request *request, const struct sg_node *
 	return ok;
 }
 
-static bool build(const struct request *request, const struct sg_node *node, struct sg_map *map,
+static bool build(const struct map_request *request, const struct sg_node *node, struct sg_map *map,
                   struct sg_error *error)
 {
 	bool is_here = true;
@@ -147,8 +146,8 @@ static bool build(const struct request *request, const struct sg_node *node, str
 	                      !sg_layout_deal(&request->layout, node->scope.gpus, map, error))
 		return false;
 	SG_EACH_GPU(gpu, &node->all)
-		if (is_here && gpu->vendor != SG_OPENCL && !sg_gpus_add(&map->inventory, gpu))
-			return SG_NO_MEMORY(error);
+		if (is_here && gpu->vendor != SG_OPENCL)
+			sg_gpus_append(&map->inventory, gpu);
 	return true;
 }
 
@@ -161,7 +160,7 @@ static void make_usual_directory(const char *output)
 		chmod(usual, 0755);
 }
 
-static bool write_map(const struct request *request, struct sg_error *error)
+static bool write_map(const struct map_request *request, struct sg_error *error)
 {
 	struct sg_output_file file;
 	struct sg_node node = {0};
@@ -188,7 +187,7 @@ static bool write_map(const struct request *request, struct sg_error *error)
 static int map(int argc, char **argv)
 {
 	SG_AUTO_FREE char **named = sg_or_die(calloc((size_t)argc, sizeof *named));
-	struct request request = {.named = named};
+	struct map_request request = {.named = named};
 	struct sg_error error;
 
 	if (!parse(&request, argc, argv))

@@ -191,7 +191,7 @@ void sg_map_free(struct sg_map *map)
 
 static void complete_card(struct sg_gpu *live, const struct sg_gpu *recorded)
 {
-	if (live->vendor != recorded->vendor ||
+	if (!sg_gpu_has_same_kind_of_file(live, recorded) ||
 	    (live->uuid[0] && !sg_same_word(live->uuid, recorded->uuid)))
 		return; /* the card was replaced */
 	if (!live->memory_bytes)

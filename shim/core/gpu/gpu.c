@@ -52,12 +52,22 @@ void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE]
 		sg_format(path, SG_DEVICE_FILE_SIZE, "%s%d", stem, gpu->minor);
 }
 
+static int compare_stems(const struct sg_gpu *a, const struct sg_gpu *b)
+{
+	return strcmp(sg_vendor(a->vendor)->device_file_stem,
+	              sg_vendor(b->vendor)->device_file_stem);
+}
+
+bool sg_gpu_has_same_kind_of_file(const struct sg_gpu *a, const struct sg_gpu *b)
+{
+	return compare_stems(a, b) == 0;
+}
+
 int sg_gpu_compare_device_files(const void *a, const void *b)
 {
 	const struct sg_gpu *left = a, *right = b;
 
-	return strcmp(sg_vendor(left->vendor)->device_file_stem,
-	              sg_vendor(right->vendor)->device_file_stem)
+	return compare_stems(left, right)
 	               ?: (left->minor > right->minor) - (left->minor < right->minor);
 }
 
@@ -70,8 +80,7 @@ bool sg_device_file_minor(const char *path, enum sg_vendor vendor, int *minor)
 
 bool sg_device_file_parse(const char *path, enum sg_vendor *vendor, int *minor)
 {
-	SG_EACH_VENDOR(each)
-	{
+	SG_EACH_VENDOR(each) {
 		if (sg_device_file_minor(path, each, minor)) {
 			*vendor = each;
 			return true;
@@ -154,14 +163,6 @@ bool sg_gpus_add(struct sg_gpus *gpus, const struct sg_gpu *gpu)
 	return true;
 }
 
-bool sg_gpus_copy(struct sg_gpus *to, const struct sg_gpus *from)
-{
-	SG_EACH_GPU(gpu, from)
-		if (!sg_gpus_add(to, gpu))
-			return false;
-	return true;
-}
-
 void sg_gpus_free(struct sg_gpus *gpus)
 {
 	free(gpus->at);
@@ -204,6 +205,6 @@ bool sg_gpus_mix_vendors(const struct sg_gpus *gpus)
 	int count = 0;
 
 	SG_EACH_VENDOR(vendor)
-	count += sg_gpus_have_vendor(gpus, vendor);
+		count += sg_gpus_have_vendor(gpus, vendor);
 	return count > 1;
 }

@@ -70,6 +70,9 @@ bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu);
 /* Writes "" if it is not known. */
 void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE]);
 
+/* That is all a map tells of a card's vendor, and several vendors may use render nodes. */
+bool sg_gpu_has_same_kind_of_file(const struct sg_gpu *a, const struct sg_gpu *b);
+
 /* For qsort: the order of the device files' names, in which Slurm counts GPUs. */
 int sg_gpu_compare_device_files(const void *a, const void *b);
 
@@ -95,7 +98,6 @@ void sg_uuid_format(const unsigned char bytes[16], char uuid[SG_UUID_SIZE]);
 bool sg_uuid_starts_with(const char *uuid, const char *prefix);
 
 bool sg_gpus_add(struct sg_gpus *gpus, const struct sg_gpu *gpu);
-bool sg_gpus_copy(struct sg_gpus *to, const struct sg_gpus *from);
 void sg_gpus_free(struct sg_gpus *gpus);
 
 /* NULL if none has that id. */

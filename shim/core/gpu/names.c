@@ -95,17 +95,20 @@ static bool take_index(struct lookup *lookup, const struct spelling *spelling, i
 	if (!indices)
 		return SG_NO_MEMORY(lookup->error);
 	for (int i = 0; i < gpus->count; i++) {
-		if (indices[i] != index || !is_spelled(spelling, &gpus->at[i]))
+		if (indices[i] != index)
 			continue;
 
-		const struct sg_gpu *live =
-			recorded ? sg_gpus_find(scope->gpus, gpus->at[i].id) : &gpus->at[i];
+		const struct sg_gpu *gpu = &gpus->at[i];
+		const struct sg_gpu *live = recorded ? sg_gpus_find(scope->gpus, gpu->id) : gpu;
 
+		if (!is_spelled(spelling,
+		                live && sg_gpu_has_same_kind_of_file(live, gpu) ? live : gpu))
+			continue;
 		if (live)
 			return take(lookup, live);
 		return SG_FAIL(lookup->error,
 		               "GPU %s%d is the card at %s by the map, and it is gone" SEE_LIST,
-		               spelling->prefix, index, gpus->at[i].id);
+		               spelling->prefix, index, gpu->id);
 	}
 	return missing_index(lookup, spelling, index, gpus, indices);
 }

@@ -7,73 +7,73 @@
 #include "core/base/text.h"
 #include "core/gpu/names.h"
 
-struct asking {
+struct device_query {
 	const struct sg_opencl_queries *queries;
 	cl_device_id device;
 	const char *extensions;
 };
 
-static bool ask(const struct asking *asking, cl_uint question, void *answer, size_t size)
+static bool ask(const struct device_query *query, cl_uint question, void *answer, size_t size)
 {
-	return asking->queries->device_info(asking->device, question, size, answer, NULL) ==
+	return query->queries->device_info(query->device, question, size, answer, NULL) ==
 	       CL_SUCCESS;
 }
 
 /* For the caller to free; NULL if there is no answer. */
-static char *ask_text(const struct asking *asking, cl_uint question)
+static char *ask_text(const struct device_query *query, cl_uint question)
 {
 	size_t size = 0;
 
-	asking->queries->device_info(asking->device, question, 0, NULL, &size);
+	query->queries->device_info(query->device, question, 0, NULL, &size);
 
 	char *text = calloc(1, size + 1);
 
 	if (text && size)
-		ask(asking, question, text, size);
+		ask(query, question, text, size);
 	return text;
 }
 
 /* PoCL answers these questions with zeros, without offering the extension. */
-static bool ask_extension(const struct asking *asking, const char *extension, cl_uint question,
+static bool ask_extension(const struct device_query *query, const char *extension, cl_uint question,
                           void *answer, size_t size)
 {
-	return asking->extensions && strstr(asking->extensions, extension) &&
-	       ask(asking, question, answer, size);
+	return query->extensions && strstr(query->extensions, extension) &&
+	       ask(query, question, answer, size);
 }
 
-static void ask_address(const struct asking *asking, struct sg_opencl_device *device)
+static void ask_address(const struct device_query *query, struct sg_opencl_device *device)
 {
 	struct sg_cl_pci_bus_info info = {0};
 	struct sg_cl_topology_amd topology = {0};
 	cl_uint slot;
 
-	if (ask_extension(asking, "cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, &info,
+	if (ask_extension(query, "cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, &info,
 	                  sizeof info)) {
-		/* It has said all. */
-	} else if (ask_extension(asking, "cl_amd_device_attribute_query", CL_DEVICE_TOPOLOGY_AMD,
+		/* The standard extension gives the whole address. */
+	} else if (ask_extension(query, "cl_amd_device_attribute_query", CL_DEVICE_TOPOLOGY_AMD,
 	                         &topology, sizeof topology)) {
 		info = (struct sg_cl_pci_bus_info){0, topology.bus, topology.device,
 		                                   topology.function};
 		device->lacks_domain = true;
-	} else if (ask_extension(asking, "cl_nv_device_attribute_query", SG_CL_DEVICE_PCI_BUS_NV,
+	} else if (ask_extension(query, "cl_nv_device_attribute_query", SG_CL_DEVICE_PCI_BUS_NV,
 	                         &info.bus, sizeof info.bus) &&
-	           ask(asking, SG_CL_DEVICE_PCI_SLOT_NV, &slot, sizeof slot)) {
+	           ask(query, SG_CL_DEVICE_PCI_SLOT_NV, &slot, sizeof slot)) {
 		info.device = slot >> 3;
 		info.function = slot & 7;
 		device->lacks_domain =
-			!ask(asking, SG_CL_DEVICE_PCI_DOMAIN_NV, &info.domain, sizeof info.domain);
+			!ask(query, SG_CL_DEVICE_PCI_DOMAIN_NV, &info.domain, sizeof info.domain);
 	}
 	if (info.domain || info.bus || info.device || info.function)
 		sg_pci_format(info.domain, info.bus << 8 | info.device << 3 | info.function,
 		              device->pci);
 }
 
-static void ask_uuid(const struct asking *asking, struct sg_opencl_device *device)
+static void ask_uuid(const struct device_query *query, struct sg_opencl_device *device)
 {
 	static const unsigned char zeros[16];
 	unsigned char uuid[16];
 
-	if (ask_extension(asking, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof uuid) &&
+	if (ask_extension(query, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof uuid) &&
 	    memcmp(uuid, zeros, sizeof uuid) != 0)
 		sg_uuid_format(uuid, device->uuid);
 }
@@ -81,9 +81,9 @@ static void ask_uuid(const struct asking *asking, struct sg_opencl_device *devic
 void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id platform,
                         cl_device_id device, int index, struct sg_opencl_device *description)
 {
-	struct asking asking = {.queries = queries, .device = device};
-	char *extensions = ask_text(&asking, CL_DEVICE_EXTENSIONS);
-	char *model = ask_text(&asking, CL_DEVICE_NAME);
+	struct device_query query = {.queries = queries, .device = device};
+	char *extensions = ask_text(&query, CL_DEVICE_EXTENSIONS);
+	char *model = ask_text(&query, CL_DEVICE_NAME);
 	cl_device_type type = 0;
 
 	*description = (struct sg_opencl_device){.index = index};
@@ -93,14 +93,14 @@ void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id 
 	                       sizeof description->platform_suffix - 1,
 	                       description->platform_suffix, NULL);
 	SG_COPY(description->model, model);
-	ask(&asking, CL_DEVICE_TYPE, &type, sizeof type);
-	ask(&asking, CL_DEVICE_GLOBAL_MEM_SIZE, &description->memory_bytes,
+	ask(&query, CL_DEVICE_TYPE, &type, sizeof type);
+	ask(&query, CL_DEVICE_GLOBAL_MEM_SIZE, &description->memory_bytes,
 	    sizeof description->memory_bytes);
 	description->is_gpu = type & CL_DEVICE_TYPE_GPU;
 
-	asking.extensions = extensions;
-	ask_address(&asking, description);
-	ask_uuid(&asking, description);
+	query.extensions = extensions;
+	ask_address(&query, description);
+	ask_uuid(&query, description);
 	free(extensions);
 	free(model);
 }

@@ -18,7 +18,7 @@ struct sg_opencl_device {
 	char model[SG_MODEL_SIZE];
 	uint64_t memory_bytes;
 	char pci[SG_PCI_SIZE], uuid[SG_UUID_SIZE]; /* empty if it does not tell */
-	bool lacks_domain;                         /* the address says 0000 for want of better */
+	bool lacks_domain;                         /* it did not tell, so the address has 0000 */
 };
 
 void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id platform,

@@ -45,11 +45,11 @@ struct sg_visible;
 
 /* Text is in arrays, as each pointer costs every process a relocation. What is unused is empty. */
 struct sg_vendor_row {
-	int marker_number;    /* stored in running jobs, so it never changes */
-	char word[8];         /* in JSON, and in names such as amd:0 */
-	char title[8];        /* in messages */
-	char index_prefix[8]; /* in HTCondor's names, such as CUDA0 */
-	char pci_vendor[8];   /* as sysfs prints it */
+	unsigned marker_number; /* stored in running jobs, so it never changes */
+	char word[8];           /* in JSON, and in names such as amd:0 */
+	char title[8];          /* in messages */
+	char index_prefix[8];   /* in HTCondor's names, such as CUDA0 */
+	char pci_vendor[8];     /* as sysfs prints it */
 
 	/* Adds the vendor's cards to the search. */
 	void (*discover)(struct sg_gpu_search *search);

@@ -97,9 +97,9 @@ static void add_gpu(struct sg_buffer *out, const struct sg_gpu *gpu)
 	const char *const texts[] = {gpu->id, gpu->pci, gpu->uuid, gpu->model};
 
 	/* Adding 1 keeps SG_UNKNOWN from needing a sign. */
-	sg_buffer_add(out, "+gpu=%d@%d@%d@%d@%" PRIu64 "@%d@%d", gpu->vendor, gpu->minor + 1,
-	              gpu->runtime_index + 1, gpu->shares_uuid, gpu->memory_bytes, gpu->first_unit,
-	              gpu->unit_count);
+	sg_buffer_add(out, "+gpu=%u@%d@%d@%d@%" PRIu64 "@%d@%d",
+	              sg_vendor(gpu->vendor)->marker_number, gpu->minor + 1, gpu->runtime_index + 1,
+	              gpu->shares_uuid, gpu->memory_bytes, gpu->first_unit, gpu->unit_count);
 	for (size_t i = 0; i < SG_COUNT(texts); i++) {
 		sg_buffer_add(out, "@");
 		add_escaped(out, texts[i]);
@@ -161,14 +161,17 @@ static bool cut_numbers(char **rest, uint64_t *numbers, size_t count)
 
 static bool read_gpu(struct sg_gpus *gpus, char *rest)
 {
+	enum sg_vendor vendor = 0;
 	uint64_t numbers[7];
 
-	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)) || numbers[0] > SG_OPENCL ||
-	    numbers[1] > INT32_MAX || numbers[2] > INT32_MAX || !rest || gpus->count == SG_MAX_GPUS)
+	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)) || numbers[1] > INT32_MAX ||
+	    numbers[2] > INT32_MAX || !rest || gpus->count == SG_MAX_GPUS)
 		return false;
+	while (sg_vendor(vendor)->marker_number != numbers[0])
+		if (++vendor == SG_VENDOR_COUNT)
+			return false;
 
-	struct sg_gpu gpu =
-		sg_gpu_make((enum sg_vendor)numbers[0], unescape(sg_strsep(&rest, "@")));
+	struct sg_gpu gpu = sg_gpu_make(vendor, unescape(sg_strsep(&rest, "@")));
 
 	gpu.number = gpus->count;
 	gpu.minor = (int)numbers[1] - 1;

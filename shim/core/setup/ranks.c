@@ -35,11 +35,6 @@ static bool is_anyone_awaited(const struct sg_gpus *node, const struct sg_ledger
 	return expected > 0 && can_open_more;
 }
 
-static int by_device_file(const void *a, const void *b)
-{
-	return ((const struct sg_gpu *)a)->minor - ((const struct sg_gpu *)b)->minor;
-}
-
 bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struct sg_ledger *ledger,
                    int expected)
 {
@@ -60,16 +55,17 @@ bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struc
 		return false;
 
 	/* So that an index names the same card in every rank. */
-	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, by_device_file);
+	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, sg_gpu_compare_device_files);
 	return true;
 }
 
 char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exported,
                       struct sg_variables *variables)
 {
-	/* Programs on plain ROCr read only its own variable, and HIP's apply on top of that. */
-	enum sg_variable variable =
-		slot->at[0].vendor == SG_AMD ? SG_ROCR_VISIBLE : SG_CUDA_VISIBLE;
+	const struct sg_vendor_row *vendor = sg_vendor(slot->at[0].vendor);
+
+	/* Every program obeys the driver's variable, and a runtime's own applies on top of that. */
+	enum sg_variable variable = vendor->driver_variable;
 	bool by_uuid = exported->value[variable] && !sg_is_digit(*exported->value[variable]);
 	struct sg_buffer list = {0};
 
@@ -86,7 +82,7 @@ char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exp
 	char *choice = sg_buffer_take(&list);
 
 	if (choice) {
-		variables->value[SG_CUDA_VISIBLE] = NULL;
+		variables->value[vendor->index_variable] = NULL;
 		variables->value[variable] = choice;
 	}
 	return choice;

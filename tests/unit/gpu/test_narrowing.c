@@ -30,7 +30,8 @@ static bool replace_node(struct sg_gpus *node)
 	SG_EACH_GPU(gpu, &four)
 		gpu->compute_units = COMPUTE_UNITS, gpu->unit_step = vendor == SG_AMD;
 	sg_gpus_free(node);
-	return sg_gpus_copy(node, &four);
+	copy_gpus(node, &four);
+	return true;
 }
 
 /* Every environment of a job is kept until its end, as each shares strings with the one before. */
