@@ -29,9 +29,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def share_templates(tmp_path_factory, worker_id):
+def share_among_workers(tmp_path_factory, worker_id):
     own = tmp_path_factory.getbasetemp()
-    Node.templates = own if worker_id == "master" else own.parent
+    Node.shared = own if worker_id == "master" else own.parent
 
 
 @pytest.fixture

@@ -24,8 +24,8 @@ TRIES = 3
 
 
 def chosen_submits(name: str) -> list[str]:
-    """The meter is in ROCr, whose every way is tested in each release. A HIP process takes 0.5 s to start."""
-    return ["default", "per-thread", "graph"] if name in ("hip5", "hip7") and not EXHAUSTIVE else SUBMITS[name]
+    """The meter is in ROCr, whose every way is tested in each release. HIP 5 is slow to start."""
+    return ["default", "per-thread", "graph"] if name == "hip5" and not EXHAUSTIVE else SUBMITS[name]
 
 
 def cases(names):

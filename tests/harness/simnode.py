@@ -202,7 +202,7 @@ class Host:
 class Node(Host):
     """A simulated node. `gpus` is its true table, in PCI order."""
 
-    templates = None  # a directory that several processes share
+    shared = None  # a directory for what all nodes can reuse; by default the parent of each
 
     def __init__(self, directory, amd=0, nvidia=0, hip=5, slow=1):
         self.counts, self.hip, self.slow = (amd, nvidia), hip, slow
@@ -215,8 +215,11 @@ class Node(Host):
         return cls(directory, hip=stack.hip, slow=slow, **{stack.vendor: count})
 
     def prepare(self):
+        shared = self.shared or self.directory.parent
+        self.env["AMD_COMGR_CACHE_DIR"] = shared / "comgr"  # HIP compiles its own kernels, and release 7 can keep them
+
         # Making a node takes far longer than copying one.
-        template = (self.templates or self.directory.parent) / "template-{}-{}".format(*self.counts)
+        template = shared / "template-{}-{}".format(*self.counts)
         with open(f"{template}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not template.exists():
