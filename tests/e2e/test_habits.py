@@ -17,15 +17,15 @@ SUBMITS = {
 }
 
 # Each other API lies on top of one of these, or is another release of it.
-MAIN = ("driver", "hip6", "hsa6", "hsa-new", "opencl")
+MAIN = ("driver", "hip7", "hsa6", "hsa-new", "opencl")
 
 # A busy host spoils a figure now and then, but a fault of the meter spoils it every time.
 TRIES = 3
 
 
 def chosen_submits(name: str) -> list[str]:
-    """The meter is in ROCr, whose every way is tested in each release. HIP 5 is slow to start."""
-    return ["default", "per-thread", "graph"] if name == "hip5" and not EXHAUSTIVE else SUBMITS[name]
+    """The meter is in ROCr, whose every way is tested in each release. HIP 5 and 6 are slow to start."""
+    return ["default", "per-thread", "graph"] if name in ("hip5", "hip6") and not EXHAUSTIVE else SUBMITS[name]
 
 
 def cases(names):
@@ -88,11 +88,11 @@ def test_a_job_runs_as_it_does_bare_and_is_billed_its_time(make_node, name, subm
         return f"it got {true:.0f}% of the 50% that it wanted" if true < 30 else ""
 
     found = ways(node, api)
-    waits = found[submit] if EXHAUSTIVE and name in MAIN else some_waits(found, name, submit)
+    waits = found[submit] if EXHAUSTIVE and name in (*MAIN, "hip6") else some_waits(found, name, submit)
     assert faults(node, waits, find_fault) == {}
 
 
-@cases([*MAIN, *if_exhaustive("cudart")])
+@cases([*MAIN, *if_exhaustive("cudart", "hip6")])
 def test_a_limit_holds(make_node, name, submit):
     api = APIS[name]
     node = node_for(make_node, api, 3)

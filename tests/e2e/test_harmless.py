@@ -1,6 +1,6 @@
 """The meter's own thread and calls leave the program as it is without them."""
 import pytest
-from marks import each_pair_once, each_value_once, if_exhaustive, on, timed
+from marks import QUICK_HIP, each_pair_once, each_value_once, if_exhaustive, on, timed
 
 pytestmark = timed
 
@@ -31,7 +31,7 @@ def test_a_queue_with_one_producer_gets_no_packet_of_ours(node, stack, policy, o
 
 
 @each_value_once
-@on("driver", "hip6")
+@on("driver", *QUICK_HIP)
 @with_each_setting
 def test_no_descriptor_of_the_program_is_closed(node, stack, policy, options):
     node.policy(policy)
@@ -39,7 +39,7 @@ def test_no_descriptor_of_the_program_is_closed(node, stack, policy, options):
     assert figures["lost"] == 0 and figures["rounds"] > 500
 
 
-@on("driver", "hip6", *if_exhaustive("cudart"))
+@on("driver", *QUICK_HIP, *if_exhaustive("cudart"))
 @with_each_setting
 def test_a_launch_is_no_more_of_a_cancellation_point_than_it_is_bare(node, stack, policy, options):
     """The pause lets the meter go idle, so that the cancelled thread is the one that wakes it."""

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 from installing import check_main_job, check_other_libraries, make, make_installable, run
-from simnode import MAIN, ROOT
+from marks import EXHAUSTIVE
+from simnode import PROGRAMS, MAIN, ROOT
 
 pytestmark = pytest.mark.needs("packaging")
 
@@ -132,7 +133,9 @@ def clone(target):
 def test_a_build_from_a_clone_installs_and_runs_the_main_job(make_machine, tmp_path):
     machine = make_installable(make_machine(amd=4))
     source = clone(tmp_path / "clone")
-    run("make", "-s", "-j2", "CFLAGS=-O0", cwd=source)
+    if not EXHAUSTIVE:  # compiling it all again takes a minute
+        shutil.copytree(PROGRAMS.parent / "obj", source / "build/obj", copy_function=shutil.copy)
+    run("make", "-s", "-j2", cwd=source)
     run("make", "-s", "install", "VERSION=91.2.3", f"DESTDIR={machine.path('')}", cwd=source)
     shutil.rmtree(source)
     assert machine.run("slotgpu", "--version").lines == ["slotgpu 91.2.3"]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from contest import Player, contest, job_pid, measure, one_window, sleep, start_all, wait_until
-from marks import as_root, each_value_once, on, on_each_vendor, on_hip, timed
+from marks import QUICK_HIP, as_root, each_value_once, launching_on_each_vendor, on, on_each_vendor, on_hip, timed
 from simnode import PROGRAMS, STANDIN_OPENCL, TESTS, TOOL, python
 
 pytestmark = timed
@@ -23,7 +23,8 @@ def check_shares(figures, light_percent=20):
 
 
 def test_weights_divide_the_card_and_each_job_is_billed_its_own(node, stack):
-    light, heavy = figures = contest(node, [Player(stack.client, f"--weight {w}", LONG) for w in (1, 4)], SECONDS)
+    players = [Player(stack.client, "--weight 1", ASLEEP), Player(stack.client, "--weight 4", LONG)]
+    light, heavy = figures = contest(node, players, SECONDS)
     check_shares(figures)
     assert light["gpu"] + heavy["gpu"] < 110 and light["gpu"] < 35
     assert light["held_back"] > 50 and light["contended"] < 5
@@ -59,7 +60,7 @@ def test_a_jobs_processes_and_the_jobs_inside_it_share_its_weight(node, stack):
 
 
 @each_value_once
-@on_each_vendor
+@launching_on_each_vendor
 @pytest.mark.parametrize("burn", ["--kernel-us 500 --sync-every 900", "--kernel-us 2000 --sync-every 10 --graph"])
 def test_a_limit_holds_on_an_idle_card(node, stack, burn):
     node.slow = 3
@@ -67,7 +68,7 @@ def test_a_limit_holds_on_an_idle_card(node, stack, burn):
     assert 24 < job["true"] < 36 and job["held_back"] > 50
 
 
-@on("driver", "hip6")
+@on("driver", *QUICK_HIP)
 def test_limits_and_weights_hold_over_several_long_kernels(make_node, stack):
     """The clients sleep while they wait, so the cases can run at once."""
     def jobs(*settings):
@@ -141,7 +142,7 @@ def test_the_policy_decides_and_without_turns_time_is_split(node, stack, policy,
 
 
 @each_value_once
-@on_each_vendor
+@launching_on_each_vendor
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_holder_that_is_killed_or_stopped_frees_the_card(node, stack, how):
     names, _ = start_all(node, [Player(stack.client, f"--weight {weight}", ASLEEP) for weight in (1, 20)])
@@ -149,7 +150,7 @@ def test_a_holder_that_is_killed_or_stopped_frees_the_card(node, stack, how):
     assert measure(node, names[:1], SECONDS)[0]["held_back"] < 25
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_an_endless_kernel_does_not_keep_the_card(node, stack):
     """The other job gets its tenth, once it has repaid the 0.2 s that it may have queued while it was alone."""
     names, _ = start_all(node, [Player(stack.client, "--weight 1", ASLEEP)])
@@ -183,7 +184,7 @@ def test_two_jobs_on_two_shared_cards_both_go_on(node, stack):
     wait_until(lambda: min(seconds_of_the_first()) > reached, "the first job to go on")
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_a_thread_that_is_held_back_blocks_no_other(node, stack):
     figures = node.job("0 --limit 10%", stack.client, "bystander", "--kernel-us", "200000").figures
     assert figures["launch_seconds"] > 1 > 2 * figures["slowest_other_seconds"]

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from contest import Player, job_pid, one_window, start_all
-from marks import if_exhaustive, on, on_each_vendor, on_runtimes, timed
+from marks import QUICK_HIP, if_exhaustive, launching_on_each_vendor, on, on_runtimes, timed
 from simnode import CACHE, POCL, TESTS, python
 
 pytestmark = timed
@@ -31,19 +31,19 @@ def test_time_goes_to_the_gpu_that_did_the_work(node, stack):
     assert used["gpu_seconds"] == about(node.truth(number=1)["busy_s"])
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_processes_that_overlap_count_once(node, stack):
-    node.job("0", "sh", "-c", f"for i in 1 2 3; do {stack.client} {BURN} & done; wait")
+    node.job("0", "sh", "-c", f"for i in 1 2 3; do {stack.client} {BURN} --wait blocking-event & done; wait")
     assert seconds(node) == about(node.truth()["busy_s"])
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_processes_that_follow_each_other_add_up(node, stack):
     node.job("0", "sh", "-c", f"{stack.client} {BURN}; sleep 0.5; {stack.client} {BURN}")
     assert seconds(node) == about(node.truth()["busy_s"])
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_threads_on_two_gpus_are_counted_for_each(node, stack):
     node.job("0,1", stack.client, "threads", "--kernel-us", "20000", "--seconds", "0.8")
     assert [seconds(node, i) for i in (0, 1)] == [about(node.truth(number=i)["busy_s"]) for i in (0, 1)]
@@ -55,13 +55,13 @@ def test_graphs_are_counted(node, stack):
     assert seconds(node) == about(node.truth()["busy_s"])
 
 
-@on("driver", "cudart", "hip6")
+@on("driver", "cudart", *QUICK_HIP)
 def test_a_card_of_a_pipeline_is_not_billed_while_it_waits_for_the_others(node, stack):
     node.job("0,1,2,3", stack.client, "pipeline", 4, "--kernel-us", 20000, "--seconds", 1.5)
     assert [seconds(node, i) for i in range(4)] == [about(node.truth(number=i)["busy_s"]) for i in range(4)]
 
 
-@on("driver", "cudart", "hip6")
+@on("driver", "cudart", *QUICK_HIP)
 def test_a_stream_is_not_billed_while_it_waits_for_the_host(node, stack):
     node.job("0", stack.client, "callback", "--kernel-us", 10000, "--hold", 0.09, "--seconds", 1.5)
     assert seconds(node) == pytest.approx(node.truth()["busy_s"], abs=0.1)
@@ -71,13 +71,14 @@ def test_a_stream_is_not_billed_while_it_waits_for_the_host(node, stack):
                          indirect=["stack"])
 def test_short_kernels_beside_long_ones_are_billed_their_own_time(node, stack, client):
     node.slow = 10
-    players = [Player(client, "", f"--kernel-us {microseconds}") for microseconds in (200, 20000)]
+    asleep = "" if client == "cl-client" else "--wait blocking-event"
+    players = [Player(client, "", "--kernel-us 200"), Player(client, "", f"--kernel-us 20000 {asleep}")]
     short, long = one_window(node, players, settle=0.4, seconds=1)
     assert 2 < short["true"] < 20
     assert [short["gpu"], long["gpu"]] == pytest.approx([short["true"], long["true"]], abs=5)
 
 
-@on("driver", "hip6")
+@on("driver", *QUICK_HIP)
 def test_a_job_is_not_billed_while_it_is_stopped_with_a_full_queue(node, stack):
     """Where a stop finds the meter's thread is chance, so there are many."""
     (name,), _ = start_all(node, [Player(stack.client, "", "--kernel-us 20000 --sync-every 100000")], settle=0.5)
@@ -97,7 +98,7 @@ def test_a_job_is_not_billed_while_it_is_stopped_with_a_full_queue(node, stack):
 KILL = "{} abandon --kernel-us 9000000 --hold 9 | (read launched; sleep 1; kill -9 0)"
 
 
-@on_each_vendor
+@launching_on_each_vendor
 def test_time_survives_sigkill(node, stack):
     node.job("0", "setsid", "-w", "sh", "-c", KILL.format(stack.client), status=None)
     assert seconds(node) == about(node.truth()["busy_s"])
@@ -105,9 +106,9 @@ def test_time_survives_sigkill(node, stack):
 
 # A child forked from HIP 6 or 7 crashes in that runtime's own exit handlers, with or without us.
 @pytest.mark.parametrize("stack, verb", [
-    ("hip5", "fork"), ("cudart", "fork"), *itertools.product(["hip6", "cudart"], ["capture", "reset", "streams"]),
-    ("hip5", "reset"), ("hip7", "capture"), ("hip7", "reset"),
-    *if_exhaustive(("hip5", "capture"), ("hip5", "streams"), ("hip7", "streams"))], indirect=["stack"])
+    ("hip5", "fork"), ("cudart", "fork"), *itertools.product(["hip7", "cudart"], ["capture", "reset", "streams"]),
+    ("hip5", "reset"), ("hip6", "capture"), ("hip6", "reset"),
+    *if_exhaustive(("hip5", "capture"), ("hip5", "streams"), ("hip6", "streams"))], indirect=["stack"])
 def test_the_meter_disturbs_nothing(node, stack, verb):
     """Short rounds give the meter many chances to interfere. A long one shows that it was looking."""
     result = node.job("0", stack.client, verb, "--kernel-us", "3000", "--seconds", "0.5")

@@ -8,6 +8,7 @@ from pathlib import Path
 from simnode import STANDIN_OPENCL, Node
 
 QUIET_PERCENT = 5
+HIP_7_LOADER = "ld-linux-x86-64\n"
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Player:
 def job_pid(name):
     for path in Path("/proc").glob("[0-9]*"):
         try:
-            if (path / "comm").read_text().endswith("-client\n") and \
+            if (path / "comm").read_text().endswith(("-client\n", HIP_7_LOADER)) and \
                     f"RIG_JOB={name}\0".encode() in (path / "environ").read_bytes():
                 return int(path.name)
         except OSError:

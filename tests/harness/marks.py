@@ -26,4 +26,9 @@ def on(*stacks):
 on_hip = on("hip5", "hip6", "hip7")
 on_runtimes = on("hip5", "hip6", "hip7", "cudart")
 on_each_vendor = on("hip6", "cudart")
+
+# For jobs that launch, where any release of HIP would do. Only release 7 starts without compiling its kernels anew.
+QUICK_HIP = ("hip7", *if_exhaustive("hip6"))
+launching_on_each_vendor = on(*QUICK_HIP, "cudart")
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become other users")

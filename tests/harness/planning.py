@@ -46,13 +46,14 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
     for item in items:
-        if item.get_closest_marker("timed"):
-            item.add_marker(pytest.mark.xdist_group(f"timed{next(turns)}"))
-        elif names := shared_fixtures(item):
+        if names := shared_fixtures(item):
             item.add_marker(pytest.mark.xdist_group("-".join([item.path.stem, *names])))
+        elif item.get_closest_marker("timed"):
+            item.add_marker(pytest.mark.xdist_group(f"timed{next(turns)}"))
 
     # The longest first, so that no worker is left alone at the end.
-    items.sort(key=lambda item: (not item.get_closest_marker("timed"), "make_machine" not in item.fixturenames))
+    items.sort(key=lambda item: (not item.get_closest_marker("timed"), "make_machine" not in item.fixturenames,
+                                 not item.get_closest_marker("xdist_group")))
 
 
 @pytest.hookimpl(tryfirst=True)

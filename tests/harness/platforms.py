@@ -24,7 +24,8 @@ def make(directory, *arguments):
     directory.mkdir(parents=True, exist_ok=True)
     with open(directory / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["make", "-s", "-j2", *map(str, arguments)], cwd=directory, env=clean_environment(), check=True)
+        subprocess.run(["nice", "make", "-s", "-j2", *map(str, arguments)], cwd=directory,
+                       env=clean_environment(), check=True)
 
 
 @functools.cache
@@ -84,7 +85,8 @@ PLATFORMS = {
 
 
 def on_platforms(*left_out):
-    """Runs a test that takes `platform` on all but these."""
+    """Runs a test that takes `platform` on all but these. Only one worker waits for the build for aarch64."""
+    groups = {"aarch64": [pytest.mark.xdist_group("aarch64")]}
     return pytest.mark.parametrize("platform", [
-        pytest.param(platform, id=name, marks=pytest.mark.needs(*platform.parts))
+        pytest.param(platform, id=name, marks=[pytest.mark.needs(*platform.parts), *groups.get(name, [])])
         for name, platform in PLATFORMS.items() if name not in left_out])
