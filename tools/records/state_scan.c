@@ -129,13 +129,14 @@ void sg_scan_state(struct sg_scan *scan)
 	char directory[PATH_MAX];
 	struct stat status;
 
-	sg_process_cache_list(&processes);
+	sg_process_cache = &processes;
 	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
 		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
 		     sg_key_set_add(&directories, sg_key_of(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);
-	sg_process_cache_list(NULL);
+	sg_process_cache = NULL;
+	free(processes.at);
 	sg_key_set_free(&directories);
 }

@@ -13,7 +13,7 @@
 
 #define FIELDS_FROM_STATE_TO_START 19
 
-static struct sg_process_list *cached_list;
+struct sg_process_list *sg_process_cache;
 
 /* 0 if the process is gone or a zombie. */
 static uint64_t start_ticks(const char *directory)
@@ -99,7 +99,7 @@ static bool is_in(const struct sg_process_list *list, struct sg_process process)
 
 static bool is_alive_in_other_namespace(const struct sg_process *process)
 {
-	struct sg_process_list once = {0}, *list = cached_list ?: &once;
+	struct sg_process_list once = {0}, *list = sg_process_cache ?: &once;
 
 	/* A list cannot hold a process that started after it was made. */
 	if (!list->ticks ||
@@ -112,13 +112,6 @@ static bool is_alive_in_other_namespace(const struct sg_process *process)
 
 	free(once.at);
 	return is_alive;
-}
-
-void sg_process_cache_list(struct sg_process_list *list)
-{
-	if (cached_list)
-		free(cached_list->at);
-	cached_list = list;
 }
 
 bool sg_process_is_alive(const struct sg_process *process)

@@ -28,10 +28,10 @@ struct sg_process_list {
 };
 
 /*
- * Makes sg_process_is_alive read /proc into `list` once, and not for each question. The list starts
- * empty, and a call with NULL frees it. Only for a program with one thread.
+ * While this points to a list, sg_process_is_alive reads /proc into it once, and not for each
+ * question. The list starts empty, and its owner frees it. Only for a program with one thread.
  */
-void sg_process_cache_list(struct sg_process_list *list);
+extern struct sg_process_list *sg_process_cache;
 
 /* "" if /proc does not tell. */
 void sg_boot_id(char id[SG_BOOT_ID_SIZE]);

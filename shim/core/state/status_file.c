@@ -62,7 +62,7 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 {
 	size_t capacity = sg_min(ledger->identity.gpu_capacity, SG_STATUS_FILE_MOST_GPUS);
 	SG_KEEP_ERRNO;
-	SG_AUTO_FREE struct sg_status_file *file = calloc(1, sg_status_file_size(capacity));
+	struct sg_status_file *file = calloc(1, sg_status_file_size(capacity));
 	char path[PATH_MAX];
 
 	sg_ledger_touch(ledger);
@@ -76,6 +76,7 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 		describe_job(file, ledger);
 		sg_state_publish(AT_FDCWD, path, file, sg_status_file_size(file->gpu_count));
 	}
+	free(file);
 }
 
 bool sg_status_file_take_heartbeat(struct sg_ledger *ledger)
