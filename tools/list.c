@@ -1,10 +1,7 @@
 /* slotgpu list: one row for each GPU, with every name that it goes by. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/limits.h"
 #include "query/node.h"

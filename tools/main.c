@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/base/choices.h"
-#include "core/base/text.h"
 #include "util/cli.h"
 
 static size_t count_commands(void)

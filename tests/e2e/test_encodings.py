@@ -2,6 +2,7 @@
 import re
 
 import pytest
+from history import lines, record
 from simnode import TOOL
 
 UUID = "GPU-5368a050-1111-2222-3333-444444444440"
@@ -40,6 +41,12 @@ def test_the_advised_line_makes_an_import_readable(host):
     assert UUID in host.run("sh", "-c", f"{converter} <input | {TOOL} map --from -").out
     host.run("sh", "-c", advice(host.tool("map", "--from", "input", status=1)))
     assert UUID in host.tool("map", "--from", "input").out
+
+
+def test_the_advised_line_makes_a_history_readable(host):
+    (host.directory / "input").write_bytes(lines(record(1)).encode("utf-16"))
+    converter = advice(host.tool("usage", "input", status=1))
+    assert host.run("sh", "-c", f"{converter} <input | {TOOL} usage --json -").json == record(1)
 
 
 def test_an_included_gres_conf_is_not_taken_for_an_empty_one(host):

@@ -1,6 +1,5 @@
 /* slotgpu condor config: prints a drop-in for HTCondor's config.d. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "condor/commands.h"

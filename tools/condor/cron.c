@@ -1,8 +1,6 @@
 /* slotgpu condor cron: the node's health, for the START expression. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "condor/cards.h"

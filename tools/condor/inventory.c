@@ -1,6 +1,5 @@
 /* slotgpu condor inventory: the node's GPUs, as condor_gpu_discovery would print them. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "condor/commands.h"

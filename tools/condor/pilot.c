@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/system.h"
 #include "core/gpu/export.h"
 #include "launch/launch.h"
 #include "util/cli.h"

@@ -1,7 +1,6 @@
 #include "condor/properties.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdarg.h>
 
 #include "core/base/system.h"

@@ -1,7 +1,5 @@
 #include "condor/slots.h"
 
-#include <stdlib.h>
-
 #include "core/base/system.h"
 #include "core/scheduler/ad.h"
 #include "core/setup/affinity.h"

@@ -1,6 +1,5 @@
 /* What is particular to AMD and ROCm: the topology, mixed releases, targets, and its own variables.
  */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

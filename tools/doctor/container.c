@@ -1,6 +1,5 @@
 #include "container.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

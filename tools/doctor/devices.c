@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "container.h"
-#include "core/base/system.h"
 #include "state.h"
 
 /* A vendor's files that fail for one reason. */

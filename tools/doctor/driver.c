@@ -1,10 +1,8 @@
 /* The first layer: whether the kernel's drivers have the cards that are on the bus. */
 #include <glob.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/system.h"
 #include "files.h"
 #include "state.h"
 

@@ -1,5 +1,4 @@
 /* Proves that the shim's hooks take effect, by asking each runtime again from inside a slot. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>

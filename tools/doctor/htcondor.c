@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/system.h"
 #include "core/scheduler/discovery_fault.h"
 #include "files.h"
 #include "loading.h"

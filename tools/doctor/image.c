@@ -1,6 +1,5 @@
 /* --image: whether GPU programs in an unpacked image would load their libraries on this node. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

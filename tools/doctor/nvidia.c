@@ -1,5 +1,4 @@
 /* What NVIDIA's libraries say of themselves, of the driver and of the cards. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -1,7 +1,5 @@
 /* The last layer: what each runtime really showed, and any failure that no check has explained. */
-#include <string.h>
 
-#include "core/base/system.h"
 #include "files.h"
 #include "state.h"
 

@@ -1,6 +1,5 @@
 /* The site's own files: the policy, the map and the state directory. */
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "container.h"
@@ -8,7 +7,6 @@
 #include "core/state/state.h"
 #include "map/check.h"
 #include "state.h"
-#include "util/cli.h"
 
 static void fix_by_editing(json_t *finding, const char *path)
 {

@@ -10,7 +10,7 @@
 #include "core/gpu/export.h"
 #include "core/setup/environment.h"
 #include "query/runtime_devices.h"
-#include "util/cli.h"
+#include "util/array.h"
 
 #define ADDRESS(constant, name) &sg_##name##_doctor,
 const struct sg_doctor_vendor *const sg_doctor_vendors[SG_OPENCL] = {SG_VENDORS(ADDRESS)};
@@ -280,8 +280,7 @@ struct sg_gpus sg_doctor_shown(const struct sg_doctor_state *doctor,
 {
 	struct sg_gpus shown = {0};
 
-	for (size_t i = 0; i < query->count; i++) {
-		const struct sg_runtime_device *found = &query->at[i];
+	SG_EACH(found, query) {
 		const struct sg_gpu *gpu = NULL;
 
 		if (found->api == api)

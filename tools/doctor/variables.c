@@ -1,5 +1,4 @@
 /* The fourth layer: each visibility variable, replayed by the code that the shim runs. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -56,8 +56,7 @@ static struct lines sort_lines(const char *text)
 		line += strspn(line, " \t\n");
 		SG_APPEND(&lines, line);
 	}
-	if (lines.count)
-		qsort(lines.at, lines.count, sizeof *lines.at, compare_lines);
+	SG_SORT(&lines, compare_lines);
 	return lines;
 }
 

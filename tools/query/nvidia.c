@@ -4,7 +4,7 @@
 #include "core/gpu/discover.h"
 #include "enumerate.h"
 #include "runtime_devices.h"
-#include "util/cli.h"
+#include "util/array.h"
 
 /* ---- In the child ---- */
 
@@ -155,8 +155,7 @@ static void add_cards_without_proc_files(const struct sg_runtime_query *query, s
 {
 	if (sg_gpus_have_vendor(node, SG_NVIDIA))
 		return;
-	for (size_t i = 0; i < query->count; i++) {
-		const struct sg_runtime_device *found = &query->at[i];
+	SG_EACH(found, query) {
 		struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, found->device.pci);
 
 		gpu.minor = found->minor;

@@ -1,7 +1,7 @@
 /* How OpenCL's loader is asked for the devices of all platforms. */
 #include "enumerate.h"
 #include "runtime_devices.h"
-#include "util/cli.h"
+#include "util/array.h"
 
 #define MOST_HANDLES 512
 
@@ -42,9 +42,7 @@ static void add_gpus(const struct sg_runtime_query *query, struct sg_gpus *node)
 {
 	char id[SG_ID_SIZE];
 
-	for (size_t i = 0; i < query->count; i++) {
-		const struct sg_runtime_device *found = &query->at[i];
-
+	SG_EACH(found, query) {
 		if (found->api != SG_API_OPENCL || !found->device.is_gpu ||
 		    sg_opencl_identify(node, &found->device))
 			continue;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "core/base/plain_text.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/state/state.h"
@@ -49,6 +50,7 @@ bool sg_history_companion(const char *history, const char *suffix, char path[PAT
 struct history_file {
 	struct sg_history_reader *reader;
 	const char *path;
+	const char *wrong_encoding; /* or NULL */
 	size_t line_number, skipped, taken;
 	struct sg_row row;
 };
@@ -58,6 +60,14 @@ static void fail(struct sg_history_reader *reader, const char *path, const char 
 	reader->has_failed = true;
 	if (!reader->is_quiet)
 		sg_complain("cannot read %s: %s", path, reason);
+}
+
+static void fail_encoding(const struct history_file *input)
+{
+	struct sg_error error;
+
+	sg_fail_encoding("-", input->wrong_encoding, &error);
+	fail(input->reader, input->path, error.text);
 }
 
 static void take_line(struct history_file *input, char *line, char *end)
@@ -93,6 +103,8 @@ static void take_lines(struct history_file *input, gzFile file)
 		char *line = buffer, *from = buffer + kept, *end = from + got;
 
 		*end = '\0';
+		if (!input->line_number)
+			input->wrong_encoding = sg_wide_encoding(buffer, (size_t)(end - buffer));
 		for (char *newline; (newline = memchr(from, '\n', (size_t)(end - from)));) {
 			take_line(input, line, newline);
 			from = line = newline + 1;
@@ -131,6 +143,8 @@ static void read_file(struct sg_history_reader *reader, const char *path)
 	if (code != Z_OK)
 		fail(reader, path,
 		     code == Z_ERRNO ? strerror(errno) : "it is cut short or damaged");
+	else if (input.wrong_encoding && !input.taken)
+		fail_encoding(&input);
 	else if (input.skipped > 1 && !input.taken)
 		fail(reader, path,
 		     "no line is a usage record; it must be JSON lines in UTF-8, plain or gzipped");

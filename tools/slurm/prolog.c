@@ -1,7 +1,6 @@
 /* slotgpu slurm prolog: prints what Slurm's TaskProlog has to, to put a task under the preload. */
 #include <libgen.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "core/base/system.h"

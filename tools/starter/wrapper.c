@@ -1,13 +1,11 @@
 /* slotgpu-wrapper: HTCondor's USER_JOB_WRAPPER. It is `run`, and also fills in the job's ad. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "condor/reporter.h"
 #include "core/base/system.h"
-#include "core/base/text.h"
 #include "core/scheduler/ad.h"
 #include "launch/launch.h"
 #include "launch/supervisor.h"

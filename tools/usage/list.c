@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/base/system.h"
 #include "core/gpu/limits.h"
 #include "records/job_ad.h"
 #include "usage/reports.h"

@@ -145,7 +145,7 @@ static bool read_line(struct ini_reader *reader, char *line)
 	return *line == '[' ? read_heading(reader, line) : read_setting(reader, line);
 }
 
-bool sg_ini_parse(const struct sg_ini_format *format, void *context, const char *path,
+static bool parse(const struct sg_ini_format *format, void *context, const char *path,
                   const char *bytes, size_t size, struct sg_error *error)
 {
 	struct ini_reader reader = {format, context, path, .kind = SG_INI_TOP, .error = error};
@@ -173,5 +173,5 @@ bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *
 		return SG_FAIL(error, "%s is too large: it must be under 16 MiB", path);
 	if (!bytes)
 		return !*exists || SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
-	return sg_ini_parse(format, context, path, bytes, size, error);
+	return parse(format, context, path, bytes, size, error);
 }

@@ -24,10 +24,6 @@ struct sg_ini_format {
 	                 struct sg_error *error);
 };
 
-/* `path` is only for messages. */
-bool sg_ini_parse(const struct sg_ini_format *format, void *context, const char *path,
-                  const char *bytes, size_t size, struct sg_error *error);
-
 /* A file that does not exist is no failure: `*exists` says so. */
 bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *path, bool *exists,
                  struct sg_error *error);

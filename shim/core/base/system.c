@@ -108,7 +108,7 @@ bool sg_stat_at(int directory, const char *path, struct stat *status)
 	return syscall(SYS_newfstatat, directory, path, status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* One that closes on exec is a file that took the number after standard error was closed. */
+/* If descriptor 2 closes on exec, standard error was closed and another file took its number. */
 bool sg_has_standard_error(void)
 {
 	return fcntl(STDERR_FILENO, F_GETFD) == 0;

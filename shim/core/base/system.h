@@ -47,7 +47,7 @@ bool sg_has_standard_error(void);
 /* Writes once, and a closed pipe raises no signal. */
 void sg_write_quietly(int fd, const char *text, size_t size);
 
-/* Writing past that limit would kill the program with SIGXFSZ. */
+/* Whether RLIMIT_FSIZE allows a file of that size. A write past it would raise SIGXFSZ. */
 bool sg_fits_size_limit(size_t size);
 
 uint64_t sg_monotonic_ns(void);
@@ -75,7 +75,7 @@ static inline uint64_t sg_max(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
-/* These saturate, so that an absurd size stays absurd. `step` is a power of 2. */
+/* These saturate, so that a huge size cannot wrap to a small one. `step` is a power of 2. */
 static inline uint64_t sg_round_up(uint64_t bytes, uint64_t step)
 {
 	return (sg_min(bytes, UINT64_MAX - step + 1) + step - 1) & ~(step - 1);
