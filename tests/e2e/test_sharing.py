@@ -163,9 +163,9 @@ def test_an_endless_kernel_does_not_keep_the_card(node, stack):
 @on("driver")
 def test_nonsense_on_the_board_holds_nobody_up(node, stack):
     names, _ = start_all(node, [Player(stack.client, "--weight 1", ASLEEP)])
-    board, = node.state.glob("gpu-*")
-    (board / "7-junk").write_bytes(os.urandom(64))
-    (board / "bell").write_bytes(b"")
+    peer_dir, = node.state.glob("gpu-*")
+    (peer_dir / "7-junk").write_bytes(os.urandom(64))
+    (peer_dir / "bell").write_bytes(b"")
     assert measure(node, names, 1)[0]["held_back"] == 0
 
 
