@@ -76,10 +76,10 @@ static enum card_status card_status_of(const struct sg_doctor_state *doctor,
 	if (strstr(card->driver, "vfio") || strcmp(card->driver, "pci-stub") == 0 ||
 	    strcmp(card->driver, "pciback") == 0 || strcmp(card->driver, "gim") == 0)
 		return RESERVED;
-
-	/* A container's /proc lists only its own cards, and a virtual function is a guest's. */
 	if (card->vendor == SG_NVIDIA && access(sg_phrase("%s/information", about), R_OK) == 0)
 		return EXCLUDED;
+
+	/* A container's /proc lists only its own cards, and a virtual function is a guest's. */
 	if ((card->vendor == SG_NVIDIA && is_bound) ||
 	    access(sg_phrase("/sys/bus/pci/devices/%s/physfn", card->pci), F_OK) == 0)
 		return WORKING;

@@ -45,7 +45,7 @@ const char *sg_installation_prefix(const char *program)
 	return path ? sg_phrase_directory(sg_phrase_directory(path)) : NULL;
 }
 
-void sg_mapping_open(struct sg_mapping *mapping, const char *path)
+struct sg_mapping sg_mapping_open(const char *path)
 {
 	SG_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
@@ -53,8 +53,8 @@ void sg_mapping_open(struct sg_mapping *mapping, const char *path)
 
 	if (fd >= 0 && fstat(fd, &status) == 0)
 		bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	*mapping = bytes == MAP_FAILED ? (struct sg_mapping){"", 0}
-	                               : (struct sg_mapping){bytes, (size_t)status.st_size};
+	return bytes == MAP_FAILED ? (struct sg_mapping){"", 0}
+	                           : (struct sg_mapping){bytes, (size_t)status.st_size};
 }
 
 void sg_mapping_close(const struct sg_mapping *mapping)
@@ -65,12 +65,7 @@ void sg_mapping_close(const struct sg_mapping *mapping)
 
 bool sg_file_contains(const char *path, const char *text)
 {
-	struct sg_mapping file;
+	SG_AUTO_UNMAP struct sg_mapping file = sg_mapping_open(path);
 
-	sg_mapping_open(&file, path);
-
-	bool is_there = memmem(file.bytes, file.size, text, strlen(text)) != NULL;
-
-	sg_mapping_close(&file);
-	return is_there;
+	return memmem(file.bytes, file.size, text, strlen(text)) != NULL;
 }

@@ -23,8 +23,9 @@ struct sg_mapping {
 	size_t size;
 };
 
-void sg_mapping_open(struct sg_mapping *mapping, const char *path);
+struct sg_mapping sg_mapping_open(const char *path);
 void sg_mapping_close(const struct sg_mapping *mapping);
+#define SG_AUTO_UNMAP __attribute__((cleanup(sg_mapping_close)))
 
 bool sg_file_contains(const char *path, const char *text);
 

@@ -25,14 +25,9 @@ static const char *find_tool(void)
 
 static bool is_faulty(const char *tool)
 {
-	struct sg_mapping file;
+	SG_AUTO_UNMAP struct sg_mapping file = sg_mapping_open(tool);
 
-	sg_mapping_open(&file, tool);
-
-	bool has_fault = sg_discovery_is_faulty(file.bytes, file.size);
-
-	sg_mapping_close(&file);
-	return has_fault;
+	return sg_discovery_is_faulty(file.bytes, file.size);
 }
 
 /* The command that HTCondor is set to find GPUs with, or "". */
