@@ -68,10 +68,10 @@ static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 
 	if (doctor->is_explained[api] || !matters(doctor, api))
 		return;
-	if (sg_query_has_died(status, api, &how))
-		finding = sg_diagnose(doctor->out, SG_FAULT,
-		                      status->end == SG_HUNG ? "runtime-hung" : "runtime-crashed",
-		                      "%s", how.text);
+	if (sg_query_has_died(status, api, &how) && status->end == SG_HUNG)
+		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-hung", "%s", how.text);
+	else if (status->end != SG_ANSWERED)
+		finding = sg_diagnose(doctor->out, SG_FAULT, "runtime-crashed", "%s", how.text);
 	else if (status->library[0] && !status->hooks_failed)
 		finding = check_losses(doctor, api);
 	if (!finding)
