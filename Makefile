@@ -23,7 +23,7 @@ TOOL := $(filter-out $(STARTER) $(FRONT),$(call objects,tools/*.c tools/*/*.c))
 
 # Static where the system has it so, as the programs that start a job cannot do without it.
 JANSSON := $(or $(abspath $(filter /%,$(shell $(CC) -print-file-name=libjansson.a))),-ljansson)
-TOOL_LIBRARIES := $(JANSSON) -lyajl -lelf -lZydis -lzstd -llz4 -lz -lncursesw -ltinfo -ldl
+TOOL_LIBRARIES := $(JANSSON) -lelf -lyajl -lZydis -lzstd -llz4 -lz -lncursesw -ltinfo -ldl
 
 .PHONY: all clean always
 .DELETE_ON_ERROR:

@@ -4,6 +4,9 @@
 #include "core/base/system.h"
 #include "util/cli.h"
 
+#define obstack_chunk_alloc malloc
+#define obstack_chunk_free free
+
 struct sg_key_set_member {
 	uint64_t key;
 	UT_hash_handle hh;
@@ -22,8 +25,10 @@ bool sg_key_set_add(struct sg_key_set *set, uint64_t key)
 {
 	if (sg_key_set_has(set, key))
 		return false;
+	if (!set->members)
+		obstack_init(&set->storage);
 
-	struct sg_key_set_member *member = sg_or_die(malloc(sizeof *member));
+	struct sg_key_set_member *member = obstack_alloc(&set->storage, sizeof *member);
 
 	member->key = key;
 	HASH_ADD(hh, set->members, key, sizeof key, member);
@@ -41,5 +46,8 @@ bool sg_key_set_has(const struct sg_key_set *set, uint64_t key)
 
 void sg_key_set_free(struct sg_key_set *set)
 {
-	SG_HASH_FREE(set->members);
+	if (!set->members)
+		return;
+	HASH_CLEAR(hh, set->members);
+	obstack_free(&set->storage, NULL);
 }

@@ -1,13 +1,15 @@
-/* Sets of 64-bit keys, such as those of runs or of files. A member takes about 90 bytes. */
+/* Sets of 64-bit keys, such as those of runs or of files. A member takes about 75 bytes. */
 #ifndef SG_TOOLS_RECORDS_KEY_SET_H
 #define SG_TOOLS_RECORDS_KEY_SET_H
 
+#include <obstack.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* Starts as zeros. */
 struct sg_key_set {
 	struct sg_key_set_member *members;
+	struct obstack storage; /* malloc would add a quarter to each member */
 };
 
 /*
