@@ -61,7 +61,7 @@ format:
 	@clang-format -i $(C_FILES)
 
 lint:
-	@tests/sim/setup build test lint mypy sim opencl
+	@tests/sim/setup build test lint mypy sim opencl hip5
 	@$(MAKE) --no-print-directory lint-sources lint-builds
 
 # How far the static analyzer follows the paths of one function. This is its own default.
@@ -71,7 +71,7 @@ ANALYZER_NODES ?= 225000
 tidy = printf '%s\n' $(filter %.c,$(1)) | xargs -P $(shell nproc) -I{} clang-tidy --quiet {} -- -std=gnu11 \
 	$(CPPFLAGS) $(2) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
-lint-sources: | $(T)/include/drm
+lint-sources: | $(T)/include/drm $(T)/include/rocr_exports.def
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SCRIPTS)
 	$(PYTHON) -m flake8 --max-line-length 120 tests

@@ -20,7 +20,7 @@ TEST(a_file_reads_the_same_however_it_was_saved)
 	static const char *const forms[] = {
 		"\ufeffversion = 1\r\n[slot a]\r\ngpus = 3, 1\r\nmemory = 25%\r\nweight = 3\r\nlimit = 12.5%",
 		"[ SLOT\ta ]\r\tGPUs\t=\t3, 1\rMemory=25 %\rWEIGHT=3\rLimit=12.50\r",
-		"# J\xfcrgen's, in Latin-1\n" CLEAN,
+		("# J\xfcrgen's, in Latin-1\n" CLEAN),
 		"; note\n[slot \"a\"] # x\ngpus = '3, 1' ; y\nmemory = \u201c25%\u201d\nweight\u00a0= 3#z\nlimit=12.5%\n",
 	};
 	SG_AUTO_FREE char *expected = reread(write_file("map", CLEAN));
