@@ -1,8 +1,15 @@
 #include "records/key_set.h"
 
+/* Most keys are new, and a filter of 2^23 bits tells that without a walk through the members. */
+#define HASH_BLOOM 23
+
 #include "core/base/hash.h"
 #include "core/base/system.h"
 #include "util/cli.h"
+
+/* With the filter, longer chains cost little, and they need fewer buckets. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 20U
 
 #define obstack_chunk_alloc malloc
 #define obstack_chunk_free free

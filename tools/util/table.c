@@ -67,7 +67,9 @@ static void print_number(FILE *out, double number, int decimals)
 	/* printf rounds a half to even, and an eighth of a card should show as 13%. */
 	double nudged = number * (1 + DBL_EPSILON);
 
-	if (number < 0 || number >= LARGEST_WITH_DECIMALS)
+	if (number == 0) /* most figures are, and printf takes most of a long table's time */
+		fwrite_unlocked("0.000000", 1, decimals > 0 ? 2 + decimals : 1, out);
+	else if (number < 0 || number >= LARGEST_WITH_DECIMALS)
 		fprintf(out, "%.0f", number);
 	else if (decimals <= 0 && number == (double)(long)number)
 		fprintf(out, "%ld", (long)number); /* several times faster than %f */

@@ -19,7 +19,7 @@ struct sg_table {
 void sg_table_add(struct sg_table *table, const char *format, ...) SG_PRINTF(2);
 void sg_table_add_text(struct sg_table *table, const char *text);
 
-/* With that many decimals, or with as many of the first six as it needs. NaN is an empty cell. */
+/* With that many decimals, up to 6, or as many of those as it needs. NaN is an empty cell. */
 #define SG_NEEDED_DECIMALS (-1)
 void sg_table_add_number(struct sg_table *table, double number, int decimals, const char *unit);
 
