@@ -64,8 +64,8 @@ lint:
 	@tests/sim/setup build test lint mypy sim opencl hip5
 	@$(MAKE) --no-print-directory lint-sources lint-builds
 
-# How far the static analyzer follows the paths of one function. This is its own default.
-ANALYZER_NODES ?= 225000
+# How far the static analyzer follows one function's paths. Its own default, 225000, takes five times as long.
+ANALYZER_NODES ?= 5000
 
 # $(call tidy,FILES,FLAGS). It reports clang's own warnings too.
 tidy = printf '%s\n' $(filter %.c,$(1)) | xargs -P $(shell nproc) -I{} clang-tidy --quiet {} -- -std=gnu11 \

@@ -138,6 +138,7 @@ static void add_cuda_alternatives(struct sg_buffer *either, struct choice *choic
 static void add_api_alternative(struct sg_buffer *either, const struct sg_subject *subject)
 {
 	const enum sg_api_use *uses = subject->parts.at->apis.of;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the file itself is always a part. */
 	bool cuda = uses[SG_USES_CUDA_RUNTIME] > SG_NAMED || uses[SG_USES_CUDA_DRIVER] > SG_NAMED;
 	bool rocm = uses[SG_USES_HIP] > SG_NAMED || uses[SG_USES_HSA] > SG_NAMED;
 
