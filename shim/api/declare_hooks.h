@@ -4,7 +4,7 @@
  *
  *   USE(name, type, (parameters))       a function that we only call
  *   HOOK(name, type, (parameters))      wrapped by on_<name>, which the API's folder defines
- *   GUARD(name, shape)                  its device indices are checked; see job/view/ordinals.h
+ *   GUARD(name, shape)                  its device indices are checked; see job/view/guard.h
  *   GUARD_HOOK(name, shape, type, (parameters))   checked, then wrapped
  *   GUARD_USE(name, shape, type, (parameters))    checked, and we call it too
  *   GATE(name)                          it submits work

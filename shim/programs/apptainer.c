@@ -14,7 +14,6 @@
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"
-#include "programs/apptainer_call.h"
 #include "programs/programs.h"
 
 /* Holds the pid, which tells this process from one that inherited it. */

@@ -1,10 +1,10 @@
-#include "programs/apptainer_call.h"
-
+/* What a command line of Apptainer or Singularity asks for. */
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/vendor.h"
+#include "programs/programs.h"
 
 static const struct flag {
 	char name[12], variable[12], letter;

@@ -8,6 +8,17 @@ void sg_programs_prepare(void);
 /* Carries the job into the container that Apptainer or Singularity is about to start. */
 void sg_apptainer_prepare(void);
 
+enum sg_apptainer_effect {
+	SG_STARTS_CONTAINER = 1,
+	SG_OWN_DEV = 2,
+	SG_CLEANS_ENV = 4,
+	SG_WRITABLE = 8,
+	SG_PASSES_FILES = 16, /* shifted left by a vendor, whose device files Apptainer binds */
+};
+
+/* The effects of a command line of Apptainer or Singularity, or 0 if no container is started. */
+unsigned sg_apptainer_call_read(char *const *arguments, char *const *env);
+
 /* Keeps condor_gpu_discovery from crashing on an AMD node. Needs no job. */
 void sg_discovery_repair(void);
 

@@ -3,7 +3,6 @@
 #include "core/config/policy.h"
 #include "core/gpu/discover.h"
 #include "core/scheduler/ad.h"
-#include "core/setup/cu_mask.h"
 #include "core/setup/slot.h"
 #include "fuzz.h"
 #include "map/format.h"

@@ -3,7 +3,7 @@
 #include "core/scheduler/slurm.h"
 #include "core/setup/marker.h"
 #include "fuzz.h"
-#include "programs/apptainer_call.h"
+#include "programs/programs.h"
 #include "util/amount.h"
 
 FUZZ(size)

@@ -3,7 +3,6 @@
 
 #include "api/hsa/agents.h"
 #include "api/hsa/host_memory.h"
-#include "api/hsa/overhead.h"
 #include "api/hsa/runtime.h"
 #include "job/memory/blocks.h"
 #include "job/memory/chunks.h"

@@ -1,5 +1,4 @@
-#include "api/hsa/overhead.h"
-
+/* Finds ROCr's own device memory among its calls to the kernel, for job/memory/overhead.h. */
 #include <linux/ioctl.h>
 
 #include "api/hsa/runtime.h"

@@ -2,7 +2,10 @@
  * The probe for ROCr: a queue has work while its read index is behind its write index. Asking HIP
  * would block, and ruin captures.
  */
+#include <string.h>
+
 #include "api/hsa/queues.h"
+#include "hook/machine.h"
 #include "job/time/card_time.h"
 
 /* An idle queue completes a fence well within this time. */
@@ -10,6 +13,51 @@
 #define POLL_NS (20 * SG_US)
 
 enum state { IDLE, WAITING, BUSY };
+
+/* ---- Fences ---- */
+
+/* It is a GATE line, which declares the real function with no type. */
+extern void *real_hsa_queue_cas_write_index_scacq_screl __attribute__((visibility("hidden")));
+typedef uint64_t claim_fn(const hsa_queue_t *queue, uint64_t expected, uint64_t value);
+
+static bool fence_is_pending(const struct sg_hsa_fence *fence)
+{
+	return fence->signal && sg_hsa_signal(fence->signal)->value > 0;
+}
+
+/* The device takes the packet when its header changes, so that is written last, in one store. */
+static void write_barrier(struct sg_hsa_packet *packet, uint64_t signal)
+{
+	memset((char *)packet + sizeof packet->header, 0, sizeof *packet - sizeof packet->header);
+	packet->completion = signal;
+	sg_machine_flush_stores();
+	__atomic_store_n(&packet->header,
+	                 HSA_PACKET_TYPE_BARRIER_AND | 1 << HSA_PACKET_HEADER_BARRIER,
+	                 __ATOMIC_RELEASE);
+	sg_machine_flush_stores();
+}
+
+/*
+ * For a queue that allows many writers, and whose read and write indices are both `index`. False if
+ * it has had no packet since the last fence, or cannot take one.
+ */
+static bool insert_fence(struct sg_hsa_fence *fence, const hsa_queue_t *queue, uint64_t index)
+{
+	claim_fn *claim = (claim_fn *)real_hsa_queue_cas_write_index_scacq_screl;
+
+	if (index == fence->index || fence_is_pending(fence) ||
+	    (!fence->signal &&
+	     real_hsa_signal_create(0, 0, NULL, &fence->signal) != HSA_STATUS_SUCCESS) ||
+	    claim(queue, index, index + 1) != index)
+		return false;
+	fence->index = index + 1;
+	real_hsa_signal_store_screlease(fence->signal, 1);
+	write_barrier(sg_hsa_packet_at(queue, index), fence->signal);
+	real_hsa_signal_store_screlease(queue->doorbell, (int64_t)index);
+	return true;
+}
+
+/* ---- A queue's state ---- */
 
 static bool is_met(int64_t value, uint32_t condition, int64_t wanted)
 {
@@ -64,7 +112,7 @@ static enum state state_of(const struct sg_hsa_watched *queue)
 
 	if (read < written)
 		return head_state(queue->handle, read);
-	return sg_hsa_fence_is_pending(&queue->fence) ? BUSY : IDLE;
+	return fence_is_pending(&queue->fence) ? BUSY : IDLE;
 }
 
 /* Needs the lock. A queue that seems idle gets a fence, and is BUSY until the fence completes. */
@@ -74,16 +122,15 @@ static enum state fenced_state_of(struct sg_hsa_watched *queue)
 	const hsa_queue_t *handle = queue->handle;
 
 	if (state != IDLE || !queue->has_many_writers || !sg_hsa_may_touch_queues() ||
-	    !sg_hsa_fence_insert(&queue->fence, handle,
-	                         real_hsa_queue_load_read_index_relaxed(handle)))
+	    !insert_fence(&queue->fence, handle, real_hsa_queue_load_read_index_relaxed(handle)))
 		return state;
 	for (uint64_t end_ns = sg_monotonic_ns() + FENCE_WAIT_NS;
-	     sg_hsa_fence_is_pending(&queue->fence) && sg_monotonic_ns() < end_ns;) {
+	     fence_is_pending(&queue->fence) && sg_monotonic_ns() < end_ns;) {
 		sg_mutex_unlock(&sg_hsa_lock);
 		sg_thread_sleep(POLL_NS);
 		sg_mutex_lock(&sg_hsa_lock);
 	}
-	return sg_hsa_fence_is_pending(&queue->fence) ? BUSY : IDLE;
+	return fence_is_pending(&queue->fence) ? BUSY : IDLE;
 }
 
 static enum state sample_queue(struct sg_hsa_watched *queue)

@@ -2,9 +2,19 @@
 #ifndef SG_API_HSA_QUEUES_H
 #define SG_API_HSA_QUEUES_H
 
-#include "api/hsa/fence.h"
+#include "api/hsa/runtime.h"
 #include "api/hsa/stamps.h"
 #include "hook/thread.h"
+
+/*
+ * Some hardware moves a queue's read index past a kernel when the kernel starts, so an empty queue
+ * may still be running one. To find out, we add a fence: a barrier packet whose signal drops to 0
+ * when all earlier work has ended.
+ */
+struct sg_hsa_fence {
+	uint64_t signal;
+	uint64_t index; /* the queue's write index just after it */
+};
 
 /* Never freed, so that a launch can find it without the lock. */
 struct sg_hsa_watched {

@@ -39,8 +39,12 @@ static inline bool sg_hsa_has_runtime_above(void)
 /* NULL if the agent is not a GPU. */
 struct sg_card *sg_hsa_card(hsa_agent_t agent);
 
-/* When ROCr has started. */
+/* When ROCr has started. The first finds the cards, which the second needs. */
 void sg_hsa_find_pools(void);
+void sg_hsa_overhead_start(void);
+
+/* What a process is charged for using a card at all: the allowance for ROCr's own memory. */
+uint64_t sg_hsa_context_bytes(void);
 
 /* When the process has made a queue on the card. */
 void sg_hsa_charge_context(struct sg_card *card);

@@ -1,7 +1,6 @@
 /* Function pointers that a driver hands out itself, which would bypass the loader's wrappers. */
 #include <string.h>
 
-#include "api/opencl/queues.h"
 #include "api/opencl/timing.h"
 #include "api/opencl/view.h"
 #include "core/base/system.h"

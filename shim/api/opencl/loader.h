@@ -26,4 +26,12 @@ cl_int sg_opencl_answer(const void *value, size_t value_size, size_t room, void 
 /* Sets `*code` unless it is NULL. Returns NULL, for calls that make an object. */
 void *sg_opencl_fail(cl_int error, cl_int *code);
 
+typedef cl_command_queue sg_cl_create_queue_fn(cl_context context, cl_device_id device,
+                                               const cl_ulong *properties, cl_int *code);
+
+/* For clCreateCommandQueueWithProperties and the extension that came before it. */
+cl_command_queue sg_cl_create_queue(const char *name, sg_cl_create_queue_fn *real,
+                                    cl_context context, cl_device_id device,
+                                    const cl_ulong *properties, cl_int *code);
+
 #endif

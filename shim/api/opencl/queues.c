@@ -1,5 +1,4 @@
-#include "api/opencl/queues.h"
-
+/* Creates command queues with profiling on, and hides that from a program that did not ask. */
 #include <string.h>
 
 #include "api/opencl/timing.h"

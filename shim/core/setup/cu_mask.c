@@ -1,8 +1,8 @@
-#include "core/setup/cu_mask.h"
-
+/* Divides an AMD card's compute units among the map's slots on it. */
 #include <stdlib.h>
 
 #include "core/base/system.h"
+#include "core/setup/slot.h"
 
 struct weights {
 	uint64_t before, own, all, lightest;

@@ -2,7 +2,6 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/setup/cu_mask.h"
 
 static void merge_settings(struct sg_job_setup *setup, const struct sg_settings *variables)
 {

@@ -43,6 +43,13 @@ bool sg_slot_from_name(struct sg_slot *slot, const struct sg_site *site, const c
 bool sg_slot_from_list(struct sg_slot *slot, const struct sg_site *site, const char *list,
                        struct sg_error *error);
 
+/*
+ * Gives each AMD GPU of the slot its range of compute units, by weight and in the order of the map.
+ * A GPU gets none if the slot has no section of its own, if it shares the card with no other, or if
+ * a slot would be left with no unit.
+ */
+void sg_cu_mask_assign(struct sg_slot *slot, const struct sg_site *site);
+
 /* The slot's limits on one of its GPUs. */
 struct sg_limits sg_slot_limits_on(const struct sg_slot *slot, const struct sg_gpu *gpu);
 

@@ -14,7 +14,7 @@ struct sg_guarded_api {
 	int (*count)(void);
 
 	atomic_int refusal;   /* not 0: every guarded call fails with this code */
-	bool takes_locations; /* for the letter 'v' of ordinals.h */
+	bool takes_locations; /* for the letter 'v' in a call's shape */
 	_Atomic uint64_t selected[SG_MAX_GPUS / 64]; /* indices that were folded when selected */
 };
 
@@ -33,11 +33,28 @@ struct sg_guard_site {
 		uintptr_t a6, uintptr_t a7
 #define SG_GUARD_ARGUMENTS a0, a1, a2, a3, a4, a5, a6, a7
 
+/*
+ * A call's shape tells where its device ordinals are, with a letter for each argument:
+ *
+ *   .  no ordinal
+ *   d  an ordinal that the call asks about
+ *   s  an ordinal that the call selects
+ *   h  an ordinal that the call turns into a handle: a selection, or a step of an enumeration
+ *   c  an ordinal or a negative number for the CPU, which the call may ignore
+ *   l  a location, by value, which the call may ignore
+ *   v  'c' in an API's older releases, and 'l' where it takes locations
+ *   L  a pointer to a location
+ *   P  a pointer to allocation or pool properties
+ *   M  a pointer to the parameters of a 3D peer copy
+ *   N  an array of ordinals, whose length is the next argument
+ *   A  an array of access descriptors, whose length is the next argument
+ *   B  an array of locations, whose length is two arguments later
+ */
 struct sg_guarded_call {
 	struct sg_guarded_api *api;
 	struct sg_guard_site *site;
 	const char *name;
-	const char *shape; /* a letter for each argument, as ordinals.h lists them */
+	const char *shape;
 	int (*function)(SG_GUARD_PARAMETERS);
 	uintptr_t words[SG_GUARD_WORDS];
 };
