@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
@@ -37,7 +38,7 @@ enum {
 };
 
 /* In the order of strcmp. No table here holds a pointer, which every process would relocate. */
-static const struct {
+static const struct word {
 	char text[12];
 	unsigned meaning;
 } words[] = {
@@ -114,22 +115,13 @@ static bool is_small(char letter)
 }
 
 /* `key` is a word's first eight letters as one number, so keys sort as the words do. */
-static unsigned meaning_of(uint64_t key)
+static int compare_key(const void *key, const void *word)
 {
-	for (size_t low = 0, high = SG_COUNT(words); low < high;) {
-		size_t middle = (low + high) / 2;
-		uint64_t listed;
+	uint64_t wanted = *(const uint64_t *)key, listed;
 
-		memcpy(&listed, words[middle].text, sizeof listed);
-		listed = be64toh(listed);
-		if (key == listed)
-			return words[middle].meaning;
-		if (key < listed)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return 0;
+	memcpy(&listed, ((const struct word *)word)->text, sizeof listed);
+	listed = be64toh(listed);
+	return wanted < listed ? -1 : wanted > listed;
 }
 
 /* A word is a letter and the small letters after it. */
@@ -145,7 +137,11 @@ static unsigned meanings_of(const char *name, const char *end)
 			continue;
 		for (int shift = 48; name < end && is_small(*name); name++, shift -= 8)
 			key |= shift >= 0 ? (uint64_t)*name << shift : 0;
-		found |= meaning_of(key);
+
+		const struct word *word =
+			bsearch(&key, words, SG_COUNT(words), sizeof *words, compare_key);
+
+		found |= word ? word->meaning : 0;
 	}
 	return found;
 }

@@ -59,7 +59,7 @@ void sg_programs_prepare(void)
 	    sg_loader_has_earlier_shim())
 		return;
 
-	int saved = errno;
+	SG_KEEP_ERRNO;
 	bool is_in_job = sg_job_exists();
 
 	if (!getauxval(AT_SECURE) && (!is_in_job || sg_job()->policy.mode != SG_MODE_OFF)) {
@@ -68,5 +68,4 @@ void sg_programs_prepare(void)
 		else if (is_in_job)
 			sg_apptainer_prepare();
 	}
-	errno = saved;
 }

@@ -112,7 +112,7 @@ FUZZ(ad)
 	SG_EACH_GPU(gpu, &slot.gpus)
 		assert_in_range(sg_slot_share_ppm(&slot, gpu), 0, SG_WHOLE);
 	sg_gpus_free(&slot.gpus);
-	sg_assignment_free(&assignment);
+	free(assignment.pilot);
 }
 
 /* Each of the drivers' files is the same text. */

@@ -118,19 +118,6 @@ void sg_cuda_context_hold(CUcontext handle)
 	context->holds++;
 }
 
-static void forget_contents(struct sg_cuda_context *context)
-{
-	struct sg_cuda_stream *stream = context->streams, *next;
-
-	HASH_CLEAR(hh, context->streams);
-	for (; stream; stream = next) {
-		next = stream->hh.next;
-		free(stream);
-	}
-	sg_cuda_watches_forget(context);
-	sg_cuda_captures_forget(context);
-}
-
 void sg_cuda_context_release(CUcontext handle, bool was_destroyed)
 {
 	SG_LOCKED(&sg_cuda_lock);
@@ -144,7 +131,9 @@ void sg_cuda_context_release(CUcontext handle, bool was_destroyed)
 	context->holds--;
 	if (!was_destroyed)
 		return;
-	forget_contents(context);
+	SG_HASH_FREE(context->streams);
+	sg_cuda_watches_forget(context);
+	sg_cuda_captures_forget(context);
 	if (context->kind != SG_PRIMARY_CONTEXT && !context->holds)
 		context->handle = NULL;
 	sg_cuda_update_gate();

@@ -40,16 +40,6 @@ static bool filter_and_sort(struct handles *list, int (*rank_of)(void *))
 	return concerns_us;
 }
 
-static int device_rank(void *device)
-{
-	return sg_cl_rank(device);
-}
-
-static int platform_rank(void *platform)
-{
-	return sg_cl_platform_rank(platform);
-}
-
 /* The loader answers a call with invalid arguments, and any call while we only observe. */
 static bool is_left_to_loader(cl_uint room, const void *handles, const cl_uint *count)
 {
@@ -80,7 +70,7 @@ cl_int on_clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *cou
 
 	cl_int code = real_clGetPlatformIDs(MOST_HANDLES, (cl_platform_id *)list.at, &list.count);
 
-	filter_and_sort(&list, platform_rank);
+	filter_and_sort(&list, sg_cl_platform_rank);
 	return return_list(code, &list, room, platforms, count);
 }
 
@@ -99,7 +89,7 @@ static cl_int find_visible(cl_platform_id platform, cl_device_type type, struct 
                            bool *concerns_us)
 {
 	ask_devices(platform, CL_DEVICE_TYPE_ALL, list);
-	*concerns_us = filter_and_sort(list, device_rank);
+	*concerns_us = filter_and_sort(list, sg_cl_rank);
 
 	/* The default device is the first that the job sees. */
 	bool wants_default =
@@ -113,7 +103,7 @@ static cl_int find_visible(cl_platform_id platform, cl_device_type type, struct 
 		                   list);
 	if (code != CL_SUCCESS && code != CL_DEVICE_NOT_FOUND)
 		return code;
-	filter_and_sort(list, device_rank);
+	filter_and_sort(list, sg_cl_rank);
 	if (wants_default && first && (!list->count || list->at[0] != first) &&
 	    list->count < MOST_HANDLES) {
 		memmove(list->at + 1, list->at, list->count++ * sizeof *list->at);
@@ -150,7 +140,7 @@ cl_int on_clGetGLContextInfoKHR(const cl_context_properties *properties, cl_uint
 	if (code != CL_SUCCESS)
 		return code;
 	list.count = (cl_uint)(found / sizeof *list.at);
-	filter_and_sort(&list, device_rank);
+	filter_and_sort(&list, sg_cl_rank);
 	return sg_opencl_answer(list.at, list.count * sizeof *list.at, room, answer, size);
 }
 

@@ -41,11 +41,6 @@ static enqueue_buffer_fn *_Atomic real_enqueue_buffer[MOST_DRIVERS];
  */
 static SG_THREAD_LOCAL cl_command_queue latest_buffer_queue;
 
-static struct sg_card *buffer_target(void *queue)
-{
-	return sg_cl_queue_card(queue);
-}
-
 /* On PoCL the event only marks the buffer's end, so its own start cannot be trusted. */
 static cl_int time_buffer(cl_int code, void *buffer, cl_event own, cl_event *program_event,
                           uint64_t enqueued_ns, cl_uint wait_count)
@@ -69,7 +64,7 @@ static cl_int time_buffer(cl_int code, void *buffer, cl_event own, cl_event *pro
 	                                 cl_event *event)                                         \
 	{                                                                                         \
 		sg_admit_if_closed(queue_count &&queues ? *queues : latest_buffer_queue,          \
-		                   buffer_target);                                                \
+		                   sg_cl_queue_card);                                             \
                                                                                                   \
 		uint64_t enqueued_ns = sg_monotonic_ns();                                         \
 		cl_event own = NULL;                                                              \

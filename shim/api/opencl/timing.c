@@ -146,7 +146,7 @@ bool sg_cl_queue_requested_properties(cl_command_queue handle,
 	return true;
 }
 
-struct sg_card *sg_cl_queue_card(cl_command_queue handle)
+struct sg_card *sg_cl_queue_card(void *handle)
 {
 	SG_LOCKED(&lock);
 	const struct queue *queue = find(handle);

@@ -27,7 +27,7 @@ bool sg_cl_queue_requested_properties(cl_command_queue queue,
                                       struct sg_cl_requested_properties *requested);
 
 /* Both give the queue's card, or NULL if it is not timed. The second is for the gate. */
-struct sg_card *sg_cl_queue_card(cl_command_queue queue);
+struct sg_card *sg_cl_queue_card(void *queue);
 struct sg_card *sg_cl_target(void *queue);
 
 /*

@@ -72,11 +72,9 @@ static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 	cl_device_id ids[MOST_DEVICES];
 	cl_uint count = 0;
 
-	if (real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &count) || !count)
+	if (real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &count))
 		return;
-	if (count > MOST_DEVICES)
-		count = MOST_DEVICES;
-	for (cl_uint i = 0; i < count; i++) {
+	for (cl_uint i = 0; i < count && i < MOST_DEVICES; i++) {
 		struct sg_cl_device *larger = sg_array_grow(devices, device_count, sizeof *larger);
 		struct sg_opencl_device device;
 
@@ -153,7 +151,7 @@ const struct sg_cl_device *sg_cl_device(cl_device_id id)
 	return NULL;
 }
 
-int sg_cl_rank(cl_device_id id)
+int sg_cl_rank(void *id)
 {
 	const struct sg_cl_device *device = sg_cl_device(id);
 
@@ -173,7 +171,7 @@ static const struct sg_cl_device *first_device(cl_platform_id platform)
 	return first;
 }
 
-int sg_cl_platform_rank(cl_platform_id platform)
+int sg_cl_platform_rank(void *platform)
 {
 	const struct sg_cl_device *first = first_device(platform);
 

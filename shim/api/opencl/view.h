@@ -21,11 +21,11 @@ struct sg_cl_device {
 /* The device, or the one that it is a part of. NULL if the handle is not known. */
 const struct sg_cl_device *sg_cl_device(cl_device_id id);
 
-/* The device's rank. An unknown handle is SG_CL_NOT_OURS, so it is never refused. */
-int sg_cl_rank(cl_device_id id);
+/* A device's rank. An unknown handle is SG_CL_NOT_OURS, so it is never refused. */
+int sg_cl_rank(void *id);
 
 /* The lowest rank among the platform's visible devices. */
-int sg_cl_platform_rank(cl_platform_id platform);
+int sg_cl_platform_rank(void *platform);
 
 /* The platform of the slot's first device, or NULL. */
 cl_platform_id sg_cl_first_platform(void);

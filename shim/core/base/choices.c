@@ -2,14 +2,10 @@
 
 #include <string.h>
 
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 #define LONGEST_COMPARED 64
-
-static unsigned smaller(unsigned a, unsigned b)
-{
-	return a < b ? a : b;
-}
 
 /* Levenshtein's distance. */
 static unsigned distance(const char *a, const char *b)
@@ -26,7 +22,7 @@ static unsigned distance(const char *a, const char *b)
 			unsigned replace = diagonal + (sg_lower(a[i]) != sg_lower(b[j - 1]));
 
 			diagonal = row[j];
-			row[j] = smaller(replace, smaller(row[j], row[j - 1]) + 1);
+			row[j] = (unsigned)sg_min(replace, sg_min(row[j], row[j - 1]) + 1);
 		}
 	}
 	return row[b_length];

@@ -145,9 +145,18 @@ static bool read_line(struct ini_reader *reader, char *line)
 	return *line == '[' ? read_heading(reader, line) : read_setting(reader, line);
 }
 
-static bool parse(const struct sg_ini_format *format, void *context, const char *path,
-                  const char *bytes, size_t size, struct sg_error *error)
+bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *path, bool *exists,
+                 struct sg_error *error)
 {
+	size_t size;
+	SG_AUTO_FREE char *bytes = sg_read_file(path, &size);
+
+	*exists = bytes || errno != ENOENT;
+	if (!bytes && errno == EFBIG)
+		return SG_FAIL(error, "%s is too large: it must be under 16 MiB", path);
+	if (!bytes)
+		return !*exists || SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
+
 	struct ini_reader reader = {format, context, path, .kind = SG_INI_TOP, .error = error};
 	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
 	char *rest = text;
@@ -160,18 +169,4 @@ static bool parse(const struct sg_ini_format *format, void *context, const char 
 			return SG_FAIL_IN(error, "%s:%d: ", path, reader.line);
 	}
 	return true;
-}
-
-bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *path, bool *exists,
-                 struct sg_error *error)
-{
-	size_t size;
-	SG_AUTO_FREE char *bytes = sg_read_file(path, &size);
-
-	*exists = bytes || errno != ENOENT;
-	if (!bytes && errno == EFBIG)
-		return SG_FAIL(error, "%s is too large: it must be under 16 MiB", path);
-	if (!bytes)
-		return !*exists || SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
-	return parse(format, context, path, bytes, size, error);
 }

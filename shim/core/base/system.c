@@ -16,19 +16,17 @@
 
 void sg_close_at(const int *fd)
 {
-	int saved = errno;
+	SG_KEEP_ERRNO;
 
 	if (*fd >= 0)
 		close(*fd);
-	errno = saved;
 }
 
 void sg_free_at(void *pointer_to_pointer)
 {
-	int saved = errno;
+	SG_KEEP_ERRNO;
 
 	free(*(void **)pointer_to_pointer);
-	errno = saved;
 }
 
 /* Reads until `size` bytes or the end of the file. */

@@ -20,7 +20,7 @@ const char *sg_trace_destination(const char *value)
 void sg_trace_write(const char *destination, const char *format, ...)
 {
 	char line[LINE_SIZE];
-	int saved = errno;
+	SG_KEEP_ERRNO;
 	va_list args;
 
 	SG_FORMAT(line, "slotgpu trace %.32s[%d]: ", program_invocation_short_name, getpid());
@@ -43,5 +43,4 @@ void sg_trace_write(const char *destination, const char *format, ...)
 	if (file >= 0 || sg_has_standard_error())
 		sg_write_quietly(file < 0 ? STDERR_FILENO : file, line, length);
 	sg_close_at(&file);
-	errno = saved;
 }

@@ -150,9 +150,7 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
 
 const char *sg_map_path(char *const *env)
 {
-	const char *path = sg_env_setting(env, "SLOTGPU_MAP");
-
-	return path ? path : "/etc/slotgpu/slots.map";
+	return sg_env_setting(env, "SLOTGPU_MAP") ?: "/etc/slotgpu/slots.map";
 }
 
 bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error)
@@ -176,16 +174,9 @@ bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error)
 
 void sg_map_free(struct sg_map *map)
 {
-	struct sg_map_slot *slot = map->slots;
-
-	HASH_CLEAR(hh, map->slots);
-	while (slot) {
-		struct sg_map_slot *next = slot->hh.next;
-
+	for (const struct sg_map_slot *slot = map->slots; slot; slot = slot->hh.next)
 		free(slot->gpus);
-		free(slot);
-		slot = next;
-	}
+	SG_HASH_FREE(map->slots);
 	sg_gpus_free(&map->inventory);
 }
 

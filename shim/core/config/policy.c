@@ -148,9 +148,7 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
 
 const char *sg_policy_path(char *const *env)
 {
-	const char *path = sg_env_setting(env, "SLOTGPU_CONFIG");
-
-	return path ? path : "/etc/slotgpu/slotgpu.conf";
+	return sg_env_setting(env, "SLOTGPU_CONFIG") ?: "/etc/slotgpu/slotgpu.conf";
 }
 
 bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,

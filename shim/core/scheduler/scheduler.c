@@ -25,9 +25,3 @@ void sg_assignment_read(struct sg_assignment *assignment, char *const *env,
 		if (sg_schedulers[i]->read(assignment))
 			assignment->scheduler = sg_schedulers[i];
 }
-
-void sg_assignment_free(struct sg_assignment *assignment)
-{
-	free(assignment->pilot);
-	assignment->pilot = NULL;
-}

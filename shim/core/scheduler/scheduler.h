@@ -30,7 +30,7 @@ struct sg_assignment {
 	struct sg_limits share;
 	const char *uncapped_note; /* for the user, should the job get no fraction of a card */
 
-	char *pilot; /* the marker of the job that the scheduler itself runs in */
+	char *pilot; /* the marker of the job that the scheduler itself runs in; to be freed */
 };
 
 /* An assignment's GPUs, as found on the node. */
@@ -82,6 +82,5 @@ const char *sg_job_variable_part(const struct sg_job_variable *variable, const c
 /* Asks `preferred`, which may be NULL, and then each scheduler, until one knows the job. */
 void sg_assignment_read(struct sg_assignment *assignment, char *const *env,
                         const struct sg_scheduler *preferred);
-void sg_assignment_free(struct sg_assignment *assignment);
 
 #endif

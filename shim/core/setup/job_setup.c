@@ -218,5 +218,6 @@ void sg_job_setup_free(struct sg_job_setup *setup)
 {
 	sg_marker_free(&setup->marker);
 	sg_site_free(&setup->site);
-	sg_assignment_free(&setup->assignment);
+	free(setup->assignment.pilot);
+	setup->assignment.pilot = NULL;
 }

@@ -48,7 +48,8 @@ bool sg_site_slot_gpus(const struct sg_site *site, const struct sg_map_slot *sec
 	return SG_FAIL_IN(error, "%s:%d: ", site->map.path, section->line);
 }
 
-const struct sg_map_slot *sg_site_section(const struct sg_site *site, const char *slot_name)
+/* The map's section for a slot: its own, else its parent's (slot1 for slot1_2), else NULL. */
+static const struct sg_map_slot *section_for(const struct sg_site *site, const char *slot_name)
 {
 	const struct sg_map_slot *section = sg_map_find(&site->map, slot_name);
 	char parent[SG_SLOT_NAME_SIZE];
@@ -119,7 +120,7 @@ bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
 {
 	/* The map speaks of the node's slots, and a pilot's have the same names. */
 	const struct sg_map_slot *section =
-		assignment->pilot ? NULL : sg_site_section(site, assignment->slot);
+		assignment->pilot ? NULL : section_for(site, assignment->slot);
 	struct sg_scope scope = scope_for(slot, site);
 	struct sg_grant grant = {.shares = 1};
 
@@ -162,7 +163,7 @@ static bool no_such_slot(const struct sg_map *map, const char *name, struct sg_e
 bool sg_slot_from_name(struct sg_slot *slot, const struct sg_site *site, const char *name,
                        struct sg_error *error)
 {
-	const struct sg_map_slot *section = sg_site_section(site, name);
+	const struct sg_map_slot *section = section_for(site, name);
 	struct sg_gpus gpus = {0};
 
 	if (!section)

@@ -32,9 +32,6 @@ void sg_site_free(struct sg_site *site);
 bool sg_site_slot_gpus(const struct sg_site *site, const struct sg_map_slot *section,
                        struct sg_gpus *gpus, struct sg_error *error);
 
-/* The map's section for a slot: its own, else its parent's (slot1 for slot1_2), else NULL. */
-const struct sg_map_slot *sg_site_section(const struct sg_site *site, const char *slot_name);
-
 /* Each of these changes `slot`, which starts as {0} or as a copy of an outer job's. */
 bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
                              const struct sg_assignment *assignment, struct sg_error *error);
