@@ -1,7 +1,7 @@
 /* Tells the probe and the quota about contexts as they come and go. */
 #include "api/cuda/driver.h"
 #include "api/cuda/memory.h"
-#include "api/cuda/probe.h"
+#include "api/cuda/tracking.h"
 
 SG_BLOCKS(greens); /* green contexts; each has no charge, and its device as owner */
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "api/cuda/memory.h"
-#include "api/cuda/probe.h"
+#include "api/cuda/tracking.h"
 #include "core/base/hash.h"
 
 #define TRIM_POLL_NS (100 * SG_US)

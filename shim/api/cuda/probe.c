@@ -1,5 +1,4 @@
-#include "api/cuda/probe.h"
-
+/* Asks libcuda whether a context has unfinished work. */
 #include "api/cuda/captures.h"
 #include "api/cuda/submit.h"
 #include "api/cuda/watches.h"

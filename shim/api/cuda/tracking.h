@@ -9,9 +9,10 @@
 #define SG_API_CUDA_TRACKING_H
 
 #include "api/cuda/driver.h"
-#include "api/cuda/probe.h"
 #include "core/base/hash.h"
 #include "hook/thread.h"
+
+enum sg_cuda_context_kind { SG_PRIMARY_CONTEXT, SG_CREATED_CONTEXT, SG_GREEN_CONTEXT };
 
 struct sg_cuda_stream {
 	CUstream handle;
@@ -41,6 +42,18 @@ extern struct sg_mutex sg_cuda_lock;
 extern struct sg_cuda_context *_Atomic sg_cuda_contexts;
 extern struct sg_cuda_context *_Atomic sg_cuda_only_context; /* NULL once there were two */
 #pragma GCC visibility pop
+
+void sg_cuda_context_add(CUcontext context, CUdevice device, enum sg_cuda_context_kind kind);
+
+/* The device's primary context, or NULL if the program never retained it. */
+CUcontext sg_cuda_primary_context(CUdevice device);
+
+/*
+ * These go around a call that may destroy the context, and keep the meter from querying it
+ * meanwhile. A destroyed primary context stays listed, as it may be started again.
+ */
+void sg_cuda_context_hold(CUcontext context);
+void sg_cuda_context_release(CUcontext context, bool was_destroyed);
 
 struct sg_cuda_context *sg_cuda_context_find(CUcontext handle);
 
@@ -85,5 +98,18 @@ bool sg_cuda_can_ask_legacy(const struct sg_cuda_context *context);
  * events, which the meter queries instead.
  */
 void sg_cuda_update_gate(void);
+
+/* ---- probe.c ---- */
+
+#define SG_CUDA_DRAIN_POLL_NS (100 * SG_US)
+
+/* False if the driver lacks a function that the probe needs. */
+bool sg_cuda_probe_start(void);
+
+/* Needs `sg_cuda_lock`, and the relaxed capture mode. */
+bool sg_cuda_is_busy(struct sg_cuda_context *context);
+
+/* Waits for the current context's work, unless a capture is going on, which that would ruin. */
+void sg_cuda_drain(void);
 
 #endif
