@@ -75,10 +75,10 @@ const char *sg_binder_soname(const struct sg_binder *binder)
 	return binder->patch.object->soname;
 }
 
-static void finish(struct sg_library *library, struct sg_patch *patch)
+static void note_error(struct sg_library *library, int error)
 {
-	if (sg_patch_finish(patch))
-		library->patch_error = patch->error;
+	if (error)
+		library->patch_error = error;
 }
 
 void sg_library_bind(struct sg_library *library, const struct sg_object *object,
@@ -99,7 +99,7 @@ void sg_library_bind(struct sg_library *library, const struct sg_object *object,
 		library->path = strdup(object->path);
 	}
 	callbacks->bind(library, &binder);
-	finish(library, &binder.patch);
+	note_error(library, sg_patch_finish(&binder.patch));
 }
 
 struct importer {
@@ -118,10 +118,9 @@ static void *replace_import(const void *context, const char *name, void *current
 void sg_library_patch_imports(struct sg_library *library, const struct sg_object *object,
                               const struct sg_hook_callbacks *callbacks)
 {
-	struct sg_patch patch = {.object = object};
+	struct importer importer = {library, callbacks};
 
-	sg_patch_slots(&patch, replace_import, &(struct importer){library, callbacks});
-	finish(library, &patch);
+	note_error(library, sg_patch_slots(object, replace_import, &importer));
 }
 
 void *sg_library_swap(const struct sg_library *library, void *function)

@@ -72,9 +72,9 @@ void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value)
 	__atomic_store_n((uintptr_t *)where, value, __ATOMIC_RELEASE);
 }
 
-void sg_patch_slots(struct sg_patch *patch, sg_replace_fn *replace, const void *context)
+int sg_patch_slots(const struct sg_object *object, sg_replace_fn *replace, const void *context)
 {
-	const struct sg_object *object = patch->object;
+	struct sg_patch patch = {.object = object};
 
 	for (size_t table = 0; table < SG_COUNT(object->relocations); table++) {
 		const struct sg_relocations *relocations = &object->relocations[table];
@@ -92,9 +92,10 @@ void sg_patch_slots(struct sg_patch *patch, sg_replace_fn *replace, const void *
 				replace(context, object->strings + symbol->st_name, *slot);
 
 			if (replacement && replacement != *slot)
-				sg_patch_write(patch, slot, (uintptr_t)replacement);
+				sg_patch_write(&patch, slot, (uintptr_t)replacement);
 		}
 	}
+	return sg_patch_finish(&patch);
 }
 
 int sg_patch_finish(struct sg_patch *patch)

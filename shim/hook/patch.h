@@ -17,8 +17,8 @@ void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value);
 /* Returns what should be in the slot of the symbol `name`, or NULL to leave it. */
 typedef void *sg_replace_fn(const void *context, const char *name, void *current);
 
-/* Offers every slot in which the loader puts a symbol's address. */
-void sg_patch_slots(struct sg_patch *patch, sg_replace_fn *replace, const void *context);
+/* Offers every slot in which the loader puts a symbol's address. Returns as sg_patch_finish. */
+int sg_patch_slots(const struct sg_object *object, sg_replace_fn *replace, const void *context);
 
 /* Returns 0, or the errno of the first write that failed. */
 int sg_patch_finish(struct sg_patch *patch);

@@ -99,13 +99,10 @@ static void *replace_bound_address(const void *unused, const char *name, void *c
 static int repoint_user(struct dl_phdr_info *info, size_t size, void *scan)
 {
 	struct sg_object object;
-	struct sg_patch patch = {.object = &object};
 
 	(void)size;
-	if (read_if_new(scan, info, &object)) {
-		sg_patch_slots(&patch, replace_bound_address, NULL);
-		sg_patch_finish(&patch);
-	}
+	if (read_if_new(scan, info, &object))
+		sg_patch_slots(&object, replace_bound_address, NULL);
 	return 0;
 }
 

@@ -127,9 +127,5 @@ void sg_discovery_repair(void)
 		sg_program_restart(arguments, environ);
 		return;
 	}
-
-	struct sg_patch patch = {.object = &program};
-
-	sg_patch_slots(&patch, replace, NULL);
-	sg_patch_finish(&patch);
+	sg_patch_slots(&program, replace, NULL);
 }

@@ -113,14 +113,11 @@ static void *replace_ioctl(const void *unused, const char *name, void *current)
 static int patch_if_rocr(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	struct sg_object object;
-	struct sg_patch patch = {.object = &object};
 
 	(void)size, (void)unused;
 	if (sg_object_from_info(&object, info) &&
-	    (object.base == sg_libhsa.base || sg_object_is(&object, "libhsakmt"))) {
-		sg_patch_slots(&patch, replace_ioctl, NULL);
-		sg_patch_finish(&patch);
-	}
+	    (object.base == sg_libhsa.base || sg_object_is(&object, "libhsakmt")))
+		sg_patch_slots(&object, replace_ioctl, NULL);
 	return 0;
 }
 
