@@ -43,11 +43,12 @@ int sg_choose(const char *what, const char *typed, const char *const *words, str
 	struct sg_nearest nearest = {.typed = typed};
 	char all[SG_MESSAGE_SIZE / 2] = "";
 
+	for (int i = 0; words[i]; i++)
+		if (sg_same_word(typed, words[i]))
+			return i;
 	for (int i = 0; words[i]; i++) {
 		size_t used = strlen(all);
 
-		if (sg_same_word(typed, words[i]))
-			return i;
 		sg_nearest_offer(&nearest, words[i]);
 		sg_format(all + used, sizeof all - used, "%s%s", i ? ", " : "", words[i]);
 	}
