@@ -4,26 +4,18 @@
 #include "records/period.h"
 #include "util/cli.h"
 
-static const struct sg_command collect_command;
-
 static int collect(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"pause", required_argument, NULL, 'p'}, SG_HELP_OPTION, {0}};
+	static const struct sg_option options[] = {
+		{"pause", .key = 'p', .has_arg = required_argument}, {0}};
 	double pause_seconds = SG_DEFAULT_PAUSE_SECONDS;
 	struct sg_error error;
 
-	for (int option; (option = sg_next_option(&collect_command, argc, argv, ":h", options)) !=
-	                 SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG)
-			return SG_EXIT_USAGE;
+	while (sg_next_option(argc, argv, options))
 		if (!sg_duration_parse(optarg, &pause_seconds))
-			return SG_EXIT(SG_EXIT_USAGE, "--pause %s: write 0, 90s, 30m, 12h or 7d",
-			               optarg);
-	}
+			sg_usage_error("--pause %s: write 0, 90s, 30m, 12h or 7d", optarg);
 	if (optind < argc)
-		return SG_EXIT(SG_EXIT_USAGE,
-		               "collect takes no argument; SLOTGPU_HISTORY names its file");
+		sg_usage_error("collect takes no argument; SLOTGPU_HISTORY names its file");
 	return sg_collect(pause_seconds, false, &error)
 	               ? SG_EXIT_OK
 	               : SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);

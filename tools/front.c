@@ -45,6 +45,6 @@ int main(int argc, char **argv)
 	for (const struct sg_command **each = sg_commands; argc > 1 && each != sg_commands_end;
 	     each++)
 		if (strcmp(argv[1], (*each)->name) == 0)
-			return sg_finish_output((*each)->run(argc - 1, argv + 1));
+			return sg_command_run(*each, argc - 1, argv + 1);
 	return execute_main(argc, argv);
 }

@@ -10,8 +10,6 @@
 #include "util/json.h"
 #include "util/table.h"
 
-static const struct sg_command list_command;
-
 static void add_index(struct sg_table *table, int index)
 {
 	if (index == SG_UNKNOWN)
@@ -127,20 +125,12 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 
 static int list(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"json", no_argument, NULL, 'j'}, SG_HELP_OPTION, {0}};
 	struct sg_node node = {0};
 	SG_AUTO_GPUS struct sg_gpus others = {0};
 	bool as_json = false;
 
-	for (int option; (option = sg_next_option(&list_command, argc, argv, ":h", options)) !=
-	                 SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG)
-			return SG_EXIT_USAGE;
-		as_json = true;
-	}
-	if (optind < argc)
-		return SG_EXIT(SG_EXIT_USAGE, "list takes no argument, but got '%s'", argv[optind]);
+	sg_next_option(argc, argv, (const struct sg_option[]){{"json", .flag = &as_json}, {0}});
+	sg_expect_no_argument(argc, argv);
 	sg_node_load(&node);
 	find_other_devices(&node, &others);
 	(as_json ? print_json : print_table)(&node, &others);

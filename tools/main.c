@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/choices.h"
 #include "util/cli.h"
 
 static size_t count_commands(void)
@@ -32,7 +31,6 @@ static void print_help(FILE *out)
 int main(int argc, char **argv)
 {
 	const char *names[count_commands() + 1];
-	struct sg_error error;
 
 	sg_command_file = argv[0];
 	qsort(sg_commands, count_commands(), sizeof(void *), by_name);
@@ -52,10 +50,6 @@ int main(int argc, char **argv)
 	}
 	for (size_t i = 0; i < count_commands(); i++)
 		names[i] = sg_commands[i]->name;
-
-	int chosen = sg_choose("command", argv[1], names, &error);
-
-	if (chosen < 0)
-		return SG_EXIT(SG_EXIT_USAGE, "%s", error.text);
-	return sg_finish_output(sg_commands[chosen]->run(argc - 1, argv + 1));
+	return sg_command_run(sg_commands[sg_choose_or_die("command", argv[1], names)], argc - 1,
+	                      argv + 1);
 }

@@ -17,9 +17,8 @@
 #include "util/output_file.h"
 #include "util/preload.h"
 
-static const struct sg_command run_command;
-
-enum { OPTION_REPORT = 'r', OPTION_TRACE = 't', FIRST_SETTING_OPTION = 256 };
+/* The keys after these are the settings'. */
+enum { OPTION_TRACE = 1, FIRST_SETTING_OPTION };
 
 struct run_request {
 	struct sg_settings settings;
@@ -28,7 +27,7 @@ struct run_request {
 };
 
 /* The variable reaches every process of the job, wherever it works. */
-static bool start_trace(const char *file)
+static void start_trace(const char *file)
 {
 	SG_AUTO_CLOSE int fd =
 		file ? open(file, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
@@ -36,51 +35,46 @@ static bool start_trace(const char *file)
 
 	if (file &&
 	    (fd < 0 || (*file == '/' ? !SG_FORMAT(path, "%s", file) : !realpath(file, path))))
-		return SG_EXIT(false, "cannot write the trace to %s: %s", file, strerror(errno));
-	return setenv(SG_TRACE_VARIABLE, path, 1) == 0 || sg_or_die(NULL);
+		sg_usage_error("cannot write the trace to %s: %s", file, strerror(errno));
+	if (setenv(SG_TRACE_VARIABLE, path, 1) != 0)
+		sg_or_die(NULL);
 }
 
-static bool parse(struct run_request *request, int argc, char **argv)
+static void parse(struct run_request *request, int argc, char **argv)
 {
-	struct option options[SG_SETTING_COUNT + 4] = {
-		SG_HELP_OPTION,
-		{"report", required_argument, NULL, OPTION_REPORT},
-		{"trace", optional_argument, NULL, OPTION_TRACE}};
+	struct sg_option options[SG_SETTING_COUNT + 4] = {
+		{"help", .key = 'h'}, /* first, to be suggested where no other is nearer */
+		{"report", .text = &request->report},
+		{"trace", .key = OPTION_TRACE, .has_arg = optional_argument}};
 
 	for (int i = 0; i < SG_SETTING_COUNT; i++)
-		options[i + 3] = (struct option){sg_setting_names[i].option, required_argument,
-		                                 NULL, FIRST_SETTING_OPTION + i};
-	for (int option; (option = sg_next_option(&run_command, argc, argv, "+:h", options)) !=
-	                 SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG || (option == OPTION_TRACE && !start_trace(optarg)))
-			return false;
-		if (option == OPTION_TRACE)
-			continue;
-		if (option == OPTION_REPORT)
-			request->report = optarg;
-		else if (*optarg)
-			request->settings.value[option - FIRST_SETTING_OPTION] = optarg;
-		else
-			return SG_EXIT(false, "--%s needs a value, but got an empty one",
-			               sg_setting_names[option - FIRST_SETTING_OPTION].option);
+		options[i + 3] = (struct sg_option){sg_setting_names[i].option,
+		                                    .text = &request->settings.value[i],
+		                                    .key = FIRST_SETTING_OPTION + i};
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (key == OPTION_TRACE)
+			start_trace(optarg);
+		else if (!*optarg)
+			sg_usage_error("--%s needs a value, but got an empty one",
+			               sg_setting_names[key - FIRST_SETTING_OPTION].option);
 	}
+	if (optind == argc)
+		sg_usage_error("run needs a command, as in: slotgpu run --gpus 0 -- nvidia-smi");
 	request->command = argv + optind;
-	return optind < argc ||
-	       SG_EXIT(false, "run needs a command, as in: slotgpu run --gpus 0 -- nvidia-smi");
 }
 
 /* An option that would do nothing is a mistake worth stopping for. */
-static bool check_without_slot(const struct run_request *request)
+static void check_without_slot(const struct run_request *request)
 {
 	const char *option = request->report ? "report" : NULL;
 
 	for (int i = 0; i < SG_SETTING_COUNT && !option; i++)
 		if (request->settings.value[i])
 			option = sg_setting_names[i].option;
-	return !option || SG_EXIT(false,
-	                          "--%s needs a slot, and no scheduler gives one here; add "
-	                          "--slot NAME or --gpus LIST",
-	                          option);
+	if (option)
+		sg_usage_error("--%s needs a slot, and no scheduler gives one here; add "
+		               "--slot NAME or --gpus LIST",
+		               option);
 }
 
 static bool write_report(const json_t *record, struct sg_output_file *file, struct sg_error *error)
@@ -124,15 +118,14 @@ static int run(int argc, char **argv)
 	struct sg_error error;
 	char library[PATH_MAX];
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_OWN_FAILURE;
+	parse(&request, argc, argv);
 
 	enum sg_job_setup_outcome outcome = sg_launch_plan(&request.settings, &setup);
 
 	if (outcome == SG_REFUSED)
 		return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", setup.marker.note);
-	if (outcome == SG_NO_JOB && !check_without_slot(&request))
-		return SG_EXIT_OWN_FAILURE;
+	if (outcome == SG_NO_JOB)
+		check_without_slot(&request);
 	if (!sg_preload_find(library, &error) ||
 	    (request.report && !sg_output_file_open(&report, request.report, &error)))
 		return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", error.text);
@@ -174,4 +167,6 @@ SG_COMMAND(run_command) = {
 		"\n"
 		"Example: slotgpu run --gpus 3,1 --report usage.json -- python3 train.py\n",
 	.run = run,
+	.letters = "+:h",
+	.usage_status = SG_EXIT_OWN_FAILURE,
 };

@@ -7,6 +7,8 @@
 /* A property that repeats a card's id, which a slot's constraint cannot see otherwise. */
 #define SG_CARD_ID "SlotgpuId"
 
+#define SG_MOST_SHARES 256 /* of one card */
+
 enum sg_id_style { SG_ID_SHORT, SG_ID_LONG, SG_ID_INDEX };
 
 /*

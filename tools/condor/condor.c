@@ -1,16 +1,9 @@
 /* slotgpu condor: picks the command. */
 #include "condor/commands.h"
 
-static const struct sg_command condor_command;
-
-static int condor(int argc, char **argv)
-{
-	static const struct sg_command *const members[] = {
-		&sg_condor_config_command, &sg_condor_inventory_command, &sg_condor_cron_command,
-		&sg_condor_prepare_command, NULL};
-
-	return sg_run_member(&condor_command, members, argc, argv);
-}
+static const struct sg_command *const members[] = {
+	&sg_condor_config_command, &sg_condor_inventory_command, &sg_condor_cron_command,
+	&sg_condor_prepare_command, NULL};
 
 SG_COMMAND(condor_command) = {
 	.name = "condor",
@@ -23,5 +16,5 @@ SG_COMMAND(condor_command) = {
 		"  prepare    send a job back to the queue if its slot cannot be given\n"
 		"\n"
 		"Example: slotgpu condor config >/etc/condor/config.d/90-slotgpu\n",
-	.run = condor,
+	.members = members,
 };

@@ -4,7 +4,6 @@
 
 #include "condor/commands.h"
 #include "condor/drop_in.h"
-#include "condor/inventory_options.h"
 #include "condor/pilot.h"
 #include "core/base/system.h"
 #include "core/state/state.h"
@@ -17,87 +16,50 @@ struct condor_request {
 	bool is_pilot, is_submit;
 };
 
-static bool take_layout(struct sg_condor_slots *slots, enum sg_condor_layout layout)
+static void check_wrapper(const char *path)
 {
-	if (slots->layout != SG_AS_THEY_ARE)
-		return SG_EXIT(false, "give only one of --static, --by-memory and --numa");
-	slots->layout = layout;
-	return true;
+	if (*path && (*path != '/' || access(path, X_OK) != 0))
+		sg_usage_error("--wrapper takes the absolute path of a program, and '%s' is none",
+		               path);
 }
 
-static bool take_option(struct condor_request *request, int option)
+static void parse(struct condor_request *request, int argc, char **argv)
 {
 	struct sg_drop_in *drop_in = &request->drop_in;
-
-	switch (option) {
-	case 's':
-	case 'm':
-	case 'n':
-		return take_layout(&drop_in->slots, option == 's'   ? SG_STATIC
-		                                    : option == 'm' ? SG_BY_MEMORY
-		                                                    : SG_BY_NUMA);
-	case 'd':
-	case 'r':
-		if (drop_in->slots.shares)
-			return SG_EXIT(false, "give only one --divide or --repeat");
-		drop_in->divides = option == 'd';
-		return sg_option_count(option == 'd' ? "--divide" : "--repeat", SG_MOST_SHARES,
-		                       &drop_in->slots.shares);
-	case 'c':
-		return sg_option_count("--cpus-per-gpu", MOST_CPUS_PER_GPU,
-		                       &drop_in->slots.cpus_per_gpu);
-	case 'w':
-		drop_in->site_wrapper = optarg;
-		return !*optarg || (*optarg == '/' && access(optarg, X_OK) == 0) ||
-		       SG_EXIT(false,
-		               "--wrapper takes the absolute path of a program, and '%s' is none",
-		               optarg);
-	case 'k':
-		return drop_in->is_packed = true;
-	case 'p':
-		return request->is_pilot = true;
-	case 'S':
-		return request->is_submit = true;
-	default:
-		return false;
-	}
-}
-
-static bool parse(struct condor_request *request, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{"static", no_argument, NULL, 's'},
-		{"by-memory", no_argument, NULL, 'm'},
-		{"numa", no_argument, NULL, 'n'},
-		{"cpus-per-gpu", required_argument, NULL, 'c'},
-		{"divide", required_argument, NULL, 'd'},
-		{"repeat", required_argument, NULL, 'r'},
-		{"packed", no_argument, NULL, 'k'},
-		{"wrapper", required_argument, NULL, 'w'},
-		{"pilot", no_argument, NULL, 'p'},
-		{"submit", no_argument, NULL, 'S'},
-		SG_HELP_OPTION,
+	struct sg_condor_slots *slots = &drop_in->slots;
+	const struct sg_option options[] = {
+		{"static", .key = SG_STATIC},
+		{"by-memory", .key = SG_BY_MEMORY},
+		{"numa", .key = SG_BY_NUMA},
+		{"cpus-per-gpu", .count = &slots->cpus_per_gpu, .most = MOST_CPUS_PER_GPU},
+		{"divide", .key = 'd', .has_arg = required_argument, .flag = &drop_in->divides},
+		{"repeat", .key = 'r', .has_arg = required_argument},
+		{"packed", .flag = &drop_in->is_packed},
+		{"wrapper", .key = 'w', .text = &drop_in->site_wrapper},
+		{"pilot", .flag = &request->is_pilot},
+		{"submit", .flag = &request->is_submit},
 		{0},
 	};
-	struct sg_condor_slots *slots = &request->drop_in.slots;
 
-	for (int option; (option = sg_next_option(&sg_condor_config_command, argc, argv, ":h",
-	                                          options)) != SG_OPTION_END;)
-		if (!take_option(request, option))
-			return false;
-	if (optind < argc)
-		return SG_EXIT(false, "condor config takes no argument, but got '%s'",
-		               argv[optind]);
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (key == 'd' || key == 'r')
+			sg_option_shares(key == 'd', SG_MOST_SHARES, &slots->shares);
+		else if (key == 'w')
+			check_wrapper(optarg);
+		else if (slots->layout != SG_AS_THEY_ARE)
+			sg_usage_error("give only one of --static, --by-memory and --numa");
+		else
+			slots->layout = (enum sg_condor_layout)key;
+	}
+	sg_expect_no_argument(argc, argv);
 	if (request->is_submit && argc > 2)
-		return SG_EXIT(false, "--submit goes with no other option");
-	if (slots->layout == SG_BY_MEMORY && request->drop_in.divides)
-		return SG_EXIT(
-			false,
+		sg_usage_error("--submit goes with no other option");
+	if (slots->layout == SG_BY_MEMORY && drop_in->divides)
+		sg_usage_error(
 			"--by-memory does not go with --divide; --repeat N sets the most jobs on a card");
 	if (slots->cpus_per_gpu && slots->layout != SG_BY_NUMA)
-		return SG_EXIT(false, "--cpus-per-gpu goes with --numa");
+		sg_usage_error("--cpus-per-gpu goes with --numa");
 	slots->shares = slots->shares ?: slots->layout == SG_BY_MEMORY ? JOBS_ON_A_CARD : 1;
-	return true;
 }
 
 static char *list_pilots_cards(const struct sg_slot *slot)
@@ -159,8 +121,7 @@ static int config(int argc, char **argv)
 	struct sg_buffer out = {0};
 	struct sg_error error;
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&request, argc, argv);
 	sg_buffer_add(&out, "# Written by: slotgpu condor");
 	for (int i = 0; i < argc; i++)
 		sg_buffer_add(&out, " %s", argv[i]);

@@ -83,32 +83,21 @@ static void check_cards(struct health *health, char *expected)
 
 static int cron(int argc, char **argv)
 {
-	static const struct option options[] = {{"expect", required_argument, NULL, 'e'},
-	                                        {"collect", no_argument, NULL, 'c'},
-	                                        SG_HELP_OPTION,
-	                                        {0}};
 	struct health health = {0};
 	struct sg_policy policy = {0};
-	char *expected = NULL;
+	const char *expected = NULL;
 	bool collects = false;
-
-	for (int option; (option = sg_next_option(&sg_condor_cron_command, argc, argv, ":h",
-	                                          options)) != SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG)
-			return SG_EXIT_USAGE;
-		expected = option == 'e' ? optarg : expected;
-		collects |= option == 'c';
-	}
-	if (optind < argc)
-		return SG_EXIT(SG_EXIT_USAGE, "condor cron takes no argument, but got '%s'",
-		               argv[optind]);
+	const struct sg_option options[] = {
+		{"expect", .text = &expected}, {"collect", .flag = &collects}, {0}};
 	struct sg_error error;
 
+	sg_next_option(argc, argv, options);
+	sg_expect_no_argument(argc, argv);
 	if (collects && !sg_collect(SG_DEFAULT_PAUSE_SECONDS, true, &error))
 		sg_complain("%s", error.text);
 	health.is_healthy = check_files(&health, &policy);
 	if (health.is_healthy)
-		check_cards(&health, expected);
+		check_cards(&health, (char *)expected);
 
 	SG_AUTO_FREE char *lost = sg_or_die(sg_buffer_take(&health.lost));
 

@@ -2,22 +2,121 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "condor/cards.h"
 #include "condor/commands.h"
-#include "condor/inventory_options.h"
 #include "condor/properties.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
 
+#define DEFAULT_COPIES 2
+
+struct inventory_options {
+	bool with_properties, with_extra, is_nested, is_flat, is_config, is_packed, divides;
+	enum sg_id_style style;
+	unsigned vendors; /* a bit for each */
+	int copies, device;
+	const char *tag, *prefix, *only, *kept;
+};
+
 struct inventory {
-	struct sg_inventory_options options;
+	struct inventory_options options;
 	json_t *cards;  /* each card's own properties, by its id, in order */
 	json_t *common; /* those that all cards share */
 	bool has_nvidia;
 };
 
+/* The count may be the next word. Without one, an earlier count stands. */
+static void take_copies(struct inventory_options *options, bool divides, char **argv)
+{
+	options->divides = divides;
+	if (!optarg && argv[optind] && argv[optind][0] != '-')
+		optarg = argv[optind++];
+	if (optarg)
+		options->copies = sg_option_count(divides ? "-divide" : "-repeat", SG_MOST_SHARES);
+	options->copies = options->copies ?: DEFAULT_COPIES;
+}
+
+static void take_flag(struct inventory_options *options, int key, char **argv)
+{
+	switch (key) {
+	case 'n':
+	case 'N':
+	case 'b':
+		options->is_nested = key != 'N';
+		options->is_flat = key != 'n';
+		break;
+	case 's':
+	case 'u':
+	case 'i':
+		options->style = key == 's' ? SG_ID_SHORT : key == 'u' ? SG_ID_LONG : SG_ID_INDEX;
+		break;
+	case 'r':
+	case 'd':
+		take_copies(options, key == 'd', argv);
+		break;
+	case 'C':
+	case 'H':
+		options->vendors |= 1u << (key == 'C' ? SG_NVIDIA : SG_AMD);
+		break;
+	case 'D':
+		if (!sg_parse_int(optarg, &options->device))
+			sg_usage_error("-device takes a GPU's number, not '%s'", optarg);
+		break;
+	case ':':
+	case '?':
+		sg_usage_error("%s %s; see `slotgpu condor inventory --help`", argv[optind - 1],
+		               key == ':' ? "needs a value" : "is not a flag of the inventory");
+	}
+}
+
+/* The flags are those of condor_gpu_discovery. */
+static void parse(struct inventory_options *options, int argc, char **argv)
+{
+	const struct sg_option flags[] = {
+		{"properties", .flag = &options->with_properties},
+		{"extra", .flag = &options->with_extra},
+		{"nested", .key = 'n'},
+		{"not-nested", .key = 'N'},
+		{"both", .key = 'b'},
+		{"config", .flag = &options->is_config},
+		{"packed", .flag = &options->is_packed},
+		{"repeat", .key = 'r', .has_arg = optional_argument},
+		{"divide", .key = 'd', .has_arg = optional_argument},
+		{"short-uuid", .key = 's'},
+		{"uuid", .key = 'u'},
+		{"by-index", .key = 'i'},
+		{"cuda", .key = 'C'},
+		{"hip", .key = 'H'},
+		{"device", .key = 'D', .has_arg = required_argument},
+		{"tag", .text = &options->tag},
+		{"prefix", .text = &options->prefix},
+		{"only", .text = &options->only},
+		{"keep", .text = &options->kept},
+
+		/* These change nothing here, and a site's GPU_DISCOVERY_EXTRA may have them. */
+		{"dynamic", .flag = &options->with_properties},
+		{.name = "mixed"},
+		{.name = "opencl"},
+		{.name = "verbose"},
+		{.name = "diagnostic"},
+		{.name = "dirty-environment"},
+		{0},
+	};
+
+	*options =
+		(struct inventory_options){.is_nested = true, .device = SG_UNKNOWN, .tag = "GPUs"};
+	for (int key; (key = sg_scan_option(getopt_long_only, argc, argv, flags)) != -1;)
+		take_flag(options, key, argv);
+	if (optind < argc)
+		sg_usage_error("the inventory takes no argument, but got '%s'", argv[optind]);
+	options->with_properties |= options->with_extra;
+	options->copies = options->copies ?: 1;
+	options->vendors = options->vendors ?: ~0u;
+}
+
 static void add_cards(struct inventory *inventory, const struct sg_node *node)
 {
-	const struct sg_inventory_options *options = &inventory->options;
+	const struct inventory_options *options = &inventory->options;
 	struct sg_gpus cards = {0};
 	char id[SG_ID_SIZE];
 
@@ -83,7 +182,7 @@ static void find_common(struct inventory *inventory)
 
 static void print_ids(const struct inventory *inventory)
 {
-	const struct sg_inventory_options *options = &inventory->options;
+	const struct inventory_options *options = &inventory->options;
 	const char *quote = options->is_config ? "" : "\"", *separator = "", *id;
 	size_t count = json_object_size(inventory->cards);
 	int repeats = options->is_packed ? options->copies : 1;
@@ -102,7 +201,7 @@ static void print_ids(const struct inventory *inventory)
 /* `id` is NULL for the common properties. */
 static void print_properties(const struct inventory *inventory, const char *id, json_t *properties)
 {
-	const struct sg_inventory_options *options = &inventory->options;
+	const struct inventory_options *options = &inventory->options;
 	const char *prefix = options->prefix ?: inventory->has_nvidia ? "CUDA" : "GPU", *name;
 	char label[SG_ID_SIZE];
 	json_t *value;
@@ -132,8 +231,7 @@ static int inventory(int argc, char **argv)
 	const char *id;
 	json_t *card;
 
-	if (!sg_inventory_options_parse(&inventory.options, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&inventory.options, argc, argv);
 	inventory.cards = sg_or_die(json_object());
 	inventory.common = sg_or_die(json_object());
 	sg_node_load(&node);
@@ -173,4 +271,5 @@ const struct sg_command sg_condor_inventory_command = {
 		"\n"
 		"Example: slotgpu condor inventory -extra -divide 4\n",
 	.run = inventory,
+	.letters = "+:h",
 };

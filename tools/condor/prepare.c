@@ -18,8 +18,8 @@ static int prepare(int argc, char **argv)
 	char library[PATH_MAX];
 	struct sg_error error;
 
-	if (!sg_expect_no_options(&sg_condor_prepare_command, argc, argv))
-		return SG_EXIT_USAGE;
+	sg_next_option(argc, argv, SG_NO_OPTIONS);
+	sg_expect_no_argument(argc, argv);
 	if (sg_launch_plan(&(struct sg_settings){0}, &setup) == SG_REFUSED)
 		SG_COPY(error.text, setup.marker.note);
 	else if (!setup.marker.slot.gpus.count || setup.marker.policy.mode != SG_MODE_ENFORCE ||

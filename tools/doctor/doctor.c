@@ -5,42 +5,28 @@
 #include "state.h"
 #include "util/cli.h"
 
-static const struct sg_command doctor_command;
-
 struct doctor_request {
 	const char *image, *job;
 	bool as_json;
 };
 
-static bool parse(struct doctor_request *request, int argc, char **argv)
+static void parse(struct doctor_request *request, int argc, char **argv)
 {
-	static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-	                                        {"image", required_argument, NULL, 'i'},
-	                                        {"job", required_argument, NULL, 'J'},
-	                                        {"probe", required_argument, NULL, 'p'},
-	                                        SG_HELP_OPTION,
-	                                        {0}};
+	const struct sg_option options[] = {{"json", .flag = &request->as_json},
+	                                    {"image", .text = &request->image},
+	                                    {"job", .text = &request->job},
+	                                    {"probe", .key = 'p', .has_arg = required_argument},
+	                                    {0}};
 
-	for (int option; (option = sg_next_option(&doctor_command, argc, argv, ":h", options)) !=
-	                 SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG)
-			return false;
-		if (option == 'p')
-			sg_runtime_query_serve(optarg);
-		else if (option == 'j')
-			request->as_json = true;
-		else
-			*(option == 'i' ? &request->image : &request->job) = optarg;
-	}
+	if (sg_next_option(argc, argv, options) == 'p')
+		sg_runtime_query_serve(optarg);
 	if (optind < argc)
-		return SG_EXIT(
-			false,
+		sg_usage_error(
 			"doctor takes no argument, but got '%s'; use --image DIR or --job ID, "
 			"or `slotgpu inspect` for a program",
 			argv[optind]);
 	if ((request->image && !*request->image) || (request->job && !*request->job))
-		return SG_EXIT(false, "--image and --job need a value that is not empty");
-	return true;
+		sg_usage_error("--image and --job need a value that is not empty");
 }
 
 static void check_vendors(struct sg_doctor_state *doctor)
@@ -73,8 +59,7 @@ static int doctor(int argc, char **argv)
 	struct doctor_request request = {0};
 	struct sg_diagnosis diagnosis;
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&request, argc, argv);
 	sg_diagnosis_begin(&diagnosis);
 	if ((request.job && !sg_check_past_job(&diagnosis, request.job)) ||
 	    (request.image && !sg_check_image(&diagnosis, request.image)))

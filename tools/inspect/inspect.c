@@ -6,8 +6,6 @@
 #include "util/cli.h"
 #include "util/json.h"
 
-static const struct sg_command inspect_command;
-
 enum form { TEXT, JSON = 'j', REQUIREMENTS = 'r' };
 
 struct inspection {
@@ -67,22 +65,17 @@ static int inspect_files(enum form form, char **paths)
 
 static int inspect(int argc, char **argv)
 {
-	static const struct option options[] = {{"json", no_argument, NULL, JSON},
-	                                        {"requirements", no_argument, NULL, REQUIREMENTS},
-	                                        SG_HELP_OPTION,
-	                                        {0}};
+	static const struct sg_option options[] = {
+		{"json", .key = JSON}, {"requirements", .key = REQUIREMENTS}, {0}};
 	enum form form = TEXT;
 
-	for (int option; (option = sg_next_option(&inspect_command, argc, argv, ":h", options)) !=
-	                 SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG)
-			return SG_EXIT_USAGE;
-		if (form != TEXT && (int)form != option)
-			return SG_EXIT(SG_EXIT_USAGE, "give --json or --requirements, not both");
-		form = option;
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (form != TEXT && (int)form != key)
+			sg_usage_error("give --json or --requirements, not both");
+		form = key;
 	}
 	if (optind == argc)
-		return SG_EXIT(SG_EXIT_USAGE, "inspect needs a file; see `slotgpu inspect --help`");
+		sg_usage_error("inspect needs a file; see `slotgpu inspect --help`");
 	return inspect_files(form, argv + optind);
 }
 

@@ -14,8 +14,6 @@
 #include "util/layout.h"
 #include "util/output_file.h"
 
-static const struct sg_command map_command;
-
 #define EVERYONE_READS 0644 /* jobs of every user read it, whatever the admin's umask */
 
 struct map_request {
@@ -25,82 +23,46 @@ struct map_request {
 	const char *output, *checked, *source, *source_node;
 };
 
-static bool take_option(struct map_request *request, int option)
+static void parse(struct map_request *request, int argc, char **argv)
 {
 	struct sg_layout *layout = &request->layout;
-
-	switch (option) {
-	case 'n':
-		return sg_option_count("--slots", SG_MOST_SLOTS, &layout->slots);
-	case 'N':
-		return layout->by_numa = true;
-	case 'd':
-	case 'r':
-		if (layout->copies)
-			return SG_EXIT(false, "give only one --divide or --repeat");
-		layout->divides_memory = option == 'd';
-		return sg_option_count(option == 'd' ? "--divide" : "--repeat", SG_MOST_SLOTS,
-		                       &layout->copies);
-	case 's':
-		request->named[request->named_count++] = optarg;
-		return strchr(optarg, '=') ||
-		       SG_EXIT(false, "--slot takes NAME=GPUS, such as --slot big=0,1, not '%s'",
-		               optarg);
-	case 'o':
-		request->output = optarg;
-		return true;
-	case 'f':
-		request->source = optarg;
-		return true;
-	case 'H':
-		request->source_node = optarg;
-		return true;
-	case 'c':
-		request->checked = optarg;
-		return true;
-	default:
-		return false;
-	}
-}
-
-static bool parse(struct map_request *request, int argc, char **argv)
-{
-	static const struct option options[] = {
-		{"slots", required_argument, NULL, 'n'},
-		{"numa", no_argument, NULL, 'N'},
-		{"divide", required_argument, NULL, 'd'},
-		{"repeat", required_argument, NULL, 'r'},
-		{"slot", required_argument, NULL, 's'},
-		{"from", required_argument, NULL, 'f'},
-		{"node", required_argument, NULL, 'H'},
-		{"output", required_argument, NULL, 'o'},
-		{"check", required_argument, NULL, 'c'},
-		SG_HELP_OPTION,
+	const struct sg_option options[] = {
+		{"slots", .count = &layout->slots, .most = SG_MOST_SLOTS},
+		{"numa", .flag = &layout->by_numa},
+		{"divide", .key = 'd', .has_arg = required_argument,
+	         .flag = &layout->divides_memory},
+		{"repeat", .key = 'r', .has_arg = required_argument},
+		{"slot", .key = 's', .has_arg = required_argument},
+		{"from", .text = &request->source},
+		{"node", .text = &request->source_node},
+		{"output", .key = 'o', .text = &request->output},
+		{"check", .text = &request->checked},
 		{0},
 	};
-	const struct sg_layout *layout = &request->layout;
 
-	for (int option;
-	     (option = sg_next_option(&map_command, argc, argv, ":ho:", options)) != SG_OPTION_END;)
-		if (!take_option(request, option))
-			return false;
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (key == 'd' || key == 'r')
+			sg_option_shares(key == 'd', SG_MOST_SLOTS, &layout->copies);
+		else if (key == 's' && !strchr(optarg, '='))
+			sg_usage_error("--slot takes NAME=GPUS, such as --slot big=0,1, not '%s'",
+			               optarg);
+		else if (key == 's')
+			request->named[request->named_count++] = optarg;
+	}
 
 	bool has_layout = layout->slots || layout->by_numa || layout->copies;
 
 	if (optind < argc)
-		return SG_EXIT(false, "map takes no argument; for the file '%s', use -o or --check",
+		sg_usage_error("map takes no argument; for the file '%s', use -o or --check",
 		               argv[optind]);
 	if (request->checked &&
 	    (has_layout || request->named_count || request->output || request->source))
-		return SG_EXIT(false, "--check goes with no other option");
+		sg_usage_error("--check goes with no other option");
 	if (request->source_node && !request->source)
-		return SG_EXIT(false,
-		               "--node goes with --from, to pick a node's lines from a gres.conf");
+		sg_usage_error("--node goes with --from, to pick a node's lines from a gres.conf");
 	if (request->named_count && (has_layout || request->source))
-		return SG_EXIT(false,
-		               "--slot names every slot itself, so it does not go with --slots, "
+		sg_usage_error("--slot names every slot itself, so it does not go with --slots, "
 		               "--numa, --divide, --repeat or --from");
-	return true;
 }
 
 static bool add_named(const struct sg_node *node, char *definition, struct sg_map *map,
@@ -190,8 +152,7 @@ static int map(int argc, char **argv)
 	struct map_request request = {.named = named};
 	struct sg_error error;
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&request, argc, argv);
 	if (request.checked)
 		return sg_map_check(request.checked);
 	return write_map(&request, &error) ? SG_EXIT_OK
@@ -220,4 +181,5 @@ SG_COMMAND(map_command) = {
 		"\n"
 		"Example: slotgpu map --slots 2 --numa -o /etc/slotgpu/slots.map\n",
 	.run = map,
+	.letters = ":ho:",
 };

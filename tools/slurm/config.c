@@ -16,24 +16,6 @@ struct slurm_request {
 	char host[SG_HOST_SIZE];
 };
 
-static bool parse(struct slurm_request *request, int argc, char **argv)
-{
-	static const struct option options[] = {{"shards", required_argument, NULL, 's'},
-	                                        {"gres", no_argument, NULL, 'g'},
-	                                        SG_HELP_OPTION,
-	                                        {0}};
-
-	for (int option; (option = sg_next_option(&sg_slurm_config_command, argc, argv, ":h",
-	                                          options)) != SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG ||
-		    (option == 's' && !sg_option_count("--shards", MOST_SHARDS, &request->shards)))
-			return false;
-		request->is_gres |= option == 'g';
-	}
-	return optind == argc ||
-	       SG_EXIT(false, "slurm config takes no argument, but got '%s'", argv[optind]);
-}
-
 static void print_gres_conf(const struct slurm_request *request, struct sg_gpus *gpus, int count,
                             bool has_instances)
 {
@@ -68,14 +50,18 @@ static void print_slurm_conf(const struct slurm_request *request, const char *pr
 static int config(int argc, char **argv)
 {
 	struct slurm_request request = {0};
+	const struct sg_option options[] = {
+		{"shards", .count = &request.shards, .most = MOST_SHARDS},
+		{"gres", .flag = &request.is_gres},
+		{0}};
 	struct sg_node node = {0};
 	struct sg_error error;
 	char prolog[PATH_MAX];
 	bool has_instances = false;
 	int count = 0;
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_USAGE;
+	sg_next_option(argc, argv, options);
+	sg_expect_no_argument(argc, argv);
 	if (!sg_preload_find_beside("slotgpu-prolog", prolog, &error))
 		return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
 	sg_slurm_node_name(request.host);

@@ -54,8 +54,8 @@ static int prolog(int argc, char **argv)
 	char library[PATH_MAX];
 	struct sg_error error;
 
-	if (!sg_expect_no_options(&sg_slurm_prolog_command, argc, argv))
-		return SG_EXIT_USAGE;
+	sg_next_option(argc, argv, SG_NO_OPTIONS);
+	sg_expect_no_argument(argc, argv);
 
 	/* A prolog that fails ends the task, and Slurm's own variables still name its GPUs. */
 	if (!sg_preload_find(library, &error)) {

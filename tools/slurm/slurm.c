@@ -1,15 +1,8 @@
 /* slotgpu slurm: picks the command. */
 #include "slurm/commands.h"
 
-static const struct sg_command slurm_command;
-
-static int slurm(int argc, char **argv)
-{
-	static const struct sg_command *const members[] = {&sg_slurm_config_command,
-	                                                   &sg_slurm_prolog_command, NULL};
-
-	return sg_run_member(&slurm_command, members, argc, argv);
-}
+static const struct sg_command *const members[] = {&sg_slurm_config_command,
+                                                   &sg_slurm_prolog_command, NULL};
 
 SG_COMMAND(slurm_command) = {
 	.name = "slurm",
@@ -20,5 +13,5 @@ SG_COMMAND(slurm_command) = {
 		"  prolog  print what puts a task under the preload\n"
 		"\n"
 		"Example: slotgpu slurm config --shards 8\n",
-	.run = slurm,
+	.members = members,
 };

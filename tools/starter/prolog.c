@@ -4,5 +4,5 @@
 
 int main(int argc, char **argv)
 {
-	return sg_finish_output(sg_slurm_prolog_command.run(argc, argv));
+	return sg_command_run(&sg_slurm_prolog_command, argc, argv);
 }

@@ -3,7 +3,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/base/choices.h"
 #include "core/state/state.h"
 #include "top/screen.h"
 #include "util/cli.h"
@@ -11,38 +10,32 @@
 #define SHORTEST_INTERVAL_SECONDS 0.1
 #define LONGEST_INTERVAL_SECONDS 3600
 
-static const struct sg_command top_command;
-
-static bool parse_interval(const char *text, uint64_t *interval_ns)
+static uint64_t parse_interval_ns(const char *text)
 {
 	char *end;
 	double seconds = strtod(text, &end);
 
 	if (*end || !(seconds >= SHORTEST_INTERVAL_SECONDS && seconds <= LONGEST_INTERVAL_SECONDS))
-		return SG_EXIT(false, "--interval %s: give a number of seconds from %g to %d", text,
+		sg_usage_error("--interval %s: give a number of seconds from %g to %d", text,
 		               SHORTEST_INTERVAL_SECONDS, LONGEST_INTERVAL_SECONDS);
-	*interval_ns = (uint64_t)(seconds * SG_SECOND);
-	return true;
+	return (uint64_t)(seconds * SG_SECOND);
 }
 
-static bool parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, char **argv)
+static void parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, char **argv)
 {
-	static const struct option options[] = {{"sort", required_argument, NULL, 's'},
-	                                        {"interval", required_argument, NULL, 'i'},
-	                                        SG_HELP_OPTION,
-	                                        {0}};
-	struct sg_error error;
+	static const struct sg_option options[] = {
+		{"sort", .key = 's', .has_arg = required_argument},
+		{"interval", .key = 'i', .has_arg = required_argument},
+		{0}};
 
-	for (int option;
-	     (option = sg_next_option(&top_command, argc, argv, ":h", options)) != SG_OPTION_END;) {
-		if (option == SG_OPTION_WRONG ||
-		    (option == 'i' && !parse_interval(optarg, interval_ns)))
-			return false;
-		if (option == 's' &&
-		    (style->order = sg_choose("--sort", optarg, sg_top_orders, &error)) < 0)
-			return SG_EXIT(false, "%s", error.text);
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (key == 'i')
+			*interval_ns = parse_interval_ns(optarg);
+		else
+			style->order = sg_choose_or_die("--sort", optarg, sg_top_orders);
 	}
-	return optind == argc || SG_EXIT(false, "top takes no argument; see `slotgpu top --help`");
+	if (optind < argc)
+		sg_usage_error("top takes no argument; see `slotgpu top --help`");
 }
 
 /* Use is measured between two samples. */
@@ -72,8 +65,7 @@ static int top(int argc, char **argv)
 	struct sg_top model = {0};
 	char directory[PATH_MAX] = "";
 
-	if (!parse(&style, &interval_ns, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&style, &interval_ns, argc, argv);
 	sg_top_open(&model);
 	sg_top_sample(&model);
 	if (!isatty(STDOUT_FILENO) || !sg_top_show(&model, style, interval_ns))

@@ -2,13 +2,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/base/choices.h"
 #include "core/state/state.h"
 #include "records/history.h"
 #include "usage/reports.h"
 #include "util/cli.h"
-
-static const struct sg_command usage_command;
 
 #define NO_KEY (-1)
 
@@ -18,68 +15,52 @@ struct usage_request {
 	int key;
 };
 
-static bool take_option(struct usage_request *request, int option)
+static double parse_time(const char *option)
 {
-	struct sg_period *period = &request->jobs.period;
 	struct sg_error error;
+	double time;
 
-	switch (option) {
-	case SG_OPTION_WRONG:
-		return false;
-	case 'j':
-		request->jobs.job = optarg;
-		return true;
-	case 's':
-		return sg_time_parse(optarg, &period->since, &error) ||
-		       SG_EXIT(false, "--since: %s", error.text);
-	case 'u':
-		period->has_until = true;
-		return sg_time_parse(optarg, &period->until, &error) ||
-		       SG_EXIT(false, "--until: %s", error.text);
-	case 'b':
-		request->key = sg_choose("--by", optarg, sg_usage_keys, &error);
-		return request->key >= 0 || SG_EXIT(false, "%s", error.text);
-	default:
-		if (request->format && request->format != (enum sg_format)option)
-			return SG_EXIT(
-				false,
-				"give only one of --json, --csv, --classad and --prometheus");
-		request->format = (enum sg_format)option;
-		return true;
-	}
+	if (!sg_time_parse(optarg, &time, &error))
+		sg_usage_error("%s: %s", option, error.text);
+	return time;
 }
 
-static bool parse(struct usage_request *request, int argc, char **argv)
+static void parse(struct usage_request *request, int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"job", required_argument, NULL, 'j'},
-		{"since", required_argument, NULL, 's'},
-		{"until", required_argument, NULL, 'u'},
-		{"by", required_argument, NULL, 'b'},
-		{"json", no_argument, NULL, SG_AS_JSON},
-		{"csv", no_argument, NULL, SG_AS_CSV},
-		{"classad", no_argument, NULL, SG_AS_CLASSAD},
-		{"prometheus", no_argument, NULL, SG_AS_PROMETHEUS},
-		SG_HELP_OPTION,
+	struct sg_period *period = &request->jobs.period;
+	const struct sg_option options[] = {
+		{"job", .text = &request->jobs.job},
+		{"since", .key = 's', .has_arg = required_argument},
+		{"until", .key = 'u', .has_arg = required_argument, .flag = &period->has_until},
+		{"by", .key = 'b', .has_arg = required_argument},
+		{"json", .key = SG_AS_JSON},
+		{"csv", .key = SG_AS_CSV},
+		{"classad", .key = SG_AS_CLASSAD},
+		{"prometheus", .key = SG_AS_PROMETHEUS},
 		{0},
 	};
-	const struct sg_period *period = &request->jobs.period;
 
-	for (int option;
-	     (option = sg_next_option(&usage_command, argc, argv, ":h", options)) != SG_OPTION_END;)
-		if (!take_option(request, option))
-			return false;
+	for (int key; (key = sg_next_option(argc, argv, options));) {
+		if (key == 's')
+			period->since = parse_time("--since");
+		else if (key == 'u')
+			period->until = parse_time("--until");
+		else if (key == 'b')
+			request->key = sg_choose_or_die("--by", optarg, sg_usage_keys);
+		else if (request->format && request->format != (enum sg_format)key)
+			sg_usage_error(
+				"give only one of --json, --csv, --classad and --prometheus");
+		else
+			request->format = (enum sg_format)key;
+	}
 	if (optind < argc)
 		request->jobs.files = argv + optind;
 	if (period->has_until && period->until <= period->since)
-		return SG_EXIT(false,
-		               "--until must be later than --since; a day or a month means its "
+		sg_usage_error("--until must be later than --since; a day or a month means its "
 		               "start, so name the one after");
 	if (request->format == SG_AS_PROMETHEUS && request->key == NO_KEY &&
 	    (request->jobs.files || period->since != 0 || period->has_until))
-		return SG_EXIT(false,
-		               "--prometheus shows the jobs that run now; for past ones, add --by");
-	return true;
+		sg_usage_error("--prometheus shows the jobs that run now; for past ones, add --by");
 }
 
 static int report_absence(const struct usage_request *request)
@@ -112,8 +93,7 @@ static int usage(int argc, char **argv)
 	struct usage_request request = {.key = NO_KEY};
 	static char buffer[1 << 16];
 
-	if (!parse(&request, argc, argv))
-		return SG_EXIT_USAGE;
+	parse(&request, argc, argv);
 	setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
 	if (request.key != NO_KEY)
 		sg_usage_sum(&request.jobs, request.key, request.format);

@@ -16,6 +16,11 @@ const char slotgpu_command = 1;
 
 const char *sg_command_file = "/proc/self/exe";
 
+#define MOST_OPTIONS 32
+#define FIRST_WITHOUT_KEY 256
+
+static const struct sg_command *running = &(const struct sg_command){0};
+
 void sg_complain(const char *format, ...)
 {
 	char text[2 * SG_MESSAGE_SIZE];
@@ -27,6 +32,18 @@ void sg_complain(const char *format, ...)
 	sg_make_printable(text);
 	fflush(stdout);
 	fprintf(stderr, "slotgpu: %s\n", text);
+}
+
+void sg_usage_error(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	char *text = sg_text_v(format, args);
+	va_end(args);
+	sg_complain("%s", text);
+	free(text);
+	exit(running->usage_status ?: SG_EXIT_USAGE);
 }
 
 void *sg_or_die(void *allocated)
@@ -71,8 +88,13 @@ void sg_gpus_discover(struct sg_gpus *gpus)
 		sg_or_die(NULL);
 }
 
-static void explain_unknown(const struct sg_command *command, const char *word,
-                            const struct option *options)
+static _Noreturn void show_help(void)
+{
+	fputs(running->help, stdout);
+	exit(sg_finish_output(SG_EXIT_OK));
+}
+
+static _Noreturn void explain_unknown(const char *word, const struct sg_option *options)
 {
 	char typed[64];
 	struct sg_nearest nearest = {.typed = typed};
@@ -81,69 +103,116 @@ static void explain_unknown(const struct sg_command *command, const char *word,
 	typed[strcspn(typed, "=")] = '\0';
 	for (; options->name; options++)
 		sg_nearest_offer(&nearest, options->name);
+	sg_nearest_offer(&nearest, "help");
 	if (!nearest.distance && strchr(word, '='))
-		sg_complain("--%s takes no value", nearest.best);
-	else
-		sg_complain("%s has no option %s; did you mean --%s? See `slotgpu %s --help`",
-		            command->name, word, nearest.best, command->name);
+		sg_usage_error("--%s takes no value", nearest.best);
+	sg_usage_error("%s has no option %s; did you mean --%s? See `slotgpu %s --help`",
+	               running->name, word, nearest.best, running->name);
 }
 
-int sg_next_option(const struct sg_command *command, int argc, char **argv, const char *letters,
-                   const struct option *options)
+int sg_option_count(const char *option, int most)
 {
-	int before = optind;
+	int count;
 
+	if (!sg_parse_int(optarg, &count) || count < 1 || count > most)
+		sg_usage_error("%s takes a whole number from 1 to %d, not '%s'", option, most,
+		               optarg);
+	return count;
+}
+
+void sg_option_shares(bool divides, int most, int *shares)
+{
+	if (*shares)
+		sg_usage_error("give only one --divide or --repeat");
+	*shares = sg_option_count(divides ? "--divide" : "--repeat", most);
+}
+
+static void store(const struct sg_option *option)
+{
+	char word[32];
+
+	SG_FORMAT(word, "--%s", option->name);
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = optarg;
+	if (option->count)
+		*option->count = sg_option_count(word, option->most);
+}
+
+int sg_scan_option(__typeof__(getopt_long) *scan, int argc, char **argv,
+                   const struct sg_option *options)
+{
+	struct option table[MOST_OPTIONS + 2] = {0};
+	int count = 0;
+
+	for (const struct sg_option *each = options; each->name && count < MOST_OPTIONS;
+	     each++, count++)
+		table[count] = (struct option){
+			each->name, each->text || each->count ? required_argument : each->has_arg,
+			NULL, each->key ?: FIRST_WITHOUT_KEY + count};
+	table[count] = (struct option){"help", no_argument, NULL, 'h'};
 	opterr = 0;
 
-	int option = getopt_long(argc, argv, letters, options, NULL);
+	int key = scan(argc, argv, running->letters ?: ":h", table, NULL);
 
-	if (option == 'h') {
-		fputs(command->help, stdout);
-		exit(sg_finish_output(SG_EXIT_OK));
-	}
-	if (option == ':')
-		return SG_EXIT(SG_OPTION_WRONG, "%s needs a value; see `slotgpu %s --help`",
-		               argv[optind - 1], command->name);
-	if (option == SG_OPTION_WRONG) /* inside a group of letters, optind has not moved */
-		explain_unknown(command, argv[optind > before ? optind - 1 : optind], options);
-	return option;
+	if (key == 'h')
+		show_help();
+	for (int i = 0; i < count; i++)
+		if (table[i].val == key)
+			store(&options[i]);
+	return key;
 }
 
-bool sg_option_count(const char *option, int most, int *count)
+int sg_next_option(int argc, char **argv, const struct sg_option *options)
 {
-	return (sg_parse_int(optarg, count) && *count >= 1 && *count <= most) ||
-	       SG_EXIT(false, "%s takes a whole number from 1 to %d, not '%s'", option, most,
-	               optarg);
+	int before, key;
+
+	do {
+		before = optind;
+		key = sg_scan_option(getopt_long, argc, argv, options);
+	} while (key >= FIRST_WITHOUT_KEY);
+	if (key == ':')
+		sg_usage_error("%s needs a value; see `slotgpu %s --help`", argv[optind - 1],
+		               running->name);
+	if (key == '?') /* inside a group of letters, optind has not moved */
+		explain_unknown(argv[optind > before ? optind - 1 : optind], options);
+	return key < 0 ? 0 : key;
 }
 
-bool sg_expect_no_options(const struct sg_command *command, int argc, char **argv)
+void sg_expect_no_argument(int argc, char **argv)
 {
-	static const struct option options[] = {SG_HELP_OPTION, {0}};
-
-	return sg_next_option(command, argc, argv, ":h", options) == SG_OPTION_END &&
-	       (optind == argc ||
-	        SG_EXIT(false, "%s takes no argument, but got '%s'", command->name, argv[optind]));
+	if (optind < argc)
+		sg_usage_error("%s takes no argument, but got '%s'", running->name, argv[optind]);
 }
 
-int sg_run_member(const struct sg_command *group, const struct sg_command *const *members, int argc,
-                  char **argv)
+int sg_choose_or_die(const char *what, const char *typed, const char *const *words)
+{
+	struct sg_error error;
+	int chosen = sg_choose(what, typed, words, &error);
+
+	if (chosen < 0)
+		sg_usage_error("%s", error.text);
+	return chosen;
+}
+
+int sg_command_run(const struct sg_command *command, int argc, char **argv)
 {
 	const char *names[16] = {0};
-	bool wants_help =
-		argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
-	struct sg_error error;
 
-	if (argc < 2 || wants_help) {
-		fputs(group->help, wants_help ? stdout : stderr);
-		return wants_help ? SG_EXIT_OK : SG_EXIT_USAGE;
+	running = command;
+	if (command->run)
+		return sg_finish_output(command->run(argc, argv));
+	if (argc < 2) {
+		fputs(command->help, stderr);
+		return SG_EXIT_USAGE;
 	}
-	for (size_t i = 0; members[i] && i + 1 < SG_COUNT(names); i++)
-		names[i] = members[i]->name + strlen(group->name) + 1;
-
-	int chosen = sg_choose("command", argv[1], names, &error);
-
-	return chosen < 0 ? SG_EXIT(SG_EXIT_USAGE, "%s", error.text)
-	                  : members[chosen]->run(argc - 1, argv + 1);
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+		show_help();
+	for (size_t i = 0; command->members[i] && i + 1 < SG_COUNT(names); i++)
+		names[i] = command->members[i]->name + strlen(command->name) + 1;
+	return sg_command_run(command->members[sg_choose_or_die("command", argv[1], names)],
+	                      argc - 1, argv + 1);
 }
 
 int sg_finish_output(int status)

@@ -14,6 +14,12 @@ enum { SG_EXIT_OK = 0, SG_EXIT_FAILURE = 1, SG_EXIT_USAGE = 2 };
 struct sg_command {
 	const char *name, *summary, *help;
 	int (*run)(int argc, char **argv); /* argv[0] is the subcommand's name */
+
+	/* In place of `run`: the commands under it, such as "condor config", up to a NULL. */
+	const struct sg_command *const *members;
+
+	const char *letters; /* for getopt, if not ":h" */
+	int usage_status;    /* if not SG_EXIT_USAGE */
 };
 
 /* Defines and registers a subcommand: SG_COMMAND(variable) = {...}; */
@@ -33,15 +39,17 @@ extern const char *sg_command_file;
 /* The Makefile writes its definition. */
 extern const char sg_version[];
 
-/* Runs the member that argv[1] names, such as "config" of "condor". The list ends in NULL. */
-int sg_run_member(const struct sg_command *group, const struct sg_command *const *members, int argc,
-                  char **argv);
+/* Runs the command, or the member of it that argv[1] names. Returns the exit status. */
+int sg_command_run(const struct sg_command *command, int argc, char **argv);
 
 /* Prints "slotgpu: ..." as one line on standard error. */
 void sg_complain(const char *format, ...) SG_PRINTF(1);
 
 /* The same, as an expression with that exit status. */
 #define SG_EXIT(status, ...) (sg_complain(__VA_ARGS__), (status))
+
+/* The same for a mistake on the command line. Ends the program with the command's usage status. */
+_Noreturn void sg_usage_error(const char *format, ...) SG_PRINTF(1);
 
 /* Ends the program if the pointer is NULL. */
 void *sg_or_die(void *allocated);
@@ -57,26 +65,38 @@ void sg_gpus_discover(struct sg_gpus *gpus);
 
 #define SG_AUTO_GPUS __attribute__((cleanup(sg_gpus_free)))
 
-#define SG_OPTION_END (-1)
-#define SG_OPTION_WRONG '?'
+/* A long option. A list of them ends in {0}, and need not have --help. */
+struct sg_option {
+	const char *name;
+	bool *flag;        /* becomes true */
+	const char **text; /* gets the value */
+	int *count, most;  /* gets the value, a whole number from 1 to `most` */
+	int key, has_arg;  /* as in getopt, for an option that the command handles itself */
+};
 
 /*
- * As getopt_long. Answers --help by itself, and explains a wrong option before it returns
- * SG_OPTION_WRONG. `letters` starts with "+:" or ":".
+ * Stores options up to the next one that has a key, and returns that key; or 0 after the last.
+ * Answers --help by itself, and a wrong option is a usage error.
  */
-int sg_next_option(const struct sg_command *command, int argc, char **argv, const char *letters,
-                   const struct option *options);
+int sg_next_option(int argc, char **argv, const struct sg_option *options);
 
-/* Reads optarg as a whole number from 1 to `most`, or explains why not. */
-bool sg_option_count(const char *option, int most, int *count);
+/* Reads one option with getopt_long or its like, and leaves a wrong one to the caller. */
+int sg_scan_option(__typeof__(getopt_long) *scan, int argc, char **argv,
+                   const struct sg_option *options);
 
-/* For a command that takes nothing but --help. */
-bool sg_expect_no_options(const struct sg_command *command, int argc, char **argv);
+/* For after the last option. */
+void sg_expect_no_argument(int argc, char **argv);
 
-#define SG_HELP_OPTION                         \
-	{                                      \
-		"help", no_argument, NULL, 'h' \
-	}
+#define SG_NO_OPTIONS ((const struct sg_option[]){{0}})
+
+/* optarg as a whole number from 1 to `most`. Anything else is a usage error. */
+int sg_option_count(const char *option, int most);
+
+/* The same for --divide or --repeat, of which only one may be given. `shares` starts as 0. */
+void sg_option_shares(bool divides, int most, int *shares);
+
+/* As sg_choose, but any other word is a usage error. */
+int sg_choose_or_die(const char *what, const char *typed, const char *const *words);
 
 /* Turns a failed write to standard output into a failure. */
 int sg_finish_output(int status);
