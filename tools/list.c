@@ -1,6 +1,7 @@
 /* slotgpu list: one row for each GPU, with every name that it goes by. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "core/base/text.h"
 #include "core/gpu/limits.h"
@@ -10,12 +11,22 @@
 #include "util/json.h"
 #include "util/table.h"
 
+/* The GPU's index in the API, or SG_UNKNOWN. */
+static int index_in(const struct sg_runtime_query *query, enum sg_api api, const struct sg_gpu *gpu)
+{
+	const struct sg_runtime_device *found = sg_runtime_devices_find(query, api, gpu);
+
+	return found ? found->index : SG_UNKNOWN;
+}
+
 static void add_index(struct sg_table *table, int index)
 {
-	if (index == SG_UNKNOWN)
-		sg_table_add(table, "%s", "");
-	else
-		sg_table_add(table, "%d", index);
+	sg_table_add_number(table, index == SG_UNKNOWN ? NAN : (double)index, 0, "");
+}
+
+static json_t *describe_index(int index)
+{
+	return index == SG_UNKNOWN ? json_null() : json_integer(index);
 }
 
 static void add_row(struct sg_table *table, const struct sg_runtime_query *query,
@@ -35,7 +46,7 @@ static void add_row(struct sg_table *table, const struct sg_runtime_query *query
 	sg_table_add(table, "%s", gpu->vendor == SG_OPENCL ? gpu->id : device);
 	add_index(table, gpu->numa_node);
 	SG_EACH_API(api)
-		add_index(table, sg_runtime_devices_index(query, api, gpu));
+		add_index(table, index_in(query, api, gpu));
 }
 
 static json_t *describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu)
@@ -46,14 +57,14 @@ static json_t *describe(const struct sg_runtime_query *query, const struct sg_gp
 	sg_gpu_device_file(gpu, device);
 	SG_EACH_API(api)
 		json_object_set_new(indices, sg_runtimes[api]->word,
-		                    sg_json_index(sg_runtime_devices_index(query, api, gpu)));
+		                    describe_index(index_in(query, api, gpu)));
 	return sg_or_die(json_pack(
-		"{so so ss so so so so so so so}", "number", sg_json_index(gpu->number), "id",
+		"{so so ss so so so so so so so}", "number", describe_index(gpu->number), "id",
 		sg_json_text(gpu->id), "vendor", sg_vendor(gpu->vendor)->word, "name",
 		sg_json_text(gpu->model), "memory_bytes",
 		gpu->memory_bytes ? json_integer((json_int_t)gpu->memory_bytes) : json_null(),
 		"pci", sg_json_text(gpu->pci), "uuid", sg_json_text(gpu->uuid), "device_file",
-		sg_json_text(device), "numa_node", sg_json_index(gpu->numa_node), "index",
+		sg_json_text(device), "numa_node", describe_index(gpu->numa_node), "index",
 		indices));
 }
 
@@ -88,13 +99,12 @@ static json_t *describe_all(const struct sg_runtime_query *query, const struct s
 
 static void print_json(const struct sg_node *node, const struct sg_gpus *others)
 {
-	json_t *result =
+	json_auto_t *result =
 		sg_or_die(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
 	                            "gpus", describe_all(&node->query, node->scope.gpus),
 	                            "other_devices", describe_all(&node->query, others)));
 
 	sg_json_print(result);
-	json_decref(result);
 }
 
 static void print_table(const struct sg_node *node, const struct sg_gpus *others)
@@ -125,7 +135,7 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 
 static int list(int argc, char **argv)
 {
-	struct sg_node node = {0};
+	SG_AUTO_NODE struct sg_node node = {0};
 	SG_AUTO_GPUS struct sg_gpus others = {0};
 	bool as_json = false;
 
@@ -134,7 +144,6 @@ static int list(int argc, char **argv)
 	sg_node_load(&node);
 	find_other_devices(&node, &others);
 	(as_json ? print_json : print_table)(&node, &others);
-	sg_node_free(&node);
 	return SG_EXIT_OK;
 }
 

@@ -12,23 +12,17 @@
 const struct sg_gpu *sg_cards_named(const struct sg_gpus *gpus, const char *name)
 {
 	const struct sg_scope scope = {.gpus = gpus, .is_complete = true};
-	struct sg_gpus found = {0};
+	SG_AUTO_GPUS struct sg_gpus found = {0};
 	struct sg_error unused;
-	const struct sg_gpu *gpu =
-		sg_names_resolve(&scope, name, 0, &found, NULL, &unused) && found.count
-			? sg_gpus_find(gpus, found.at[0].id)
-			: NULL;
 
-	sg_gpus_free(&found);
-	return gpu;
+	return sg_names_resolve(&scope, name, 0, &found, NULL, &unused) && found.count
+	               ? sg_gpus_find(gpus, found.at[0].id)
+	               : NULL;
 }
 
 static bool is_listed(const struct sg_node *node, const struct sg_gpu *gpu, const char *list)
 {
-	SG_AUTO_FREE char *copy = sg_or_die(strdup(list));
-	char *rest = copy;
-
-	for (const char *name; (name = sg_strsep(&rest, ", "));) {
+	SG_EACH_PART(name, list, ", ") {
 		const struct sg_gpu *named = sg_cards_named(&node->all, name);
 
 		if (named && strcmp(named->id, gpu->id) == 0)

@@ -62,15 +62,6 @@ static void parse(struct condor_request *request, int argc, char **argv)
 	slots->shares = slots->shares ?: slots->layout == SG_BY_MEMORY ? JOBS_ON_A_CARD : 1;
 }
 
-static char *list_pilots_cards(const struct sg_slot *slot)
-{
-	struct sg_buffer names = {0};
-
-	SG_EACH_GPU(gpu, &slot->gpus)
-		sg_buffer_add(&names, "%s,", gpu->id);
-	return sg_or_die(sg_buffer_take(&names));
-}
-
 static void warn_without_state(void)
 {
 	char directory[PATH_MAX];
@@ -86,33 +77,31 @@ static bool write_for_node(struct condor_request *request, struct sg_buffer *out
 {
 	static struct sg_job_setup pilot;
 	struct sg_drop_in drop_in = request->drop_in;
-	struct sg_node node = {0};
+	SG_AUTO_NODE struct sg_node node = {0};
 	SG_AUTO_FREE char *marker = request->is_pilot ? sg_pilot_find(&pilot, error) : NULL;
 
 	if (request->is_pilot && !marker)
 		return false;
 
-	SG_AUTO_FREE char *only = marker ? list_pilots_cards(&pilot.marker.slot) : NULL;
+	SG_AUTO_FREE char *only = marker ? sg_gpus_ids(&pilot.marker.slot.gpus) : NULL;
+	SG_AUTO_GPUS struct sg_gpus cards = {0};
 
 	sg_node_load(&node);
+	sg_cards_find(&node, only, &cards);
 	drop_in.pilot = marker;
 	drop_in.slots.node = &node;
+	drop_in.slots.cards = cards;
 	drop_in.slots.pilot_cap = pilot.marker.slot.limits;
-	sg_cards_find(&node, only, &drop_in.slots.cards);
-
-	bool ok = true;
-
 	if (!marker && node.scope.is_job)
-		ok = SG_FAIL(error,
-		             "this runs inside a job; for a startd that does too, add --pilot");
-	else if (!drop_in.slots.cards.count && drop_in.slots.layout != SG_AS_THEY_ARE)
-		ok = SG_FAIL(error, "there is no GPU to make slots from; see `slotgpu list`");
-	ok = ok && sg_drop_in_write(&drop_in, out, error);
-	if (ok && !marker)
+		return SG_FAIL(error,
+		               "this runs inside a job; for a startd that does too, add --pilot");
+	if (!cards.count && drop_in.slots.layout != SG_AS_THEY_ARE)
+		return SG_FAIL(error, "there is no GPU to make slots from; see `slotgpu list`");
+	if (!sg_drop_in_write(&drop_in, out, error))
+		return false;
+	if (!marker)
 		warn_without_state();
-	sg_gpus_free(&drop_in.slots.cards);
-	sg_node_free(&node);
-	return ok;
+	return true;
 }
 
 static int config(int argc, char **argv)

@@ -19,7 +19,6 @@ struct health {
 	struct sg_runtime_query query;
 	struct sg_buffer lost;
 	struct sg_error problem; /* the first */
-	bool is_healthy;
 };
 
 /* What would stop every GPU job. */
@@ -65,7 +64,7 @@ static void check_card(struct health *health, const char *id)
 }
 
 /* Without a list, the cards that should be here are those that the map recorded. */
-static void check_cards(struct health *health, char *expected)
+static void check_cards(struct health *health, const char *expected)
 {
 	const struct sg_node recorded = {.all = health->site.map.inventory};
 	char id[SG_ID_SIZE];
@@ -76,7 +75,7 @@ static void check_cards(struct health *health, char *expected)
 		sg_cards_id(&recorded, gpu, SG_ID_SHORT, id);
 		check_card(health, id);
 	}
-	for (const char *name; (name = sg_strsep(&expected, ", "));)
+	SG_EACH_PART(name, expected ?: "", ", ")
 		if (*name && !sg_names_mean_none(name))
 			check_card(health, name);
 }
@@ -95,15 +94,17 @@ static int cron(int argc, char **argv)
 	sg_expect_no_argument(argc, argv);
 	if (collects && !sg_collect(SG_DEFAULT_PAUSE_SECONDS, true, &error))
 		sg_complain("%s", error.text);
-	health.is_healthy = check_files(&health, &policy);
-	if (health.is_healthy)
-		check_cards(&health, (char *)expected);
+
+	bool is_healthy = check_files(&health, &policy);
+
+	if (is_healthy)
+		check_cards(&health, expected);
 
 	SG_AUTO_FREE char *lost = sg_or_die(sg_buffer_take(&health.lost));
 
 	/* Only under `enforce` does a fault of ours stop a job. */
 	printf("SlotgpuHealthy = %s\n",
-	       health.is_healthy || policy.mode != SG_MODE_ENFORCE ? "true" : "false");
+	       is_healthy || policy.mode != SG_MODE_ENFORCE ? "true" : "false");
 	sg_classad_print_string("SlotgpuLostGPUs", lost);
 	sg_classad_print_string("SlotgpuProblem", health.problem.text);
 	sg_classad_print_string("SlotgpuVersion", sg_version);

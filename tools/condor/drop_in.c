@@ -1,13 +1,9 @@
 #include "condor/drop_in.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "core/base/system.h"
 #include "core/scheduler/ad.h"
@@ -36,22 +32,11 @@ static bool find_paths(struct paths *paths, struct sg_error *error)
 /* A setting as HTCondor has it now; "" if it is not set, or HTCondor is not on PATH. */
 static void ask_htcondor(const char *name, char value[PATH_MAX])
 {
-	char *arguments[] = {"condor_config_val", (char *)name, NULL};
-	SG_AUTO_CLOSE int answer = memfd_create("answer", MFD_CLOEXEC);
-	posix_spawn_file_actions_t actions;
-	pid_t child;
-	int status = 1;
+	SG_AUTO_FREE char *command = sg_text("condor_config_val %s 2>/dev/null", name);
+	FILE *answer = popen(command, "re");
+	size_t length = answer ? fread(value, 1, PATH_MAX - 1, answer) : 0;
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, answer, STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	if (posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ) == 0)
-		waitpid(child, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
-
-	ssize_t length = status == 0 ? pread(answer, value, PATH_MAX - 1, 0) : 0;
-
-	value[length > 0 ? length : 0] = '\0';
+	value[answer && pclose(answer) == 0 ? length : 0] = '\0';
 	value[strcspn(value, "\n")] = '\0';
 }
 

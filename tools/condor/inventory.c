@@ -117,7 +117,7 @@ static void parse(struct inventory_options *options, int argc, char **argv)
 static void add_cards(struct inventory *inventory, const struct sg_node *node)
 {
 	const struct inventory_options *options = &inventory->options;
-	struct sg_gpus cards = {0};
+	SG_AUTO_GPUS struct sg_gpus cards = {0};
 	char id[SG_ID_SIZE];
 
 	sg_cards_find(node, options->only, &cards);
@@ -131,20 +131,17 @@ static void add_cards(struct inventory *inventory, const struct sg_node *node)
 		                    sg_properties_describe(&node->query, gpu, options->with_extra,
 		                                           options->divides ? options->copies : 1));
 	}
-	sg_gpus_free(&cards);
 }
 
 /* A slot that is defined by a card's id would not start without it. */
 static void keep_cards(struct inventory *inventory, const struct sg_node *node)
 {
-	SG_AUTO_FREE char *list = sg_or_die(strdup(inventory->options.kept));
-	char *rest = list;
 	const char *id;
 	json_t *card;
 
-	while ((id = sg_strsep(&rest, ", ")))
-		if (*id && !sg_cards_named(&node->all, id))
-			json_object_set_new(inventory->cards, id,
+	SG_EACH_PART(kept, inventory->options.kept, ", ")
+		if (*kept && !sg_cards_named(&node->all, kept))
+			json_object_set_new(inventory->cards, kept,
 			                    json_pack("{ss}", "Lost", "true"));
 	json_object_foreach(inventory->cards, id, card)
 		json_object_set_new(card, SG_CARD_ID, json_sprintf("\"%s\"", id));
@@ -227,7 +224,7 @@ static void print_properties(const struct inventory *inventory, const char *id, 
 static int inventory(int argc, char **argv)
 {
 	struct inventory inventory = {0};
-	struct sg_node node = {0};
+	SG_AUTO_NODE struct sg_node node = {0};
 	const char *id;
 	json_t *card;
 
@@ -247,7 +244,6 @@ static int inventory(int argc, char **argv)
 	}
 	json_decref(inventory.cards);
 	json_decref(inventory.common);
-	sg_node_free(&node);
 	return SG_EXIT_OK;
 }
 

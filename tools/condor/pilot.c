@@ -1,11 +1,11 @@
 #include "condor/pilot.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/gpu/export.h"
 #include "launch/launch.h"
+#include "util/array.h"
 #include "util/cli.h"
 
 static int by_runtime_index(const void *a, const void *b)
@@ -16,7 +16,7 @@ static int by_runtime_index(const void *a, const void *b)
 
 static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struct sg_gpus *gpus)
 {
-	struct sg_gpus open = {0};
+	SG_AUTO_GPUS struct sg_gpus open = {0};
 	struct sg_variables own;
 	struct sg_visible visible;
 
@@ -25,7 +25,7 @@ static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struc
 			sg_gpus_append(&open, gpu);
 	if (!open.count)
 		return;
-	qsort(open.at, (size_t)open.count, sizeof *open.at, by_runtime_index);
+	SG_SORT(&open, by_runtime_index);
 	sg_visibility_own(environ, &(struct sg_variables){0}, &own);
 	sg_visibility_resolve(&open, &own, SG_READ_RUNTIME, false, &visible);
 	for (int i = 0; i < visible.program.count; i++) {
@@ -34,7 +34,6 @@ static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struc
 		if (!sg_gpus_find(gpus, gpu->id))
 			sg_gpus_append(gpus, gpu);
 	}
-	sg_gpus_free(&open);
 }
 
 static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
@@ -64,8 +63,7 @@ char *sg_pilot_find(struct sg_job_setup *setup, struct sg_error *error)
 	if (outcome == SG_NO_JOB && !take_visible(setup, error))
 		return NULL;
 
-	char *text = sg_or_die(sg_marker_encode(&setup->marker, no_variables));
-	const char *value = strchr(text, '=') + 1;
+	SG_AUTO_FREE char *text = sg_or_die(sg_marker_encode(&setup->marker, no_variables));
 
-	return memmove(text, value, strlen(value) + 1);
+	return sg_text("%s", strchr(text, '=') + 1);
 }

@@ -19,11 +19,8 @@ SG_PRINTF(3) static void put(json_t *ad, const char *name, const char *format, .
 
 static void put_text(json_t *ad, const char *name, const char *text)
 {
-	struct sg_buffer value = {0};
-
-	sg_classad_add_string(&value, text);
-
-	SG_AUTO_FREE char *quoted = sg_or_die(sg_buffer_take(&value));
+	SG_AUTO_FREE char *escaped = sg_classad_escape(text);
+	SG_AUTO_FREE char *quoted = sg_text("\"%s\"", escaped);
 
 	if (*text)
 		json_object_set_new(ad, name, json_string_nocheck(quoted));

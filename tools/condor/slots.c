@@ -128,7 +128,7 @@ static int count_cpus(int numa_node)
 static bool write_numa_node(struct writing *writing, int numa_node, int all_cpus,
                             struct sg_error *error)
 {
-	struct sg_gpus local = {0};
+	SG_AUTO_GPUS struct sg_gpus local = {0};
 	int cpus = count_cpus(numa_node), per_gpu = writing->slots->cpus_per_gpu;
 
 	SG_EACH_GPU(card, &writing->slots->cards)
@@ -136,21 +136,20 @@ static bool write_numa_node(struct writing *writing, int numa_node, int all_cpus
 			sg_gpus_append(&local, card);
 
 	int for_gpus = !local.count ? 0 : per_gpu ? 2 * per_gpu * local.count : cpus;
-	bool fits =
-		for_gpus <= 2 * cpus ||
-		SG_FAIL(error, "NUMA node %d has %d GPUs and only %d CPUs; lower --cpus-per-gpu",
-	                numa_node, local.count, cpus);
 
-	if (fits && cpus)
+	if (for_gpus > 2 * cpus)
+		return SG_FAIL(error,
+		               "NUMA node %d has %d GPUs and only %d CPUs; lower --cpus-per-gpu",
+		               numa_node, local.count, cpus);
+	if (cpus)
 		sg_buffer_add(writing->out, "# NUMA node %d\n", numa_node);
-	if (fits && for_gpus)
+	if (for_gpus)
 		write_by_vendor(writing, &local, for_gpus, 2 * all_cpus, WANTS_GPU);
-	if (fits && for_gpus < 2 * cpus)
+	if (for_gpus < 2 * cpus)
 		write_type(writing, &(struct slot_type){.count = 1,
 		                                        .part = 2 * cpus - for_gpus,
 		                                        .whole = 2 * all_cpus});
-	sg_gpus_free(&local);
-	return fits;
+	return true;
 }
 
 static bool write_by_numa(struct writing *writing, struct sg_error *error)

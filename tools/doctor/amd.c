@@ -68,7 +68,6 @@ static void check_origins(struct sg_doctor_state *doctor, bool has_failed)
 	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_HIP];
 	const char *odd =
 		come_together(status->library, status->rocr) ? status->comgr : status->rocr;
-	struct sg_loading here = sg_loading_here();
 
 	if (come_together(status->library, odd) || doctor->is_explained[SG_API_HIP])
 		return;
@@ -81,9 +80,10 @@ static void check_origins(struct sg_doctor_state *doctor, bool has_failed)
 	sg_evidence(finding, "with it came %s",
 	            sg_phrase_join(status->rocr, " and ", status->comgr));
 	if (sg_skip_prefix(odd, SG_BOUND_LIBRARIES) ||
-	    (!sg_fix_by_dropping_directory(finding, &here, odd) &&
-	     !sg_fix_by_dropping_directory(finding, &here, status->library)))
-		sg_fix_by_preferring(finding, &here, sg_phrase_directory(status->library));
+	    (!sg_fix_by_dropping_directory(finding, sg_loading_here(), odd) &&
+	     !sg_fix_by_dropping_directory(finding, sg_loading_here(), status->library)))
+		sg_fix_by_preferring(finding, sg_loading_here(),
+		                     sg_phrase_directory(status->library));
 	doctor->is_explained[SG_API_HIP] = has_failed;
 }
 
@@ -251,17 +251,13 @@ static void check_masks(struct sg_doctor_state *doctor)
 static void check_apptainer_list(struct sg_doctor_state *doctor)
 {
 	const char *path = sg_container_library_list(sg_amd_doctor.container_flag), *names = "";
-	json_t *listed = sg_container_listed_libraries(path), *entry;
-	size_t i;
+	SG_AUTO_STRINGS struct sg_strings listed = sg_container_listed_libraries(path);
 
-	json_array_foreach(listed, i, entry) {
-		const char *name = json_string_value(entry);
-
-		if (sg_skip_prefix(name, "libamd_comgr.") ||
-		    sg_skip_prefix(name, "libhsa-runtime64.") || sg_skip_prefix(name, "libhsakmt."))
-			names = sg_phrase_join(names, ", ", name);
-	}
-	json_decref(listed);
+	SG_EACH(name, &listed)
+		if (sg_skip_prefix(*name, "libamd_comgr.") ||
+		    sg_skip_prefix(*name, "libhsa-runtime64.") ||
+		    sg_skip_prefix(*name, "libhsakmt."))
+			names = sg_phrase_join(names, ", ", *name);
 	if (!*names)
 		return;
 
@@ -297,7 +293,7 @@ static void check(struct sg_doctor_state *doctor)
 static void fix_by_installing(json_t *finding)
 {
 	if (sg_container_prefix())
-		sg_fix_by_lending_rocm(finding, sg_loading_here().library_path);
+		sg_fix_by_lending_rocm(finding, sg_loading_here()->library_path);
 	else
 		sg_fix(finding,
 		       "sudo dnf install rocm-hip-runtime || sudo apt-get install rocm-hip-runtime");

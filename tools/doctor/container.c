@@ -50,14 +50,13 @@ void sg_fix_by_setting_container_path(json_t *finding, const char *library_path)
 void sg_fix_by_binding(json_t *finding, const char *paths)
 {
 	const char *prefix = fix_from_outside(finding);
-	char *rest = (char *)sg_phrase("%s", paths);
 	const char *options = "";
 
 	sg_fix(finding, "export %s_BIND=%s${%s_BIND:+,$%s_BIND}", prefix, sg_phrase_quoted(paths),
 	       prefix, prefix);
 	if (sg_container_prefix())
 		return;
-	for (const char *path; (path = sg_strsep(&rest, ","));)
+	SG_EACH_PART(path, paths, ",")
 		options = sg_skip_prefix(path, "/dev/")
 		                  ? sg_phrase("%s --device %s", options, path)
 		                  : sg_phrase("%s -v %s:%s", options, path, path);
@@ -111,14 +110,14 @@ const char *sg_container_library_list(const char *flag)
 	return NULL;
 }
 
-json_t *sg_container_listed_libraries(const char *path)
+struct sg_strings sg_container_listed_libraries(const char *path)
 {
 	SG_AUTO_FREE char *text = path ? sg_read_file(path, NULL) : NULL;
-	json_t *names = sg_or_die(json_array());
+	struct sg_strings names = {0};
 	char *rest = text;
 
 	for (char *line; (line = sg_strsep(&rest, "\n"));)
 		if (sg_skip_prefix(line = sg_trim(line), "lib") && strstr(line, ".so"))
-			json_array_append_new(names, json_string(line));
+			SG_APPEND(&names, sg_text("%s", line));
 	return names;
 }

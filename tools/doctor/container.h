@@ -3,6 +3,7 @@
 #define SG_TOOLS_DOCTOR_CONTAINER_H
 
 #include "diagnosis.h"
+#include "util/array.h"
 
 /* Where those options put the host's libraries. It ends up on LD_LIBRARY_PATH. */
 #define SG_BOUND_LIBRARIES "/.singularity.d/libs"
@@ -31,7 +32,7 @@ void sg_fix_by_lending_rocm(json_t *finding, const char *library_path);
 /* The file that lists what the installed Apptainer binds for "nv" or "rocm", or NULL. */
 const char *sg_container_library_list(const char *flag);
 
-/* The libraries in such a file, such as "libdrm.so", as a JSON array. */
-json_t *sg_container_listed_libraries(const char *path);
+/* The libraries in such a file, such as "libdrm.so". The caller frees them. */
+struct sg_strings sg_container_listed_libraries(const char *path);
 
 #endif

@@ -67,11 +67,9 @@ const char *sg_phrase_count(int count, const char *singular)
 
 const char *sg_phrase_ids(const struct sg_gpus *gpus)
 {
-	const char *list = "";
+	SG_AUTO_FREE char *ids = sg_gpus_ids(gpus);
 
-	SG_EACH_GPU(gpu, gpus)
-		list = sg_phrase_join(list, ", ", gpu->id);
-	return *list ? list : "none";
+	return sg_phrase("%s", ids);
 }
 
 const char *sg_phrase_directory(const char *path)
@@ -139,12 +137,11 @@ void sg_evidence(json_t *finding, const char *format, ...)
 
 void sg_fix(json_t *finding, const char *format, ...)
 {
-	json_t *line = one_line(PHRASE_OF(format));
+	json_auto_t *line = one_line(PHRASE_OF(format));
 
 	json_object_set_new(finding, "fix",
 	                    json_sprintf("%s%s\n", sg_json_member_text(finding, "fix"),
 	                                 json_string_value(line)));
-	json_decref(line);
 }
 
 /* ---- Printing ---- */

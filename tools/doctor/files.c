@@ -10,6 +10,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "diagnosis.h"
+#include "util/cli.h"
 
 const char *sg_real_path(const char *path)
 {
@@ -27,9 +28,7 @@ const char *sg_read_line(const char *directory, const char *name)
 
 const char *sg_find_program(const char *name)
 {
-	char *rest = (char *)sg_phrase("%s", sg_env_setting(environ, "PATH") ?: "/usr/bin");
-
-	for (const char *directory; (directory = sg_strsep(&rest, ":"));) {
+	SG_EACH_PART(directory, sg_env_setting(environ, "PATH") ?: "/usr/bin", ":") {
 		const char *path = sg_phrase("%s/%s", directory, name);
 
 		if (*directory == '/' && access(path, X_OK) == 0)

@@ -117,7 +117,7 @@ static void try_slot(struct trial *trial, struct sg_gpu gpu, unsigned apis)
 	SG_AUTO_FREE char *text = sg_or_die(sg_marker_encode(&marker, environ));
 	SG_AUTO_FREE char **env =
 		sg_or_die(sg_environment_build(environ, text, &(struct sg_variables){0}));
-	struct sg_runtime_query query = {0};
+	SG_AUTO_QUERY struct sg_runtime_query query = {0};
 
 	sg_runtime_query_run_in(&query, &(struct sg_runtime_query_setting){
 						.apis = apis, .env = env, .shim = trial->shim});
@@ -126,7 +126,6 @@ static void try_slot(struct trial *trial, struct sg_gpu gpu, unsigned apis)
 		if (apis & 1u << api && !trial->has_failed[api])
 			check_trial(trial, &query, api, &marker.slot.gpus);
 	sg_gpus_append(&trial->tried, &gpu);
-	sg_runtime_query_free(&query);
 }
 
 /* Of the GPUs that most APIs show, it takes the last: the first would be GPU 0 even unhooked. */

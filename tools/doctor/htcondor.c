@@ -62,7 +62,6 @@ static void fix_by_replacing(json_t *finding)
 /* The tool names each release of HIP that it tries. Returns whether the loader finds one. */
 static bool finds_hip(const char *tool, const char **tried)
 {
-	struct sg_loading here = sg_loading_here();
 	bool is_found = false;
 
 	for (int release = 5; release <= 9; release++) {
@@ -70,7 +69,7 @@ static bool finds_hip(const char *tool, const char **tried)
 
 		if (sg_file_contains(tool, name)) {
 			*tried = sg_phrase_join(*tried, " and ", name);
-			is_found |= sg_loading_pick(&here, name) != NULL;
+			is_found |= sg_loading_pick(sg_loading_here(), name) != NULL;
 		}
 	}
 	return is_found;

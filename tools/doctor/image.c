@@ -82,17 +82,15 @@ static void bind_library(struct binds *binds, const struct sg_loading *host, con
 /* Apptainer takes every release of a listed library that the host's cache has. */
 static void bind_listed(struct binds *binds, const char *flag)
 {
-	json_t *listed = sg_container_listed_libraries(sg_container_library_list(flag)), *entry;
+	SG_AUTO_STRINGS struct sg_strings listed =
+		sg_container_listed_libraries(sg_container_library_list(flag));
 	struct sg_loading cache = {0};
-	size_t i;
 
-	json_array_foreach(listed, i, entry) {
-		bind_library(binds, &cache, json_string_value(entry));
+	SG_EACH(name, &listed) {
+		bind_library(binds, &cache, *name);
 		for (int release = 0; release <= 9; release++)
-			bind_library(binds, &cache,
-			             sg_phrase("%s.%d", json_string_value(entry), release));
+			bind_library(binds, &cache, sg_phrase("%s.%d", *name, release));
 	}
-	json_decref(listed);
 }
 
 static struct sg_loading with_binds(const struct sg_loading *image, const struct binds *binds,
@@ -172,15 +170,14 @@ static void check_libcuda(struct sg_diagnosis *out, const struct sg_loading *ima
 static void check_cuda(struct sg_diagnosis *out, const struct sg_loading *image,
                        const struct sg_gpus *node)
 {
-	struct sg_runtime_query query = {0};
+	SG_AUTO_QUERY struct sg_runtime_query query = {0};
 	struct binds binds = {0};
-	struct sg_loading here = sg_loading_here();
 
 	bind_listed(&binds, sg_nvidia_doctor.container_flag);
 
 	/* Every container runtime passes these. */
-	bind_library(&binds, &here, "libcuda.so.1");
-	bind_library(&binds, &here, "libnvidia-ml.so.1");
+	bind_library(&binds, sg_loading_here(), "libcuda.so.1");
+	bind_library(&binds, sg_loading_here(), "libnvidia-ml.so.1");
 
 	struct sg_loading bound = with_binds(image, &binds, "with --nv, ");
 	const char *cuda = sg_loading_pick(&bound, "libcuda.so.1");
@@ -193,7 +190,6 @@ static void check_cuda(struct sg_diagnosis *out, const struct sg_loading *image,
 		sg_loading_check_runtime(out, &bound, SG_API_OPENCL);
 	sg_runtime_query_run(&query, 1u << SG_API_CUDA, node);
 	sg_check_cuda_runtime(out, image, &query);
-	sg_runtime_query_free(&query);
 }
 
 static void check_shim(struct sg_diagnosis *out, const struct sg_loading *image)

@@ -6,13 +6,12 @@
 
 static void report_absent(struct sg_doctor_state *doctor, enum sg_api api)
 {
-	struct sg_loading here = sg_loading_here();
 	const char *const *names = sg_runtimes[api]->libraries;
 	const struct sg_doctor_vendor *vendor = sg_doctor_vendors[sg_runtimes[api]->vendor];
 	const char *elsewhere = NULL;
 
 	for (const char *const *name = names; *name && !elsewhere; name++)
-		elsewhere = sg_loading_find_elsewhere(&here, *name);
+		elsewhere = sg_loading_find_elsewhere(sg_loading_here(), *name);
 
 	/* Programs and images often bring their own ROCm, but never their own libcuda. */
 	json_t *finding = sg_diagnose(
@@ -25,10 +24,10 @@ static void report_absent(struct sg_doctor_state *doctor, enum sg_api api)
 	sg_evidence(
 		finding,
 		"it is not in LD_LIBRARY_PATH (%s), in ld.so.cache or in the default directories",
-		here.library_path ?: "unset");
+		sg_loading_here()->library_path ?: "unset");
 	if (elsewhere) {
 		sg_evidence(finding, "there is one in %s", elsewhere);
-		sg_fix_by_adding_directory(finding, &here, elsewhere);
+		sg_fix_by_adding_directory(finding, sg_loading_here(), elsewhere);
 	} else if (vendor->fix_by_installing) {
 		vendor->fix_by_installing(finding);
 	}
@@ -39,7 +38,6 @@ static void report_refused(struct sg_doctor_state *doctor, enum sg_api api)
 	const char *error = doctor->plain.statuses[api].load_error;
 	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "library-unusable",
 	                              "%s cannot be loaded", sg_runtimes[api]->title);
-	struct sg_loading here = sg_loading_here();
 
 	sg_evidence(finding, "the loader says: %s", error);
 	if (strstr(error, "executable stack")) {
@@ -53,19 +51,18 @@ static void report_refused(struct sg_doctor_state *doctor, enum sg_api api)
 	sg_fix(finding,
 	       "# Libraries of different releases are usually the cause. This shows where each comes from.");
 	sg_fix(finding, "ldd -r %s",
-	       sg_phrase_quoted(sg_loading_pick_runtime(&here, api)
+	       sg_phrase_quoted(sg_loading_pick_runtime(sg_loading_here(), api)
 	                                ?: sg_runtimes[api]->libraries[0]));
 }
 
 static void check_api(struct sg_doctor_state *doctor, enum sg_api api)
 {
 	const struct sg_query_status *status = &doctor->plain.statuses[api];
-	struct sg_loading here = sg_loading_here();
 
 	/* If the query loaded it, there is no need to simulate the loader. */
 	if (status->library[0] && !status->load_error[0] && (api != SG_API_HIP || status->comgr[0]))
 		return;
-	if (sg_loading_check_runtime(doctor->out, &here, api)) {
+	if (sg_loading_check_runtime(doctor->out, sg_loading_here(), api)) {
 		doctor->is_explained[api] = true;
 	} else if (status->load_error[0]) {
 		report_refused(doctor, api);

@@ -8,6 +8,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "files.h"
+#include "util/cli.h"
 
 #define MOST_EVIDENCE 10
 
@@ -20,24 +21,24 @@ struct load_request {
 	enum sg_api api;
 };
 
-struct sg_loading sg_loading_here(void)
+const struct sg_loading *sg_loading_here(void)
 {
-	return (struct sg_loading){.library_path = sg_env_setting(environ, "LD_LIBRARY_PATH"),
-	                           .circumstance = ""};
+	static struct sg_loading here = {.circumstance = ""};
+
+	here.library_path = sg_env_setting(environ, "LD_LIBRARY_PATH");
+	return &here;
 }
 
 /* ---- Simulating the loader ---- */
 
 const char *sg_loading_pick(const struct sg_loading *loading, const char *name)
 {
-	struct sg_closure closure = {.root = loading->root, .library_path = loading->library_path};
-	struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
+	SG_AUTO_CLOSURE struct sg_closure closure = {.root = loading->root,
+	                                             .library_path = loading->library_path};
+	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
 	const struct sg_candidate *pick = sg_candidates_pick(&found);
-	const char *path = pick ? sg_phrase("%s", pick->host_path) : NULL;
 
-	sg_candidates_free(&found);
-	sg_closure_free(&closure);
-	return path;
+	return pick ? sg_phrase("%s", pick->host_path) : NULL;
 }
 
 const char *sg_loading_pick_runtime(const struct sg_loading *loading, enum sg_api api)
@@ -54,11 +55,10 @@ static bool load_first(struct sg_closure *closure, const char *const *names,
                        const struct sg_elf_object **object)
 {
 	for (; *names; names++) {
-		struct sg_candidates found = sg_closure_candidates(closure, *names, NULL);
-		bool is_there = found.count > 0;
+		SG_AUTO_CANDIDATES struct sg_candidates found =
+			sg_closure_candidates(closure, *names, NULL);
 
-		sg_candidates_free(&found);
-		if (is_there) {
+		if (found.count) {
 			*object = sg_closure_dlopen(closure, *names, NULL);
 			return true;
 		}
@@ -102,10 +102,9 @@ static struct sg_closure load(const struct load_request *request, const char *li
 
 static const char *without_directory(const char *library_path, const char *directory)
 {
-	char *rest = (char *)sg_phrase("%s", library_path ?: "");
 	const char *kept = "";
 
-	for (const char *entry; (entry = sg_strsep(&rest, ":"));)
+	SG_EACH_PART(entry, library_path ?: "", ":")
 		if (strcmp(sg_real_path(entry), sg_real_path(directory)) != 0)
 			kept = sg_phrase_join(kept, ":", entry);
 	return kept;
@@ -184,7 +183,7 @@ void sg_fix_by_adding_directory(json_t *finding, const struct sg_loading *loadin
 static bool try_path(json_t *finding, const struct load_request *request, const char *library_path,
                      bool avoids_bound)
 {
-	struct sg_closure closure = load(request, library_path);
+	SG_AUTO_CLOSURE struct sg_closure closure = load(request, library_path);
 	bool works = closure.objects.count && !closure.problems.count;
 
 	/* Apptainer appends the host's libraries to any path, so the image's have to be named. */
@@ -194,7 +193,6 @@ static bool try_path(json_t *finding, const struct load_request *request, const 
 		if (!has_directory(library_path, directory))
 			library_path = sg_phrase_join(library_path, ":", directory);
 	}
-	sg_closure_free(&closure);
 	if (works && avoids_bound)
 		sg_fix(finding, "# The image's own libraries work, so put them before the host's.");
 	if (works)
@@ -207,7 +205,6 @@ static bool fix_search_path(json_t *finding, const struct load_request *request,
                             const struct sg_problem *problem)
 {
 	const char *path = request->loading->library_path ?: "";
-	char *rest = (char *)sg_phrase("%s", path);
 
 	if (problem->kind == SG_MISSING_LIBRARY && problem->needed_by) {
 		const char *places[] = {sg_phrase_directory(problem->needed_by->path),
@@ -218,7 +215,7 @@ static bool fix_search_path(json_t *finding, const struct load_request *request,
 			    try_path(finding, request, sg_phrase_join(path, ":", places[i]), false))
 				return true;
 	}
-	for (const char *entry; (entry = sg_strsep(&rest, ":"));)
+	SG_EACH_PART(entry, path, ":")
 		if (*entry && try_path(finding, request, without_directory(path, entry),
 		                       strcmp(entry, SG_BOUND_LIBRARIES) == 0))
 			return true;
@@ -287,7 +284,7 @@ static json_t *diagnose(struct sg_diagnosis *out, const struct sg_closure *closu
 static json_t *check(struct sg_diagnosis *out, const struct load_request *request,
                      enum sg_weight weight, const char *title)
 {
-	struct sg_closure closure = load(request, request->loading->library_path);
+	SG_AUTO_CLOSURE struct sg_closure closure = load(request, request->loading->library_path);
 	json_t *finding = NULL;
 
 	if (closure.problems.count) {
@@ -301,7 +298,6 @@ static json_t *check(struct sg_diagnosis *out, const struct load_request *reques
 			            closure.problems.count - MOST_EVIDENCE);
 		fix(finding, request, &closure);
 	}
-	sg_closure_free(&closure);
 	return finding;
 }
 

@@ -43,6 +43,6 @@ void sg_fix_by_adding_directory(json_t *finding, const struct sg_loading *loadin
                                 const char *directory);
 
 /* For this process. */
-struct sg_loading sg_loading_here(void);
+const struct sg_loading *sg_loading_here(void);
 
 #endif

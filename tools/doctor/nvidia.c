@@ -52,24 +52,21 @@ const char *sg_nvidia_file_version(const char *path)
 /* A copy that the loader would reach later, and that is the kernel module's own; or NULL. */
 static const char *find_matching_copy(const char *name)
 {
-	struct sg_closure closure = {.library_path = sg_loading_here().library_path};
-	struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
-	const char *module = sg_nvidia_module_version(), *copy = NULL;
+	SG_AUTO_CLOSURE struct sg_closure closure = {.library_path =
+	                                                     sg_loading_here()->library_path};
+	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
+	const char *module = sg_nvidia_module_version();
 
-	for (size_t i = 1; i < found.count && !copy && *module; i++)
+	for (size_t i = 1; i < found.count && *module; i++)
 		if (found.at[i].fitness == SG_FIT &&
 		    strcmp(sg_nvidia_file_version(found.at[i].path), module) == 0)
-			copy = sg_phrase("%s", found.at[i].path);
-	sg_candidates_free(&found);
-	sg_closure_free(&closure);
-	return copy;
+			return sg_phrase("%s", found.at[i].path);
+	return NULL;
 }
 
 static void fix_by_unshadowing(json_t *finding, const char *library)
 {
-	struct sg_loading here = sg_loading_here();
-
-	if (sg_fix_by_dropping_directory(finding, &here, library))
+	if (sg_fix_by_dropping_directory(finding, sg_loading_here(), library))
 		return;
 	sg_fix(finding,
 	       "# Take its directory out of the file that this names, or remove the library; then run ldconfig.");
@@ -260,14 +257,14 @@ void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *lo
 	}
 }
 
-static void check_compiler(struct sg_doctor_state *doctor, const struct sg_loading *here)
+static void check_compiler(struct sg_doctor_state *doctor)
 {
 	static const char name[] = "libnvidia-ptxjitcompiler.so.1";
 	const struct sg_query_status *status = &doctor->plain.statuses[SG_API_CUDA];
 
 	if (!status->library[0] || status->code ||
 	    !sg_file_contains(status->library, "libnvidia-ptxjitcompiler") ||
-	    sg_loading_pick(here, name))
+	    sg_loading_pick(sg_loading_here(), name))
 		return;
 
 	json_t *note = sg_diagnose(
@@ -281,8 +278,6 @@ static void check_compiler(struct sg_doctor_state *doctor, const struct sg_loadi
 
 static void check(struct sg_doctor_state *doctor)
 {
-	struct sg_loading here = sg_loading_here();
-
 	if (!sg_doctor_wants_any(doctor, &doctor->node, SG_NVIDIA))
 		return;
 	check_start(doctor, SG_API_CUDA);
@@ -292,8 +287,8 @@ static void check(struct sg_doctor_state *doctor)
 			check_modes(doctor, gpu);
 	check_order(doctor);
 	check_address_space(doctor);
-	check_compiler(doctor, &here);
-	sg_check_cuda_runtime(doctor->out, &here, &doctor->plain);
+	check_compiler(doctor);
+	sg_check_cuda_runtime(doctor->out, sg_loading_here(), &doctor->plain);
 }
 
 static void fix_by_installing(json_t *finding)

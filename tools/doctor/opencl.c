@@ -30,7 +30,6 @@ static enum sg_weight note_vendor(struct registry *registry, const char *text)
 static void check_driver(struct registry *registry, const char *name, const char *source)
 {
 	struct sg_doctor_state *doctor = registry->doctor;
-	struct sg_loading here = sg_loading_here();
 	enum sg_weight weight =
 		note_vendor(registry, sg_phrase("%s %s", basename(source), basename(name)));
 	json_t *finding;
@@ -41,17 +40,18 @@ static void check_driver(struct registry *registry, const char *name, const char
 		    !registry->lacks_gpus[vendor] &&
 		    sg_doctor_wants_any(doctor, &doctor->offered, vendor))
 			return;
-	if (*name && sg_loading_pick(&here, name)) {
-		finding = sg_loading_check(doctor->out, &here, name, weight,
+	if (*name && sg_loading_pick(sg_loading_here(), name)) {
+		finding = sg_loading_check(doctor->out, sg_loading_here(), name, weight,
 		                           sg_phrase("the OpenCL driver in %s", source));
 	} else {
 		const char *trimmed = sg_trim((char *)sg_phrase("%s", name));
-		const char *elsewhere = sg_loading_find_elsewhere(&here, basename(trimmed));
+		const char *elsewhere =
+			sg_loading_find_elsewhere(sg_loading_here(), basename(trimmed));
 
 		finding = sg_diagnose(doctor->out, weight, "opencl-driver-missing",
 		                      "%s registers an OpenCL driver that is not there", source);
 		sg_evidence(finding, "the loader finds no '%s'", name);
-		if (*trimmed && sg_loading_pick(&here, trimmed)) {
+		if (*trimmed && sg_loading_pick(sg_loading_here(), trimmed)) {
 			sg_evidence(finding,
 			            "the name has white space or a carriage return around it");
 			sg_fix(finding, "echo %s | sudo tee %s", sg_phrase_quoted(trimmed),
@@ -112,12 +112,11 @@ static void check_directory(struct registry *registry, const char *directory)
 static bool check_variable(struct registry *registry, const char *value, const char *directory)
 {
 	const char *suffix = strrchr(value, '.'), *inside = sg_phrase("%s/%s", directory, value);
-	struct sg_loading here = sg_loading_here();
 
 	if (is_directory(value))
 		check_directory(registry, value);
 	else if (!suffix || strcmp(suffix, ".icd") != 0)
-		return sg_loading_pick(&here, value) &&
+		return sg_loading_pick(sg_loading_here(), value) &&
 		       (check_driver(registry, value, "OCL_ICD_VENDORS"), true);
 	else if (!strchr(value, '/') && access(inside, F_OK) == 0)
 		check_file(registry, inside);
@@ -152,10 +151,9 @@ static bool check_registered(struct registry *registry)
 
 static void note_unregistered(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 {
-	struct sg_loading here = sg_loading_here();
 	const char *name = sg_doctor_vendors[vendor]->opencl_driver,
-		   *path = sg_loading_pick(&here, name);
-	const char *elsewhere = sg_loading_find_elsewhere(&here, name);
+		   *path = sg_loading_pick(sg_loading_here(), name);
+	const char *elsewhere = sg_loading_find_elsewhere(sg_loading_here(), name);
 
 	if (!path && !elsewhere)
 		return;

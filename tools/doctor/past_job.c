@@ -7,53 +7,24 @@
 #include "records/jobs.h"
 #include "state.h"
 #include "util/cli.h"
-#include "util/json.h"
 
 struct past_run {
 	struct sg_diagnosis *out;
-	const json_t *record, *gpus;
-	const char *title, *message;
-	bool is_observed, has_told_message;
+	const struct sg_row *row;
+	const char *title;
+	bool has_told_message;
 };
 
 static void tell_message(struct past_run *run, json_t *finding)
 {
-	if (*run->message && !run->has_told_message)
-		sg_evidence(finding, "its first message was: %s", run->message);
+	if (*run->row->first_message && !run->has_told_message)
+		sg_evidence(finding, "its first message was: %s", run->row->first_message);
 	run->has_told_message = true;
-}
-
-static bool was_used(const json_t *gpu)
-{
-	return strcmp(sg_json_member_text(gpu, "method"), "unused") != 0 ||
-	       sg_json_member_number(gpu, "peak_memory_bytes") > 0;
-}
-
-static bool is_in_slot(const json_t *gpu)
-{
-	return sg_json_member_number(gpu, "share") > 0;
-}
-
-static struct sg_gpus gpus_where(const struct past_run *run, bool (*holds)(const json_t *gpu))
-{
-	struct sg_gpus found = {0};
-	const json_t *entry;
-	size_t i;
-
-	json_array_foreach(run->gpus, i, entry) {
-		struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, sg_json_member_text(entry, "id"));
-
-		SG_COPY(gpu.pci, sg_json_member_text(entry, "pci"));
-		if (holds(entry))
-			sg_gpus_append(&found, &gpu);
-	}
-	return found;
 }
 
 static void check_use(struct past_run *run, const struct sg_gpus *slot, const struct sg_gpus *used)
 {
-	const char *assigned = sg_json_member_text(run->record, "assigned_by");
-	bool has_ended = *sg_json_member_text(run->record, "end");
+	const char *assigned = run->row->assigned_by;
 	json_t *finding;
 
 	if (!slot->count) {
@@ -63,7 +34,8 @@ static void check_use(struct past_run *run, const struct sg_gpus *slot, const st
 		            *assigned ? assigned : "the job that it ran inside");
 		sg_fix_by_requesting(finding);
 	} else if (!used->count) {
-		finding = sg_diagnose(run->out, has_ended ? SG_FAULT : SG_NOTE, "job-used-no-gpu",
+		finding = sg_diagnose(run->out, *run->row->end ? SG_FAULT : SG_NOTE,
+		                      "job-used-no-gpu",
 		                      "%s had %s, but neither allocated nor ran anything there",
 		                      run->title, sg_phrase_count(slot->count, "GPU"));
 		sg_evidence(
@@ -81,7 +53,7 @@ static void check_use(struct past_run *run, const struct sg_gpus *slot, const st
 static void check_guard(struct past_run *run, const struct sg_gpus *slot,
                         const struct sg_gpus *used)
 {
-	double calls = sg_json_member_number(run->record, "guarded_calls");
+	double calls = run->row->guarded_calls;
 
 	if (calls > 0 && slot->count) {
 		json_t *finding =
@@ -104,77 +76,78 @@ static void check_guard(struct past_run *run, const struct sg_gpus *slot,
 		                    "%s used %s, which was not in its slot", run->title, gpu->id);
 
 		sg_evidence(finding, "its slot was %s, and the policy's mode was %s",
-		            sg_phrase_ids(slot), sg_json_member_text(run->record, "mode"));
+		            sg_phrase_ids(slot), run->row->mode);
 		sg_fix(finding, "# Set mode = enforce, and jobs see only their own GPUs.");
 		sg_fix(finding, "${EDITOR:-vi} /etc/slotgpu/slotgpu.conf");
 	}
 }
 
-static void check_limits(struct past_run *run)
+static void check_memory(struct past_run *run)
 {
-	double refused = sg_json_member_number(run->record, "refused_allocations"), held = 0;
-	const char *last = sg_json_member_text(run->record, "last_refusal");
-	json_t *finding = NULL;
-	const json_t *gpu;
-	size_t i;
+	const struct sg_row *row = run->row;
 
-	if (refused > 0)
-		finding = sg_diagnose(
-			run->out, SG_FAULT, "job-out-of-memory",
-			"%s asked for more GPU memory than it could have: %.0f of its allocations %s",
-			run->title, refused,
-			run->is_observed ? "would have been refused" : "failed");
-	json_array_foreach(run->gpus, i, gpu) {
-		double cap = sg_json_member_number(gpu, "memory_limit_bytes");
+	if (sg_or_zero(row->refused_allocations) == 0)
+		return;
 
-		held += sg_json_member_number(gpu, "held_back_seconds");
-		if (finding)
-			sg_evidence(finding, "on %s it held at most %.0f MiB, %s",
-			            sg_json_member_text(gpu, "id"),
-			            sg_json_member_number(gpu, "peak_memory_bytes") / SG_MIB,
-			            cap > 0 ? sg_phrase("under a cap of %.0f MiB", cap / SG_MIB)
-			                    : "with no cap");
+	json_t *finding = sg_diagnose(
+		run->out, SG_FAULT, "job-out-of-memory",
+		"%s asked for more GPU memory than it could have: %.0f of its allocations %s",
+		run->title, row->refused_allocations,
+		strcmp(row->mode, "observe") == 0 ? "would have been refused" : "failed");
+
+	SG_EACH_ROW_GPU(gpu, row) {
+		double cap = gpu->memory_limit_bytes;
+
+		sg_evidence(finding, "on %s it held at most %.0f MiB, %s", gpu->id,
+		            sg_or_zero(gpu->peak_memory_bytes) / SG_MIB,
+		            cap > 0 ? sg_phrase("under a cap of %.0f MiB", cap / SG_MIB)
+		                    : "with no cap");
 	}
-	if (finding && *last)
-		sg_evidence(finding, "the last was at %s", last);
-	if (finding) {
-		tell_message(run, finding);
-		sg_fix(finding,
-		       "# If the job failed, ask for a larger slot or a whole card, or make its batches smaller. The caps are:");
-		sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
-	}
-	if (held > 0 && held > sg_json_member_number(run->record, "wall_seconds") / 10) {
-		finding = sg_diagnose(run->out, SG_NOTE, "job-held-back",
-		                      "%s was slowed by its share of the GPU's time", run->title);
-		sg_evidence(finding, "it waited for %.1f s of its %.1f s", held,
-		            sg_json_member_number(run->record, "wall_seconds"));
-		sg_fix(finding,
-		       "# Ask for a whole card, or for a slot with a higher weight or limit. The slots are:");
-		sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
-	}
+	if (*row->last_refusal)
+		sg_evidence(finding, "the last was at %s", row->last_refusal);
+	tell_message(run, finding);
+	sg_fix(finding,
+	       "# If the job failed, ask for a larger slot or a whole card, or make its batches smaller. The caps are:");
+	sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
+}
+
+static void check_time(const struct past_run *run)
+{
+	double held = 0;
+
+	SG_EACH_ROW_GPU(gpu, run->row)
+		held += sg_or_zero(gpu->held_back_seconds);
+	if (held <= run->row->wall_seconds / 10)
+		return;
+
+	json_t *note = sg_diagnose(run->out, SG_NOTE, "job-held-back",
+	                           "%s was slowed by its share of the GPU's time", run->title);
+
+	sg_evidence(note, "it waited for %.1f s of its %.1f s", held, run->row->wall_seconds);
+	sg_fix(note,
+	       "# Ask for a whole card, or for a slot with a higher weight or limit. The slots are:");
+	sg_fix(note, "slotgpu map --check /etc/slotgpu/slots.map");
 }
 
 static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 {
-	bool is_degraded = json_is_true(json_object_get(run->record, "degraded"));
+	bool is_degraded = run->row->degraded == 1;
 	SG_AUTO_GPUS struct sg_gpus node = {0};
 	struct utsname system;
 	json_t *finding;
 
-	if (is_degraded || (*run->message && !run->has_told_message)) {
+	if (is_degraded || (*run->row->first_message && !run->has_told_message)) {
 		finding = is_degraded ? sg_diagnose(run->out, SG_FAULT, "job-degraded",
 		                                    "slotgpu could not fully confine or record %s",
 		                                    run->title)
 		                      : sg_diagnose(run->out, SG_FAULT, "job-warned",
 		                                    "slotgpu warned %s", run->title);
 		sg_evidence(finding, "its first message was: %s",
-		            *run->message ? run->message : "none");
-		sg_fix(finding, "# Run this inside such a job, on %s.",
-		       sg_json_member_text(run->record, "host"));
+		            *run->row->first_message ? run->row->first_message : "none");
+		sg_fix(finding, "# Run this inside such a job, on %s.", run->row->host);
 		sg_fix(finding, "slotgpu doctor");
 	}
-	if (uname(&system) != 0 ||
-	    strcmp(system.nodename, sg_json_member_text(run->record, "host")) != 0)
+	if (uname(&system) != 0 || strcmp(system.nodename, run->row->host) != 0)
 		return;
 	sg_gpus_discover(&node);
 	SG_EACH_GPU(gpu, slot) {
@@ -190,30 +163,28 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 
 static void check_run(const struct sg_row *row, void *out)
 {
-	json_auto_t *record = sg_row_json(row);
-	struct past_run run = {.out = out,
-	                       .record = record,
-	                       .gpus = json_object_get(record, "gpus"),
-	                       .title = sg_phrase("job %s", sg_json_member_text(record, "job")),
-	                       .message = sg_json_member_text(record, "first_message"),
-	                       .is_observed =
-	                               strcmp(sg_json_member_text(record, "mode"), "observe") == 0};
-	SG_AUTO_GPUS struct sg_gpus slot = gpus_where(&run, is_in_slot),
-				    used = gpus_where(&run, was_used);
-	const char *end = sg_json_member_text(record, "end");
+	struct past_run run = {.out = out, .row = row, .title = sg_phrase("job %s", row->job)};
+	SG_AUTO_GPUS struct sg_gpus slot = {0}, used = {0};
 
-	if (sg_json_member_number(record, "attempt") > 1)
-		run.title = sg_phrase("run %.0f of %s", sg_json_member_number(record, "attempt"),
-		                      run.title);
+	SG_EACH_ROW_GPU(entry, row) {
+		struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, entry->id);
+
+		SG_COPY(gpu.pci, entry->pci);
+		if (entry->share > 0)
+			sg_gpus_append(&slot, &gpu);
+		if (!sg_row_is_untouched(entry))
+			sg_gpus_append(&used, &gpu);
+	}
+	if (row->attempt > 1)
+		run.title = sg_phrase("run %.0f of %s", row->attempt, run.title);
 	sg_diagnosis_add_layer(
-		out, sg_phrase_join("slot", " ", sg_json_member_text(record, "slot")), &slot,
-		sg_phrase("%s of %s on %s, from %s", run.title, sg_json_member_text(record, "user"),
-	                  sg_json_member_text(record, "host"),
-	                  sg_json_member_text(record, "start")));
+		out, sg_phrase_join("slot", " ", row->slot), &slot,
+		sg_phrase("%s of %s on %s, from %s", run.title, row->user, row->host, row->start));
 	sg_diagnosis_add_layer(out, "used", &used,
-	                       *end ? sg_phrase("ended %s", end) : "still running");
+	                       *row->end ? sg_phrase("ended %s", row->end) : "still running");
 	check_guard(&run, &slot, &used);
-	check_limits(&run);
+	check_memory(&run);
+	check_time(&run);
 	check_use(&run, &slot, &used);
 	check_rest(&run, &slot);
 }

@@ -43,21 +43,6 @@ static void check_policy(struct sg_doctor_state *doctor)
 
 /* ---- The map ---- */
 
-struct mismatch {
-	struct sg_doctor_state *doctor;
-	json_t *finding;
-};
-
-static void add_mismatch(void *context, const struct sg_error *problem)
-{
-	struct mismatch *mismatch = context;
-
-	if (!mismatch->finding)
-		mismatch->finding = sg_diagnose(mismatch->doctor->out, SG_FAULT, "map-mismatch",
-		                                "the map does not match this node's GPUs");
-	sg_evidence(mismatch->finding, "%s", problem->text);
-}
-
 static void fix_by_mapping(json_t *finding, const char *path)
 {
 	sg_fix(finding, "# Edit the map, or write it anew with the options that it was made with.");
@@ -85,17 +70,24 @@ static void note_new_cards(struct sg_doctor_state *doctor, const struct sg_map *
 static void compare_map(struct sg_doctor_state *doctor, struct sg_site *site)
 {
 	const struct sg_query_status *nvml = &doctor->plain.statuses[SG_API_NVML];
-	struct mismatch mismatch = {doctor, NULL};
+	SG_AUTO_STRINGS struct sg_strings problems = {0};
 
 	/* Only NVML knows the MIG instances, and only those of the cards that it can open. */
 	sg_map_set_node(site, &doctor->node,
 	                nvml->library[0] && nvml->end == SG_ANSWERED && !nvml->code &&
 	                        doctor->open.count == doctor->node.count);
-	sg_map_verify(site, &doctor->plain, add_mismatch, &mismatch);
-	if (mismatch.finding)
-		fix_by_mapping(mismatch.finding, site->map.path);
-	else
+	sg_map_verify(site, &doctor->plain, &problems);
+	if (!problems.count) {
 		note_new_cards(doctor, &site->map);
+		return;
+	}
+
+	json_t *finding = sg_diagnose(doctor->out, SG_FAULT, "map-mismatch",
+	                              "the map does not match this node's GPUs");
+
+	SG_EACH(problem, &problems)
+		sg_evidence(finding, "%s", *problem);
+	fix_by_mapping(finding, site->map.path);
 }
 
 static void check_map(struct sg_doctor_state *doctor)

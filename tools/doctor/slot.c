@@ -46,9 +46,8 @@ static void add_layer(struct sg_doctor_state *doctor)
 		                       sg_phrase_join(assignment(doctor), ", ",
 		                                      doctor->is_confined ? "" : "not enforced"));
 	sg_gpus_append_all(&doctor->offered, doctor->is_confined ? &survivors : &doctor->open);
-	if (!doctor->is_confined && doctor->offered.count > 1)
-		qsort(doctor->offered.at, (size_t)doctor->offered.count, sizeof *doctor->offered.at,
-		      in_runtime_order);
+	if (!doctor->is_confined)
+		SG_SORT(&doctor->offered, in_runtime_order);
 }
 
 static void check_gpus(struct sg_doctor_state *doctor)
@@ -98,11 +97,9 @@ void sg_fix_by_requesting(json_t *finding)
 /* The entry of LD_PRELOAD that names the shim, or NULL. */
 static const char *preloaded_path(void)
 {
-	char *rest = (char *)sg_phrase("%s", sg_env_get(environ, "LD_PRELOAD") ?: "");
-
-	for (const char *entry; (entry = sg_strsep(&rest, ": "));)
+	SG_EACH_PART(entry, sg_env_get(environ, "LD_PRELOAD") ?: "", ": ")
 		if (strstr(basename(entry), "libslotgpu"))
-			return entry;
+			return sg_phrase("%s", entry);
 	return NULL;
 }
 

@@ -70,13 +70,6 @@ static char **build_confined_env(struct sg_doctor_state *doctor)
 
 /* ---- The runtimes ---- */
 
-struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *doctor,
-                                                  unsigned apis)
-{
-	return (struct sg_runtime_query_setting){
-		.apis = apis, .env = doctor->confined_env, .shim = doctor->shim};
-}
-
 void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot)
 {
 	for (size_t i = 0; i < query->count; i++) {
@@ -90,10 +83,14 @@ void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_g
 	}
 }
 
-static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *query,
-                const struct sg_runtime_query_setting *setting)
+/* The runtimes see what this process's programs would. */
+static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *query, unsigned apis,
+                bool keeps_variables)
 {
-	sg_runtime_query_run_in(query, setting);
+	const struct sg_runtime_query_setting setting = {apis, keeps_variables,
+	                                                 doctor->confined_env, doctor->shim};
+
+	sg_runtime_query_run_in(query, &setting);
 	if (doctor->is_confined)
 		sg_doctor_restore_numbers(query, &doctor->setup.marker.slot.gpus);
 }
@@ -117,19 +114,20 @@ static unsigned apis_to_ask(void)
 
 static void ask_with_variables(struct sg_doctor_state *doctor)
 {
-	struct sg_runtime_query_setting setting = sg_doctor_setting(doctor, 0);
 	struct sg_variables own;
+	bool has_variables = false;
+	unsigned apis = 0;
 
 	doctor->own = &doctor->plain;
 	sg_visibility_own(doctor->confined_env ?: environ, &(struct sg_variables){0}, &own);
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
-		setting.keeps_variables |= own.value[i] != NULL;
+		has_variables |= own.value[i] != NULL;
 	SG_EACH_API(api)
 		if (doctor->plain.has_answered[api] && doctor->plain.statuses[api].library[0])
-			setting.apis |= 1u << api;
-	if (setting.keeps_variables) {
+			apis |= 1u << api;
+	if (has_variables) {
 		doctor->own = &doctor->with_variables;
-		ask(doctor, doctor->own, &setting);
+		ask(doctor, doctor->own, apis, true);
 	}
 }
 
@@ -164,9 +162,7 @@ void sg_doctor_begin(struct sg_doctor_state *doctor)
 		doctor->confined_env = build_confined_env(doctor);
 
 	/* NVIDIA's libraries load the modules and make the device files, so they go first. */
-	struct sg_runtime_query_setting setting = sg_doctor_setting(doctor, apis_to_ask());
-
-	ask(doctor, &doctor->plain, &setting);
+	ask(doctor, &doctor->plain, apis_to_ask(), false);
 	sg_gpus_discover(&doctor->node);
 	sg_runtime_devices_complete(&doctor->plain, &doctor->node);
 	SG_EACH_GPU(gpu, &doctor->setup.marker.slot.gpus)

@@ -68,10 +68,6 @@ extern const struct sg_doctor_vendor *const sg_doctor_vendors[SG_OPENCL];
 void sg_doctor_begin(struct sg_doctor_state *doctor);
 void sg_doctor_free(struct sg_doctor_state *doctor);
 
-/* The setting in which the runtimes see what this process's programs would. */
-struct sg_runtime_query_setting sg_doctor_setting(const struct sg_doctor_state *doctor,
-                                                  unsigned apis);
-
 /* In a slot, OpenCL numbers its devices afresh. Gives them the numbers in their names again. */
 void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_gpus *slot);
 

@@ -109,10 +109,9 @@ static int number_in(const char *entry)
 /* The value with the node's numbers turned into places among the choices; NULL if one is not. */
 static const char *renumbered(const struct replay *replay, const struct step *step)
 {
-	char *rest = (char *)sg_phrase("%s", step->value);
 	const char *list = "";
 
-	for (char *entry; (entry = sg_strsep(&rest, ","));) {
+	SG_EACH_PART(entry, step->value, ",") {
 		int number = number_in(sg_trim(entry)), place = 0;
 
 		while (place < step->among.count &&
@@ -140,10 +139,9 @@ static void fix_value(json_t *finding, const struct step *step, const char *valu
 
 static const char *without_gaps(const char *value)
 {
-	char *rest = (char *)sg_phrase("%s", value);
 	const char *list = "";
 
-	for (const char *entry; (entry = sg_strsep(&rest, ","));)
+	SG_EACH_PART(entry, value, ",")
 		list = sg_phrase_join(list, ",", entry);
 	return *list ? sg_phrase_quoted(list) : NULL;
 }

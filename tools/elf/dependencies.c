@@ -61,7 +61,7 @@ static struct sg_elf_object *add_object(struct sg_closure *closure, const struct
 static struct sg_problem *add_problem(struct sg_closure *closure, enum sg_problem_kind kind,
                                       const struct sg_elf_object *needed_by, const char *name)
 {
-	struct sg_problem problem = {kind, needed_by, sg_or_die(strdup(name)), NULL, NULL, {""}};
+	struct sg_problem problem = {kind, needed_by, sg_or_die(strdup(name)), NULL, {""}};
 
 	SG_APPEND(&closure->problems, problem);
 	return &closure->problems.at[closure->problems.count - 1];
@@ -109,7 +109,7 @@ static const struct sg_elf_object *load(struct sg_closure *closure, const char *
 	if (loaded)
 		return loaded;
 
-	struct sg_candidates found = sg_search_run(closure, name, caller, false);
+	SG_AUTO_CANDIDATES struct sg_candidates found = sg_search_run(closure, name, caller, false);
 	struct sg_candidate *pick = (struct sg_candidate *)sg_candidates_pick(&found);
 	struct sg_elf_object *object = NULL;
 
@@ -119,7 +119,6 @@ static const struct sg_elf_object *load(struct sg_closure *closure, const char *
 		sg_strings_add(&object->names, "%s", name);
 	else
 		report_library(closure, name, caller, &found);
-	sg_candidates_free(&found);
 	return object;
 }
 
@@ -135,12 +134,11 @@ static void check_version(struct sg_closure *closure, const struct sg_elf_object
 
 	struct sg_problem *problem =
 		add_problem(closure, SG_MISSING_VERSION, object, need->version);
+	const char *newest = sg_linkage_newest(&library->linkage, need->version);
 
 	problem->lacking = library;
-	problem->newest = sg_linkage_newest(&library->linkage, need->version);
 	sg_error_set(&problem->message, "%s needs %s, which %s lacks%s%s", object->path,
-	             need->version, library->path, problem->newest ? "; its newest is " : "",
-	             problem->newest ?: "");
+	             need->version, library->path, newest ? "; its newest is " : "", newest ?: "");
 }
 
 /* Loads what the objects from `first` on need, breadth first as the loader does. */

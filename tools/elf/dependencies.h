@@ -51,7 +51,6 @@ enum sg_fitness {
 struct sg_candidate {
 	char *path, *host_path;
 	enum sg_reason reason;
-	const struct sg_elf_object *owner; /* of the RPATH or RUNPATH, else NULL */
 	enum sg_fitness fitness;
 	struct sg_error flaw; /* unless it is fit */
 };
@@ -68,7 +67,6 @@ struct sg_problem {
 	const struct sg_elf_object *needed_by; /* NULL for a dlopen with no program */
 	char *name;                            /* of the library or the version */
 	const struct sg_elf_object *lacking;   /* the file without that version, else NULL */
-	const char *newest;                    /* of that family in `lacking`, or NULL */
 	struct sg_error message;               /* all of that as a sentence */
 };
 
@@ -103,6 +101,8 @@ const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const 
 
 void sg_closure_free(struct sg_closure *closure);
 
+#define SG_AUTO_CLOSURE __attribute__((cleanup(sg_closure_free)))
+
 /* Every distinct file that a search by `caller` (NULL: the program) could reach, in order. */
 struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name,
                                            const struct sg_elf_object *caller);
@@ -110,5 +110,7 @@ struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const cha
 /* The one at which the loader stops, fit or broken, or NULL. It shadows those after it. */
 const struct sg_candidate *sg_candidates_pick(const struct sg_candidates *candidates);
 void sg_candidates_free(struct sg_candidates *candidates);
+
+#define SG_AUTO_CANDIDATES __attribute__((cleanup(sg_candidates_free)))
 
 #endif

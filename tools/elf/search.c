@@ -132,10 +132,9 @@ static enum sg_fitness fitness_of(const struct sg_search *search, const char *ho
 	return SG_BROKEN;
 }
 
-static void try_file(struct library_lookup *lookup, const char *path, enum sg_reason reason,
-                     const struct sg_elf_object *owner)
+static void try_file(struct library_lookup *lookup, const char *path, enum sg_reason reason)
 {
-	struct sg_candidate candidate = {.reason = reason, .owner = owner};
+	struct sg_candidate candidate = {.reason = reason};
 	struct sg_place place;
 
 	if ((!lookup->wants_all && sg_candidates_pick(&lookup->found)) ||
@@ -151,7 +150,7 @@ static void try_file(struct library_lookup *lookup, const char *path, enum sg_re
 }
 
 static void try_directory(struct library_lookup *lookup, const char *directory,
-                          enum sg_reason reason, const struct sg_elf_object *owner)
+                          enum sg_reason reason)
 {
 	int length = (int)strlen(directory);
 	char path[PATH_MAX];
@@ -161,7 +160,7 @@ static void try_directory(struct library_lookup *lookup, const char *directory,
 	SG_EACH(subdirectory, &lookup->closure->search->subdirectories)
 		if (SG_FORMAT(path, "%.*s%s/%s%s", length, directory, *directory ? "" : ".",
 		              *subdirectory, lookup->name))
-			try_file(lookup, path, reason, owner);
+			try_file(lookup, path, reason);
 }
 
 /* What follows $WORD or ${WORD} at the start of the text, or NULL. */
@@ -205,13 +204,12 @@ static char *expand(const struct sg_search *search, const char *text,
 static void try_list(struct library_lookup *lookup, const char *list, enum sg_reason reason,
                      const struct sg_elf_object *owner)
 {
-	SG_AUTO_FREE char *copy = list && *list ? sg_or_die(strdup(list)) : NULL;
-	bool is_variable = reason == SG_BY_LIBRARY_PATH;
-
-	for (char *rest = copy, *entry; (entry = sg_strsep(&rest, is_variable ? ":;" : ":"));) {
+	if (!list || !*list)
+		return;
+	SG_EACH_PART(entry, list, reason == SG_BY_LIBRARY_PATH ? ":;" : ":") {
 		SG_AUTO_FREE char *directory = expand(lookup->closure->search, entry, owner);
 
-		try_directory(lookup, directory, reason, is_variable ? NULL : owner);
+		try_directory(lookup, directory, reason);
 	}
 }
 
@@ -236,7 +234,7 @@ static bool is_in_default(const struct sg_search *search, const char *path)
 static void try_cache(struct library_lookup *lookup, bool allows_defaults)
 {
 	const struct sg_search *search = lookup->closure->search;
-	struct sg_strings paths = {0};
+	SG_AUTO_STRINGS struct sg_strings paths = {0};
 
 	if (search->cache)
 		sg_cache_look_up(search->cache, search->cache_size, lookup->name, &paths);
@@ -249,9 +247,8 @@ static void try_cache(struct library_lookup *lookup, bool allows_defaults)
 			if ((*subdirectory ? !!strstr(*path, subdirectory)
 			                   : !strstr(*path, "/glibc-hwcaps/")) &&
 			    (allows_defaults || !is_in_default(search, *path)))
-				try_file(lookup, *path, SG_BY_CACHE, NULL);
+				try_file(lookup, *path, SG_BY_CACHE);
 	}
-	sg_strings_free(&paths);
 }
 
 struct sg_candidates sg_search_run(const struct sg_closure *closure, const char *name,
@@ -264,19 +261,19 @@ struct sg_candidates sg_search_run(const struct sg_closure *closure, const char 
 	if (strchr(name, '/')) {
 		SG_AUTO_FREE char *path = expand(search, name, caller);
 
-		try_file(&lookup, path, SG_BY_PATH, NULL);
+		try_file(&lookup, path, SG_BY_PATH);
 		return lookup.found;
 	}
 	if (strcmp(name, basename(search->interpreter)) == 0)
-		try_file(&lookup, search->interpreter, SG_BY_INTERPRETER, NULL);
+		try_file(&lookup, search->interpreter, SG_BY_INTERPRETER);
 	try_rpaths(&lookup, caller);
 	try_list(&lookup, closure->library_path, SG_BY_LIBRARY_PATH, closure->program);
 	try_list(&lookup, caller ? caller->linkage.runpath : NULL, SG_BY_RUNPATH, caller);
 	try_cache(&lookup, allows_defaults);
 	for (size_t i = 0; i < search->configured.count; i++)
-		try_directory(&lookup, search->configured.at[i], SG_BY_CONFIGURATION, NULL);
+		try_directory(&lookup, search->configured.at[i], SG_BY_CONFIGURATION);
 	for (size_t i = 0; i < search->defaults.count && allows_defaults; i++)
-		try_directory(&lookup, search->defaults.at[i], SG_BY_DEFAULT, NULL);
+		try_directory(&lookup, search->defaults.at[i], SG_BY_DEFAULT);
 	return lookup.found;
 }
 

@@ -50,11 +50,10 @@ static json_t *describe_part(const struct sg_subject *subject, const struct sg_p
 			json_object_set_new(apis, sg_gpu_apis[api].key,
 			                    json_string(uses[part->apis.of[api]]));
 	for (enum sg_code_kind kind = 0; kind < SG_CODE_KIND_COUNT; kind++) {
-		struct sg_strings names = {0};
+		SG_AUTO_STRINGS struct sg_strings names = {0};
 
 		sg_target_names(&part->gpu, kind, &names);
 		json_object_set_new(targets, kinds[kind], describe_strings(&names));
-		sg_strings_free(&names);
 	}
 	return json_pack("{so ss so so so so}", "path", sg_json_text(part->object->path),
 	                 "found_by", sg_reason_words[part->object->reason], "apis", apis, "targets",

@@ -32,15 +32,14 @@ struct sg_reach sg_target_reach(const struct sg_target *target)
 
 bool sg_target_processors(const struct sg_target *target, struct sg_strings *processors)
 {
-	char name[sizeof target->name], members[64];
+	char name[sizeof target->name];
 
 	SG_COPY(name, target->name);
 	name[strcspn(name, ":")] = '\0';
 	for (size_t i = 0; i < SG_COUNT(generic_targets); i++) {
 		if (strcmp(name, generic_targets[i].name) != 0)
 			continue;
-		SG_COPY(members, generic_targets[i].members);
-		for (char *rest = members, *member; (member = sg_strsep(&rest, " "));)
+		SG_EACH_PART(member, generic_targets[i].members, " ")
 			sg_strings_add(processors, "gfx%s", member);
 		return true;
 	}

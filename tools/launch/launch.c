@@ -13,15 +13,11 @@
 
 static bool ask_nvml(struct sg_gpus *node)
 {
-	struct sg_runtime_query query = {0};
+	SG_AUTO_QUERY struct sg_runtime_query query = {0};
 
 	sg_runtime_query_run(&query, 1u << SG_API_NVML, node);
 	sg_runtime_devices_complete(&query, node);
-
-	bool is_complete = query.count > 0;
-
-	sg_runtime_query_free(&query);
-	return is_complete;
+	return query.count > 0;
 }
 
 /* Asking a runtime takes time, so it is done only where sysfs and the map were not enough. */
@@ -39,17 +35,16 @@ static bool needs_nvml(const struct sg_job_setup *setup, enum sg_job_setup_outco
 
 static bool check_opencl(struct sg_job_setup *setup, struct sg_error *error)
 {
-	struct sg_runtime_query query = {0};
-	bool ok = true;
+	SG_AUTO_QUERY struct sg_runtime_query query = {0};
 
 	if (setup->is_inside || setup->marker.policy.mode != SG_MODE_ENFORCE ||
 	    !sg_gpus_have_vendor(&setup->marker.slot.gpus, SG_OPENCL))
 		return true;
 	sg_runtime_query_run(&query, 1u << SG_API_OPENCL, &setup->site.gpus);
 	SG_EACH_GPU(gpu, &setup->marker.slot.gpus)
-		ok = ok && sg_node_check_opencl(&query, gpu, error);
-	sg_runtime_query_free(&query);
-	return ok;
+		if (!sg_node_check_opencl(&query, gpu, error))
+			return false;
+	return true;
 }
 
 static enum sg_job_setup_outcome plan_with(const struct sg_settings *settings,

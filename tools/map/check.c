@@ -53,34 +53,30 @@ void sg_map_set_node(struct sg_site *site, const struct sg_gpus *node, bool is_c
 }
 
 void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *query,
-                   sg_problem_fn *tell, void *context)
+                   struct sg_strings *problems)
 {
 	struct sg_error error;
-	bool slots_work = true;
 
 	for (const struct sg_map_slot *slot = site->map.slots; slot; slot = slot->hh.next) {
 		SG_AUTO_GPUS struct sg_gpus gpus = {0};
 
-		if (!resolve_slot(site, query, slot, &gpus, &error)) {
-			tell(context, &error);
-			slots_work = false;
-		}
+		if (!resolve_slot(site, query, slot, &gpus, &error))
+			SG_APPEND(problems, sg_text("%s", error.text));
 	}
-	SG_EACH_GPU(recorded, &site->map.inventory) {
-		if (!slots_work || sg_gpus_find(&site->gpus, recorded->id))
-			continue;
-		sg_error_set(&error,
-		             "%s: the GPU %s was on this node and is gone; if that is "
-		             "intended, write the map again",
-		             site->map.path, recorded->id);
-		tell(context, &error);
-	}
+	if (problems->count)
+		return;
+	SG_EACH_GPU(recorded, &site->map.inventory)
+		if (!sg_gpus_find(&site->gpus, recorded->id))
+			SG_APPEND(problems,
+			          sg_text("%s: the GPU %s was on this node and is gone; if that is "
+			                  "intended, write the map again",
+			                  site->map.path, recorded->id));
 }
 
-static void report(void *check, const struct sg_error *error)
+static void report(struct check *check, const char *problem)
 {
-	sg_complain("%s", error->text);
-	((struct check *)check)->problems++;
+	sg_complain("%s", problem);
+	check->problems++;
 }
 
 static void add_row(struct check *check, const struct sg_map_slot *slot, const char *gpus)
@@ -114,7 +110,6 @@ static void add_demand(struct demand *demand, const struct sg_limits *limits,
 
 static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 {
-	struct sg_buffer list = {0};
 	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 	struct sg_error error;
 
@@ -126,12 +121,11 @@ static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 		if (known)
 			add_demand(&check->demands[known - check->site.gpus.at], &slot->limits,
 			           known);
-		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
 	}
 
-	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
+	SG_AUTO_FREE char *text = sg_gpus_ids(&gpus);
 
-	add_row(check, slot, *text ? text : slot->gpus ? "none" : "as HTCondor assigns");
+	add_row(check, slot, gpus.count || slot->gpus ? text : "as HTCondor assigns");
 }
 
 static void note_replaced_cards(const struct sg_site *site)
@@ -176,25 +170,19 @@ static void note_sharing(const struct check *check)
 	}
 }
 
-static void check_policy(struct check *check)
-{
-	struct sg_policy policy;
-	struct sg_error error;
-	bool exists;
-
-	if (!sg_policy_load(&policy, sg_policy_path(environ), "", &exists, &error))
-		report(check, &error);
-}
-
 static void check_loaded(struct check *check)
 {
+	SG_AUTO_STRINGS struct sg_strings problems = {0};
+
 	sg_node_load(&check->node);
 	sg_map_set_node(&check->site, &check->node.all, check->node.scope.is_complete);
 	check->demands =
 		sg_or_die(calloc((size_t)check->site.gpus.count + 1, sizeof *check->demands));
 	for (const struct sg_map_slot *slot = check->site.map.slots; slot; slot = slot->hh.next)
 		tabulate_slot(check, slot);
-	sg_map_verify(&check->site, &check->node.query, report, check);
+	sg_map_verify(&check->site, &check->node.query, &problems);
+	SG_EACH(problem, &problems)
+		report(check, *problem);
 	note_replaced_cards(&check->site);
 	if (check->table.count)
 		sg_table_print(&check->table);
@@ -207,18 +195,21 @@ int sg_map_check(const char *path)
 	static const char *const headings[] = {"SLOT", ">MEMORY", ">WEIGHT", ">LIMIT", "GPUS"};
 	struct check check = {.table = {.headings = headings, .columns = SG_COUNT(headings)}};
 	const struct sg_map *map = &check.site.map;
+	struct sg_policy policy;
 	struct sg_error error;
+	bool exists;
 
 	if (!sg_map_load(&check.site.map, path, &error)) {
-		report(&check, &error);
+		report(&check, error.text);
 	} else if (!map->slots && !map->inventory.count) {
 		sg_error_set(&error, "%s %s; write a map with `slotgpu map -o %s`", path,
 		             map->exists ? "has no slots" : "does not exist", path);
-		report(&check, &error);
+		report(&check, error.text);
 	} else {
 		check_loaded(&check);
 	}
-	check_policy(&check);
+	if (!sg_policy_load(&policy, sg_policy_path(environ), "", &exists, &error))
+		report(&check, error.text);
 	if (!check.problems)
 		printf("ok: %u slot%s\n", HASH_COUNT(map->slots),
 		       HASH_COUNT(map->slots) == 1 ? "" : "s");

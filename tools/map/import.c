@@ -58,8 +58,8 @@ bool sg_import_share(struct sg_import *import, const char *name, struct sg_error
 
 	if (!gpu && import->gpus.count == SG_MOST_RECORDED_GPUS)
 		return SG_FAIL(error, "a map describes at most %d GPUs", SG_MOST_RECORDED_GPUS);
-	if (!gpu && !sg_gpus_add(&import->gpus, &named))
-		return SG_NO_MEMORY(error);
+	if (!gpu)
+		sg_gpus_append(&import->gpus, &named);
 	gpu = gpu ?: &import->gpus.at[import->gpus.count - 1];
 	gpu->shares++;
 	import->order = sg_or_die(sg_array_grow(import->order, import->share_count, sizeof(int)));

@@ -125,7 +125,7 @@ static void make_usual_directory(const char *output)
 static bool write_map(const struct map_request *request, struct sg_error *error)
 {
 	struct sg_output_file file;
-	struct sg_node node = {0};
+	SG_AUTO_NODE struct sg_node node = {0};
 	struct sg_map map = {0};
 
 	sg_node_load(&node);
@@ -134,7 +134,6 @@ static bool write_map(const struct map_request *request, struct sg_error *error)
 		build(request, &node, &map, error) ? sg_or_die(sg_map_format(&map)) : NULL;
 
 	sg_map_free(&map);
-	sg_node_free(&node);
 	if (!text)
 		return false;
 	if (!request->output || strcmp(request->output, "-") == 0) {

@@ -15,6 +15,8 @@ struct sg_node {
 void sg_node_load(struct sg_node *node);
 void sg_node_free(struct sg_node *node);
 
+#define SG_AUTO_NODE __attribute__((cleanup(sg_node_free)))
+
 /* Whether the query shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
 bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,
                           struct sg_error *error);

@@ -32,14 +32,6 @@ const struct sg_runtime_device *sg_runtime_devices_find(const struct sg_runtime_
 	return NULL;
 }
 
-int sg_runtime_devices_index(const struct sg_runtime_query *query, enum sg_api api,
-                             const struct sg_gpu *gpu)
-{
-	const struct sg_runtime_device *found = sg_runtime_devices_find(query, api, gpu);
-
-	return found ? found->index : SG_UNKNOWN;
-}
-
 struct sg_properties sg_runtime_devices_properties(const struct sg_runtime_query *query,
                                                    const struct sg_gpu *gpu)
 {

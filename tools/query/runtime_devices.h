@@ -7,10 +7,6 @@
 /* Adds what sysfs lacks: models, sizes, indices, MIG instances, and OpenCL GPUs with no address. */
 void sg_runtime_devices_complete(const struct sg_runtime_query *query, struct sg_gpus *node);
 
-/* The GPU's index in the API, or SG_UNKNOWN. */
-int sg_runtime_devices_index(const struct sg_runtime_query *query, enum sg_api api,
-                             const struct sg_gpu *gpu);
-
 /* NULL if the API does not show the GPU. */
 const struct sg_runtime_device *sg_runtime_devices_find(const struct sg_runtime_query *query,
                                                         enum sg_api api, const struct sg_gpu *gpu);

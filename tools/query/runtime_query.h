@@ -100,6 +100,8 @@ void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis,
                           const struct sg_gpus *node);
 void sg_runtime_query_free(struct sg_runtime_query *query);
 
+#define SG_AUTO_QUERY __attribute__((cleanup(sg_runtime_query_free)))
+
 /* The conditions under which the runtimes are asked. */
 struct sg_runtime_query_setting {
 	unsigned apis;

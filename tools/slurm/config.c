@@ -54,7 +54,7 @@ static int config(int argc, char **argv)
 		{"shards", .count = &request.shards, .most = MOST_SHARDS},
 		{"gres", .flag = &request.is_gres},
 		{0}};
-	struct sg_node node = {0};
+	SG_AUTO_NODE struct sg_node node = {0};
 	struct sg_error error;
 	char prolog[PATH_MAX];
 	bool has_instances = false;
@@ -74,7 +74,6 @@ static int config(int argc, char **argv)
 		print_gres_conf(&request, &node.all, count, has_instances);
 	else if (count)
 		print_slurm_conf(&request, prolog, count);
-	sg_node_free(&node);
 	return count ? SG_EXIT_OK
 	             : SG_EXIT(SG_EXIT_FAILURE,
 	                       "this node has no GPU for Slurm; see `slotgpu list`");

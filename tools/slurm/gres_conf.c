@@ -156,10 +156,7 @@ static bool take_line(struct sg_gres_conf *conf, char *text, bool takes_shards,
 	return !line.is_full || SG_FAIL(error, "a node has at most %d GPUs", SG_MAX_GPUS);
 }
 
-static bool read_at_depth(struct sg_gres_conf *conf, const char *path, int depth,
-                          struct sg_error *error);
-
-static bool include(struct sg_gres_conf *conf, const char *name, const char *from, int depth,
+static bool include(struct sg_gres_conf *conf, const char *name, const char *from,
                     struct sg_error *error)
 {
 	char directory[PATH_MAX], path[PATH_MAX];
@@ -167,8 +164,14 @@ static bool include(struct sg_gres_conf *conf, const char *name, const char *fro
 	SG_COPY(directory, from);
 	SG_FORMAT(path, "%s%s%s", *name == '/' ? "" : dirname(directory), *name == '/' ? "" : "/",
 	          name);
-	return depth < DEEPEST_INCLUDE ? read_at_depth(conf, path, depth + 1, error)
-	                               : SG_FAIL(error, "files include each other");
+	if (conf->depth == DEEPEST_INCLUDE)
+		return SG_FAIL(error, "files include each other");
+	conf->depth++;
+
+	bool ok = sg_gres_conf_read(conf, path, error);
+
+	conf->depth--;
+	return ok;
 }
 
 /* Joins the first line to those that a backslash continues it with, and counts them. */
@@ -181,8 +184,8 @@ static int join_lines(char *text)
 	return joints;
 }
 
-static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, int depth,
-                       bool takes_shards, struct sg_error *error)
+static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, bool takes_shards,
+                       struct sg_error *error)
 {
 	for (int number = 1, joints; text; number += 1 + joints) {
 		joints = join_lines(text);
@@ -194,8 +197,7 @@ static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, 
 
 		char *included = (char *)sg_skip_prefix_any_case(line, "Include");
 		bool ok = included && sg_is_space(*included)
-		                  ? takes_shards ||
-		                            include(conf, sg_trim(included), path, depth, error)
+		                  ? takes_shards || include(conf, sg_trim(included), path, error)
 		                  : take_line(conf, line, takes_shards, error);
 
 		if (!ok)
@@ -204,17 +206,16 @@ static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, 
 	return true;
 }
 
-static bool parse_at_depth(struct sg_gres_conf *conf, char *text, const char *path, int depth,
-                           struct sg_error *error)
+bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
+                        struct sg_error *error)
 {
 	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
 
-	return parse_pass(conf, text, path, depth, false, error) &&
-	       parse_pass(conf, copy, path, depth, true, error);
+	return parse_pass(conf, text, path, false, error) &&
+	       parse_pass(conf, copy, path, true, error);
 }
 
-static bool read_at_depth(struct sg_gres_conf *conf, const char *path, int depth,
-                          struct sg_error *error)
+bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_error *error)
 {
 	size_t size;
 	SG_AUTO_FREE char *bytes = sg_read_file(path, &size);
@@ -224,19 +225,7 @@ static bool read_at_depth(struct sg_gres_conf *conf, const char *path, int depth
 
 	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
 
-	return text ? parse_at_depth(conf, text, path, depth, error)
-	            : SG_FAIL_IN(error, "%s: ", path);
-}
-
-bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_error *error)
-{
-	return read_at_depth(conf, path, 0, error);
-}
-
-bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
-                        struct sg_error *error)
-{
-	return parse_at_depth(conf, text, path, 0, error);
+	return text ? sg_gres_conf_parse(conf, text, path, error) : SG_FAIL_IN(error, "%s: ", path);
 }
 
 /* What Slurm detects by itself, it numbers in PCI order, as the node's list is. */

@@ -21,6 +21,7 @@ struct sg_gres_conf {
 	int spread_shards;    /* over all of the GPUs */
 	bool detects;         /* AutoDetect */
 	bool has_other_nodes; /* with GPUs */
+	int depth;            /* of the included file that is being read */
 };
 
 /* This node as Slurm calls it. */

@@ -28,7 +28,7 @@ static void export_gres(void)
 {
 	struct sg_gres_conf conf = {0};
 	struct sg_buffer list = {0};
-	struct sg_gpus node = {0};
+	SG_AUTO_GPUS struct sg_gpus node = {0};
 
 	sg_slurm_node_name(conf.node_name);
 	read_configuration(&conf);
@@ -43,7 +43,6 @@ static void export_gres(void)
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
 	printf("export " SG_GRES_VARIABLE "=%s\n", text);
-	sg_gpus_free(&node);
 }
 
 static int prolog(int argc, char **argv)

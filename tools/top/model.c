@@ -1,7 +1,6 @@
 #include "top/model.h"
 
 #include "core/base/text.h"
-#include "core/gpu/discover.h"
 #include "records/jobs.h"
 #include "util/cli.h"
 
@@ -10,8 +9,7 @@
 
 void sg_top_open(struct sg_top *top)
 {
-	if (!sg_discover("", &top->cards))
-		sg_or_die(NULL);
+	sg_gpus_discover(&top->cards);
 	top->node_card_count = top->cards.count;
 }
 

@@ -32,4 +32,6 @@ void sg_strings_add(struct sg_strings *strings, const char *format, ...) SG_PRIN
 bool sg_strings_have(const struct sg_strings *strings, const char *text);
 void sg_strings_free(struct sg_strings *strings);
 
+#define SG_AUTO_STRINGS __attribute__((cleanup(sg_strings_free)))
+
 #endif

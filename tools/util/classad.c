@@ -8,7 +8,7 @@
 #include "util/cli.h"
 
 /* The two forms of an ad disagree on what a backslash means, so it becomes a slash. */
-static char *escape(const char *text)
+char *sg_classad_escape(const char *text)
 {
 	char *escaped = sg_or_die(malloc(2 * strlen(text) + 1)), *to = escaped;
 
@@ -22,16 +22,9 @@ static char *escape(const char *text)
 	return escaped;
 }
 
-void sg_classad_add_string(struct sg_buffer *out, const char *text)
-{
-	SG_AUTO_FREE char *escaped = escape(text);
-
-	sg_buffer_add(out, "\"%s\"", escaped);
-}
-
 void sg_classad_print_string(const char *name, const char *text)
 {
-	SG_AUTO_FREE char *escaped = escape(text);
+	SG_AUTO_FREE char *escaped = sg_classad_escape(text);
 
 	printf("%s = \"%s\"\n", name, escaped);
 }

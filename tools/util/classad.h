@@ -2,10 +2,8 @@
 #ifndef SG_TOOLS_UTIL_CLASSAD_H
 #define SG_TOOLS_UTIL_CLASSAD_H
 
-#include "core/base/text.h"
-
-/* Adds a quoted string that stays on one line and can hold no expression. */
-void sg_classad_add_string(struct sg_buffer *out, const char *text);
+/* Text that stays on one line and holds no expression between quotes. The caller frees it. */
+char *sg_classad_escape(const char *text);
 
 /* Prints the line `name = "text"`. */
 void sg_classad_print_string(const char *name, const char *text);

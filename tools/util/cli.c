@@ -88,6 +88,17 @@ void sg_gpus_discover(struct sg_gpus *gpus)
 		sg_or_die(NULL);
 }
 
+char *sg_gpus_ids(const struct sg_gpus *gpus)
+{
+	struct sg_buffer list = {0};
+
+	SG_EACH_GPU(gpu, gpus)
+		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
+	if (!list.length)
+		sg_buffer_add(&list, "none");
+	return sg_or_die(sg_buffer_take(&list));
+}
+
 static _Noreturn void show_help(void)
 {
 	fputs(running->help, stdout);

@@ -5,8 +5,11 @@
 #include <getopt.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "core/base/error.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 #include "core/gpu/gpu.h"
 
 enum { SG_EXIT_OK = 0, SG_EXIT_FAILURE = 1, SG_EXIT_USAGE = 2 };
@@ -58,10 +61,20 @@ void *sg_or_die(void *allocated);
 char *sg_text(const char *format, ...) SG_PRINTF(1);
 char *sg_text_v(const char *format, va_list args);
 
+/* `part` is each piece of a copy of the text in turn, as sg_strsep cuts it. It lasts for the loop.
+ */
+#define SG_EACH_PART(part, text, separators)                                                       \
+	for (char *part##_copy SG_AUTO_FREE = sg_or_die(strdup(text)), *part##_rest = part##_copy, \
+	                       *part;                                                              \
+	     ((part) = sg_strsep(&part##_rest, separators));)
+
 /* As sg_gpus_add and sg_discover, but these end the program if memory runs out. */
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu);
 void sg_gpus_append_all(struct sg_gpus *gpus, const struct sg_gpus *more);
 void sg_gpus_discover(struct sg_gpus *gpus);
+
+/* Their ids with ", " between them, or "none". The caller frees it. */
+char *sg_gpus_ids(const struct sg_gpus *gpus);
 
 #define SG_AUTO_GPUS __attribute__((cleanup(sg_gpus_free)))
 

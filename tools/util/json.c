@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/base/system.h"
-#include "core/gpu/gpu.h"
 #include "util/cli.h"
 
 json_t *sg_json_text(const char *text)
@@ -22,11 +21,6 @@ json_t *sg_json_text(const char *text)
 		if (*c & 0x80)
 			*c = '?';
 	return sg_or_die(json_string(ascii));
-}
-
-json_t *sg_json_index(int index)
-{
-	return index == SG_UNKNOWN ? json_null() : json_integer(index);
 }
 
 char *sg_json_line(const json_t *value)

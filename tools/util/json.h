@@ -7,9 +7,6 @@
 /* null for NULL and "". Bytes that are not UTF-8 become '?'. */
 json_t *sg_json_text(const char *text);
 
-/* null for SG_UNKNOWN. */
-json_t *sg_json_index(int index);
-
 /* One line with its newline, for the caller to free. */
 char *sg_json_line(const json_t *value);
 

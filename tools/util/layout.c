@@ -21,15 +21,9 @@ struct sg_map_slot *sg_layout_add(struct sg_map *map, const char *name, const st
                                   struct sg_error *error)
 {
 	struct sg_map_slot *slot = sg_map_add(map, name, error);
-	struct sg_buffer list = {0};
 
-	if (!slot)
-		return NULL;
-	SG_EACH_GPU(gpu, gpus)
-		sg_buffer_add(&list, "%s%s", list.length ? ", " : "", gpu->id);
-	if (!gpus->count)
-		sg_buffer_add(&list, "none");
-	slot->gpus = sg_or_die(sg_buffer_take(&list));
+	if (slot)
+		slot->gpus = sg_gpus_ids(gpus);
 	return slot;
 }
 

@@ -77,10 +77,7 @@ bool sg_preload_find(char path[PATH_MAX], struct sg_error *error)
 /* Two copies in one process would each wrap the other. */
 static bool has_shim(const char *list)
 {
-	SG_AUTO_FREE char *copy = sg_or_die(strdup(list));
-	char *rest = copy;
-
-	for (char *entry; (entry = sg_strsep(&rest, SEPARATORS));)
+	SG_EACH_PART(entry, list, SEPARATORS)
 		if (access(entry, R_OK) == 0 && strcmp(basename(entry), LIBRARY) == 0)
 			return true;
 	return false;
