@@ -11,7 +11,7 @@
 static void print_candidates(struct sg_closure *closure, const char *name)
 {
 	static const char *const fitness[] = {"fit", "foreign", "forbidden", "broken"};
-	struct sg_candidates found = sg_closure_candidates(closure, name, NULL);
+	struct sg_candidates found = sg_closure_candidates(closure, name);
 
 	for (const struct sg_candidate *file = found.at; file < found.at + found.count; file++)
 		printf("candidate\t%s\t%s\t%s\n", file->path, sg_reason_words[file->reason],

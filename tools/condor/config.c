@@ -1,12 +1,16 @@
 /* slotgpu condor config: prints a drop-in for HTCondor's config.d. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "condor/commands.h"
 #include "condor/drop_in.h"
-#include "condor/pilot.h"
 #include "core/base/system.h"
+#include "core/gpu/export.h"
 #include "core/state/state.h"
+#include "launch/launch.h"
+#include "util/array.h"
+#include "util/cli.h"
 
 #define JOBS_ON_A_CARD 8 /* by memory, unless --repeat says otherwise */
 #define MOST_CPUS_PER_GPU 1024
@@ -62,6 +66,75 @@ static void parse(struct condor_request *request, int argc, char **argv)
 	slots->shares = slots->shares ?: slots->layout == SG_BY_MEMORY ? JOBS_ON_A_CARD : 1;
 }
 
+/* ---- What a startd that runs inside a job may hand out ---- */
+
+static int by_runtime_index(const void *a, const void *b)
+{
+	return ((const struct sg_gpu *)a)->runtime_index -
+	       ((const struct sg_gpu *)b)->runtime_index;
+}
+
+static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struct sg_gpus *gpus)
+{
+	SG_AUTO_GPUS struct sg_gpus open = {0};
+	struct sg_variables own;
+	struct sg_visible visible;
+
+	SG_EACH_GPU(gpu, node)
+		if (gpu->vendor == vendor && open.count < SG_MAX_GPUS && sg_export_can_open(gpu))
+			sg_gpus_append(&open, gpu);
+	if (!open.count)
+		return;
+	SG_SORT(&open, by_runtime_index);
+	sg_visibility_own(environ, &(struct sg_variables){0}, &own);
+	sg_visibility_resolve(&open, &own, SG_READ_RUNTIME, false, &visible);
+	for (int i = 0; i < visible.program.count; i++) {
+		const struct sg_gpu *gpu = &open.at[visible.program.at[i]];
+
+		if (!sg_gpus_find(gpus, gpu->id))
+			sg_gpus_append(gpus, gpu);
+	}
+}
+
+static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
+{
+	struct sg_gpus *gpus = &setup->marker.slot.gpus;
+
+	sg_site_free(&setup->site);
+	if (!sg_policy_load(&setup->marker.policy, sg_policy_path(environ), "",
+	                    &setup->has_policy_file, error) ||
+	    !sg_site_load(&setup->site, sg_map_path(environ), NULL, error))
+		return false;
+	SG_EACH_VENDOR(vendor)
+		if (!gpus->count)
+			add_visible(&setup->site.gpus, vendor, gpus);
+	return true;
+}
+
+/*
+ * Plans `setup` for this process, and returns the marker that its payloads start from, for the
+ * caller to free; NULL on failure. Where neither slotgpu nor a scheduler that it knows gives the
+ * GPUs, they are those that the runtimes would show this process.
+ */
+static char *find_pilot(struct sg_job_setup *setup, struct sg_error *error)
+{
+	static char *const no_variables[] = {NULL};
+	enum sg_job_setup_outcome outcome = sg_launch_plan(&(struct sg_settings){0}, setup);
+
+	if (outcome == SG_REFUSED) {
+		SG_COPY(error->text, setup->marker.note);
+		return NULL;
+	}
+	if (outcome == SG_NO_JOB && !take_visible(setup, error))
+		return NULL;
+
+	SG_AUTO_FREE char *text = sg_or_die(sg_marker_encode(&setup->marker, no_variables));
+
+	return sg_text("%s", strchr(text, '=') + 1);
+}
+
+/* ---- Printing ---- */
+
 static void warn_without_state(void)
 {
 	char directory[PATH_MAX];
@@ -78,7 +151,7 @@ static bool write_for_node(struct condor_request *request, struct sg_buffer *out
 	static struct sg_job_setup pilot;
 	struct sg_drop_in drop_in = request->drop_in;
 	SG_AUTO_NODE struct sg_node node = {0};
-	SG_AUTO_FREE char *marker = request->is_pilot ? sg_pilot_find(&pilot, error) : NULL;
+	SG_AUTO_FREE char *marker = request->is_pilot ? find_pilot(&pilot, error) : NULL;
 
 	if (request->is_pilot && !marker)
 		return false;

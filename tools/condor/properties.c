@@ -1,7 +1,6 @@
 #include "condor/properties.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 
 #include "core/base/system.h"
 #include "query/runtime_devices.h"
@@ -10,20 +9,17 @@
 
 SG_PRINTF(3) static void put(json_t *ad, const char *name, const char *format, ...)
 {
-	va_list args;
+	SG_AUTO_FREE char *value = SG_TEXT_OF(format);
 
-	va_start(args, format);
-	json_object_set_new(ad, name, json_vsprintf(format, args));
-	va_end(args);
+	json_object_set_new(ad, name, json_string_nocheck(value));
 }
 
 static void put_text(json_t *ad, const char *name, const char *text)
 {
 	SG_AUTO_FREE char *escaped = sg_classad_escape(text);
-	SG_AUTO_FREE char *quoted = sg_text("\"%s\"", escaped);
 
 	if (*text)
-		json_object_set_new(ad, name, json_string_nocheck(quoted));
+		put(ad, name, "\"%s\"", escaped);
 }
 
 static void put_known(json_t *ad, const char *name, int value)

@@ -1,11 +1,11 @@
 #include "diagnosis.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "util/array.h"
 #include "util/cli.h"
 #include "util/json.h"
 #include "util/table.h"
@@ -15,30 +15,17 @@
 
 /* ---- Phrases ---- */
 
-static json_t *phrases;
+static struct sg_strings phrases;
 
-static const char *make_phrase(const char *format, va_list args)
+static const char *keep(char *text)
 {
-	SG_AUTO_FREE char *text = sg_text_v(format, args);
-	json_t *kept = sg_or_die(json_string_nocheck(text));
-
-	if (json_array_append_new(phrases, kept) != 0)
-		sg_or_die(NULL);
-	return json_string_value(kept);
+	SG_APPEND(&phrases, text);
+	return text;
 }
-
-#define PHRASE_OF(format)                                     \
-	({                                                    \
-		va_list args;                                 \
-		va_start(args, format);                       \
-		const char *made = make_phrase(format, args); \
-		va_end(args);                                 \
-		made;                                         \
-	})
 
 const char *sg_phrase(const char *format, ...)
 {
-	return PHRASE_OF(format);
+	return keep(SG_TEXT_OF(format));
 }
 
 const char *sg_phrase_join(const char *list, const char *separator, const char *item)
@@ -54,10 +41,7 @@ const char *sg_phrase_quoted(const char *word)
 		return sg_phrase("%s", word);
 	for (; *word; word++)
 		sg_buffer_add(&quoted, *word == '\'' ? "'\\%c'" : "%c", *word);
-
-	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&quoted));
-
-	return sg_phrase("'%s'", text);
+	return sg_phrase("'%s'", keep(sg_or_die(sg_buffer_take(&quoted))));
 }
 
 const char *sg_phrase_count(int count, const char *singular)
@@ -67,9 +51,7 @@ const char *sg_phrase_count(int count, const char *singular)
 
 const char *sg_phrase_ids(const struct sg_gpus *gpus)
 {
-	SG_AUTO_FREE char *ids = sg_gpus_ids(gpus);
-
-	return sg_phrase("%s", ids);
+	return keep(sg_gpus_ids(gpus));
 }
 
 const char *sg_phrase_directory(const char *path)
@@ -92,7 +74,6 @@ static json_t *one_line(const char *text)
 
 void sg_diagnosis_begin(struct sg_diagnosis *diagnosis)
 {
-	phrases = sg_or_die(json_array());
 	*diagnosis = (struct sg_diagnosis){sg_or_die(json_array()), sg_or_die(json_array()),
 	                                   sg_or_die(json_array()), sg_or_die(json_array()), ""};
 }
@@ -121,8 +102,9 @@ void sg_diagnosis_add_layer(struct sg_diagnosis *diagnosis, const char *name,
 json_t *sg_diagnose(struct sg_diagnosis *diagnosis, enum sg_weight weight, const char *id,
                     const char *format, ...)
 {
-	json_t *finding = sg_or_die(json_pack("{ss so s[] ss}", "id", id, "summary",
-	                                      one_line(PHRASE_OF(format)), "evidence", "fix", ""));
+	json_t *finding =
+		sg_or_die(json_pack("{ss so s[] ss}", "id", id, "summary",
+	                            one_line(keep(SG_TEXT_OF(format))), "evidence", "fix", ""));
 
 	if (json_array_append_new(weight == SG_FAULT ? diagnosis->findings : diagnosis->notes,
 	                          finding) != 0)
@@ -132,12 +114,13 @@ json_t *sg_diagnose(struct sg_diagnosis *diagnosis, enum sg_weight weight, const
 
 void sg_evidence(json_t *finding, const char *format, ...)
 {
-	json_array_append_new(json_object_get(finding, "evidence"), one_line(PHRASE_OF(format)));
+	json_array_append_new(json_object_get(finding, "evidence"),
+	                      one_line(keep(SG_TEXT_OF(format))));
 }
 
 void sg_fix(json_t *finding, const char *format, ...)
 {
-	json_auto_t *line = one_line(PHRASE_OF(format));
+	json_auto_t *line = one_line(keep(SG_TEXT_OF(format)));
 
 	json_object_set_new(finding, "fix",
 	                    json_sprintf("%s%s\n", sg_json_member_text(finding, "fix"),
@@ -208,10 +191,10 @@ int sg_diagnosis_finish(struct sg_diagnosis *diagnosis, bool as_json)
 {
 	int count = (int)json_array_size(diagnosis->findings);
 	const char *summary = count ? sg_phrase_count(count, "finding") : diagnosis->all_clear;
-	json_t *all = sg_or_die(json_pack("{si sb so so so so so}", "version", FORMAT_VERSION, "ok",
-	                                  !count, "summary", one_line(summary), "gpus",
-	                                  diagnosis->gpus, "layers", diagnosis->layers, "findings",
-	                                  diagnosis->findings, "notes", diagnosis->notes));
+	json_auto_t *all = sg_or_die(json_pack(
+		"{si sb so so so so so}", "version", FORMAT_VERSION, "ok", !count, "summary",
+		one_line(summary), "gpus", diagnosis->gpus, "layers", diagnosis->layers, "findings",
+		diagnosis->findings, "notes", diagnosis->notes));
 
 	if (as_json) {
 		sg_json_print(all);
@@ -221,7 +204,6 @@ int sg_diagnosis_finish(struct sg_diagnosis *diagnosis, bool as_json)
 		print_entries(diagnosis->notes, "note");
 		printf("%s%s\n", count ? "" : "ok: ", sg_json_member_text(all, "summary"));
 	}
-	json_decref(all);
-	json_decref(phrases);
+	sg_strings_free(&phrases);
 	return count ? SG_EXIT_FAILURE : SG_EXIT_OK;
 }

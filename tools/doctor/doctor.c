@@ -5,30 +5,6 @@
 #include "state.h"
 #include "util/cli.h"
 
-struct doctor_request {
-	const char *image, *job;
-	bool as_json;
-};
-
-static void parse(struct doctor_request *request, int argc, char **argv)
-{
-	const struct sg_option options[] = {{"json", .flag = &request->as_json},
-	                                    {"image", .text = &request->image},
-	                                    {"job", .text = &request->job},
-	                                    {"probe", .key = 'p', .has_arg = required_argument},
-	                                    {0}};
-
-	if (sg_next_option(argc, argv, options) == 'p')
-		sg_runtime_query_serve(optarg);
-	if (optind < argc)
-		sg_usage_error(
-			"doctor takes no argument, but got '%s'; use --image DIR or --job ID, "
-			"or `slotgpu inspect` for a program",
-			argv[optind]);
-	if ((request->image && !*request->image) || (request->job && !*request->job))
-		sg_usage_error("--image and --job need a value that is not empty");
-}
-
 static void check_vendors(struct sg_doctor_state *doctor)
 {
 	SG_EACH_VENDOR(vendor)
@@ -56,17 +32,31 @@ static void check_here(struct sg_diagnosis *out)
 
 static int doctor(int argc, char **argv)
 {
-	struct doctor_request request = {0};
+	const char *image = NULL, *job = NULL;
+	bool as_json = false;
+	const struct sg_option options[] = {{"json", .flag = &as_json},
+	                                    {"image", .text = &image},
+	                                    {"job", .text = &job},
+	                                    {"probe", .key = 'p', .has_arg = required_argument},
+	                                    {0}};
 	struct sg_diagnosis diagnosis;
 
-	parse(&request, argc, argv);
+	if (sg_next_option(argc, argv, options) == 'p')
+		sg_runtime_query_serve(optarg);
+	if (optind < argc)
+		sg_usage_error(
+			"doctor takes no argument, but got '%s'; use --image DIR or --job ID, "
+			"or `slotgpu inspect` for a program",
+			argv[optind]);
+	if ((image && !*image) || (job && !*job))
+		sg_usage_error("--image and --job need a value that is not empty");
 	sg_diagnosis_begin(&diagnosis);
-	if ((request.job && !sg_check_past_job(&diagnosis, request.job)) ||
-	    (request.image && !sg_check_image(&diagnosis, request.image)))
+	if ((job && !sg_check_past_job(&diagnosis, job)) ||
+	    (image && !sg_check_image(&diagnosis, image)))
 		return SG_EXIT_FAILURE;
-	if (!request.job && !request.image)
+	if (!job && !image)
 		check_here(&diagnosis);
-	return sg_diagnosis_finish(&diagnosis, request.as_json);
+	return sg_diagnosis_finish(&diagnosis, as_json);
 }
 
 SG_COMMAND(doctor_command) = {

@@ -35,7 +35,7 @@ const char *sg_loading_pick(const struct sg_loading *loading, const char *name)
 {
 	SG_AUTO_CLOSURE struct sg_closure closure = {.root = loading->root,
 	                                             .library_path = loading->library_path};
-	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
+	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name);
 	const struct sg_candidate *pick = sg_candidates_pick(&found);
 
 	return pick ? sg_phrase("%s", pick->host_path) : NULL;
@@ -56,7 +56,7 @@ static bool load_first(struct sg_closure *closure, const char *const *names,
 {
 	for (; *names; names++) {
 		SG_AUTO_CANDIDATES struct sg_candidates found =
-			sg_closure_candidates(closure, *names, NULL);
+			sg_closure_candidates(closure, *names);
 
 		if (found.count) {
 			*object = sg_closure_dlopen(closure, *names, NULL);

@@ -54,7 +54,7 @@ static const char *find_matching_copy(const char *name)
 {
 	SG_AUTO_CLOSURE struct sg_closure closure = {.library_path =
 	                                                     sg_loading_here()->library_path};
-	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name, NULL);
+	SG_AUTO_CANDIDATES struct sg_candidates found = sg_closure_candidates(&closure, name);
 	const char *module = sg_nvidia_module_version();
 
 	for (size_t i = 1; i < found.count && *module; i++)

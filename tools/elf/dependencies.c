@@ -197,11 +197,10 @@ const struct sg_elf_object *sg_closure_dlopen(struct sg_closure *closure, const 
 	return object;
 }
 
-struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name,
-                                           const struct sg_elf_object *caller)
+struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name)
 {
 	assume_program(closure);
-	return sg_search_run(closure, name, caller ?: closure->program, true);
+	return sg_search_run(closure, name, closure->program, true);
 }
 
 void sg_closure_free(struct sg_closure *closure)

@@ -103,9 +103,8 @@ void sg_closure_free(struct sg_closure *closure);
 
 #define SG_AUTO_CLOSURE __attribute__((cleanup(sg_closure_free)))
 
-/* Every distinct file that a search by `caller` (NULL: the program) could reach, in order. */
-struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name,
-                                           const struct sg_elf_object *caller);
+/* Every distinct file that a search by the program could reach, in order. */
+struct sg_candidates sg_closure_candidates(struct sg_closure *closure, const char *name);
 
 /* The one at which the loader stops, fit or broken, or NULL. It shadows those after it. */
 const struct sg_candidate *sg_candidates_pick(const struct sg_candidates *candidates);

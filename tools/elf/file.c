@@ -42,10 +42,9 @@ static bool read_headers(struct sg_elf *elf, struct sg_error *error)
 
 static enum sg_elf_state unreadable(struct sg_error *error)
 {
-	int cause = errno;
+	SG_KEEP_ERRNO;
 
-	sg_error_set(error, "%s", strerror(cause));
-	errno = cause;
+	sg_error_set(error, "%s", strerror(errno));
 	return SG_ELF_UNREADABLE;
 }
 

@@ -42,6 +42,18 @@ void sg_code_free(struct sg_code *code);
 /* The region that holds an address, or NULL. */
 struct sg_region *sg_code_find(const struct sg_code *code, uint64_t address);
 
+/* The ways into the code from outside, as the file's symbols and relocations give them. */
+enum sg_entry_kind {
+	SG_EXPORTED,
+	SG_CONSTRUCTOR,
+	SG_RESOLVER,        /* of an ifunc */
+	SG_IMPORTED_ANSWER, /* no address: it imports something that may tell what the CPU has */
+};
+
+typedef void sg_entry_fn(void *context, enum sg_entry_kind kind, uint64_t address);
+
+bool sg_entries_visit(struct sg_image *image, sg_entry_fn *visit, void *context);
+
 /* For qsort and bsearch, over items that start with a uint64_t. */
 int sg_by_address(const void *a, const void *b);
 

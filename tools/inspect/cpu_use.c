@@ -9,7 +9,6 @@
 #include "core/base/system.h"
 #include "inspect/code.h"
 #include "inspect/decoder.h"
-#include "inspect/entries.h"
 #include "util/cli.h"
 
 #define SMALL_FUNCTION 128 /* bytes: a wrapper that only returns what cpuid said */

@@ -1,9 +1,9 @@
-#include "inspect/entries.h"
-
+/* Finds the ways into a file's code from outside. */
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "inspect/code.h"
 
 struct visitor {
 	struct sg_image *image;

@@ -9,11 +9,8 @@
 
 void sg_report_line(const char *format, ...)
 {
-	va_list args;
+	SG_AUTO_FREE char *text = SG_TEXT_OF(format);
 
-	va_start(args, format);
-	SG_AUTO_FREE char *text = sg_text_v(format, args);
-	va_end(args);
 	sg_make_printable(text);
 	puts(text);
 }

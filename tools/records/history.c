@@ -229,12 +229,10 @@ static void make_directories(const char *file)
 
 static bool fail_to_write(const struct sg_history *history, struct sg_error *error)
 {
-	int cause = errno;
+	SG_KEEP_ERRNO;
 
-	sg_error_set(error, "cannot write %s: %s; SLOTGPU_HISTORY can name another file",
-	             history->path, strerror(cause));
-	errno = cause;
-	return false;
+	return SG_FAIL(error, "cannot write %s: %s; SLOTGPU_HISTORY can name another file",
+	               history->path, strerror(errno));
 }
 
 /* The lock is on a private file. On the history itself, any reader could hold it. */

@@ -6,6 +6,7 @@
 #include "core/state/state.h"
 #include "core/state/status_file.h"
 #include "records/ledger_copy.h"
+#include "util/cli.h"
 
 #define READ_TRIES 3 /* its job may be writing it */
 #define FRESH_NS (5 * SG_SECOND)
@@ -27,10 +28,8 @@ static void copy_gpu(struct sg_ledger_gpu *gpu, const struct sg_status_gpu *from
 
 static struct sg_ledger *make_ledger(const struct sg_status_file *file)
 {
-	struct sg_ledger *ledger = calloc(1, sg_ledger_size(file->gpu_count));
+	struct sg_ledger *ledger = sg_or_die(calloc(1, sg_ledger_size(file->gpu_count)));
 
-	if (!ledger)
-		return NULL;
 	sg_ledger_init(ledger, &file->identity);
 	ledger->identity.gpu_capacity = file->gpu_count;
 	ledger->is_degraded = file->is_degraded;

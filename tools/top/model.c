@@ -7,12 +7,6 @@
 /* Over a shorter span, the use would jump with each step of the job's meter. */
 #define SHORTEST_SPAN_SECONDS 0.05
 
-void sg_top_open(struct sg_top *top)
-{
-	sg_gpus_discover(&top->cards);
-	top->node_card_count = top->cards.count;
-}
-
 /* SG_UNKNOWN once jobs have named more cards than any node has. */
 static int card_of(struct sg_top *top, const struct sg_row_gpu *gpu)
 {

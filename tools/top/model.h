@@ -21,7 +21,7 @@ struct sg_job_row {
 	UT_hash_handle hh;
 };
 
-/* Starts as zeros. */
+/* Set the first two; the rest starts as zeros. */
 struct sg_top {
 	struct sg_gpus cards; /* the node's, and then any other that a running job has */
 	int node_card_count;
@@ -29,7 +29,6 @@ struct sg_top {
 	bool has_failed;
 };
 
-void sg_top_open(struct sg_top *top);
 void sg_top_sample(struct sg_top *top);
 void sg_top_free(struct sg_top *top);
 

@@ -28,4 +28,7 @@ struct sg_page {
 struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *style);
 void sg_page_free(struct sg_page *page);
 
+/* Shows pages until the user quits. False, at once, if it cannot draw on the terminal. */
+bool sg_top_show(struct sg_top *top, struct sg_page_style style, uint64_t interval_ns);
+
 #endif

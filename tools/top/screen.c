@@ -1,5 +1,4 @@
-#include "top/screen.h"
-
+/* `top` on a terminal. */
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <langinfo.h>
@@ -12,6 +11,7 @@
 #include <wchar.h>
 
 #include "core/base/text.h"
+#include "top/page.h"
 
 #define FIXED_LINES 3 /* the title, the headings and the keys */
 #define NARROWEST_GRAPH 8

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "core/state/state.h"
-#include "top/screen.h"
+#include "top/page.h"
 #include "util/cli.h"
 
 #define SHORTEST_INTERVAL_SECONDS 0.1
@@ -66,7 +66,8 @@ static int top(int argc, char **argv)
 	char directory[PATH_MAX] = "";
 
 	parse(&style, &interval_ns, argc, argv);
-	sg_top_open(&model);
+	sg_gpus_discover(&model.cards);
+	model.node_card_count = model.cards.count;
 	sg_top_sample(&model);
 	if (!isatty(STDOUT_FILENO) || !sg_top_show(&model, style, interval_ns))
 		print_snapshot(&model, &style, interval_ns);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/text.h"
 #include "core/gpu/limits.h"
 #include "records/job_ad.h"
 #include "usage/reports.h"

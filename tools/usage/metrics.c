@@ -3,7 +3,6 @@
 
 #include "records/key_set.h"
 #include "records/record.h"
-#include "usage/prometheus.h"
 #include "usage/reports.h"
 #include "util/array.h"
 

@@ -1,10 +1,10 @@
-#include "usage/prometheus.h"
-
+/* Prometheus's text format. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/base/system.h"
+#include "usage/reports.h"
 #include "util/cli.h"
 
 void sg_prometheus_label(struct sg_buffer *labels, const char *name, const char *value)

@@ -7,7 +7,6 @@
 #include "core/base/system.h"
 #include "core/gpu/limits.h"
 #include "records/record.h"
-#include "usage/prometheus.h"
 #include "usage/reports.h"
 #include "util/classad.h"
 #include "util/cli.h"

@@ -5,11 +5,8 @@
 
 void sg_strings_add(struct sg_strings *strings, const char *format, ...)
 {
-	va_list args;
+	char *text = SG_TEXT_OF(format);
 
-	va_start(args, format);
-	char *text = sg_text_v(format, args);
-	va_end(args);
 	if (sg_strings_have(strings, text))
 		free(text);
 	else

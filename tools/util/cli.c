@@ -36,11 +36,8 @@ void sg_complain(const char *format, ...)
 
 void sg_usage_error(const char *format, ...)
 {
-	va_list args;
+	char *text = SG_TEXT_OF(format);
 
-	va_start(args, format);
-	char *text = sg_text_v(format, args);
-	va_end(args);
 	sg_complain("%s", text);
 	free(text);
 	exit(running->usage_status ?: SG_EXIT_USAGE);
@@ -53,21 +50,9 @@ void *sg_or_die(void *allocated)
 	return allocated;
 }
 
-char *sg_text_v(const char *format, va_list args)
-{
-	char *text;
-
-	return sg_or_die(vasprintf(&text, format, args) < 0 ? NULL : text);
-}
-
 char *sg_text(const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	char *text = sg_text_v(format, args);
-	va_end(args);
-	return text;
+	return SG_TEXT_OF(format);
 }
 
 void sg_gpus_append(struct sg_gpus *gpus, const struct sg_gpu *gpu)

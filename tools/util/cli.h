@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "core/base/error.h"
@@ -57,12 +58,21 @@ _Noreturn void sg_usage_error(const char *format, ...) SG_PRINTF(1);
 /* Ends the program if the pointer is NULL. */
 void *sg_or_die(void *allocated);
 
-/* As asprintf, but they return the text, and end the program if memory runs out. */
+/* As asprintf, but it returns the text, and ends the program if memory runs out. */
 char *sg_text(const char *format, ...) SG_PRINTF(1);
-char *sg_text_v(const char *format, va_list args);
 
-/* `part` is each piece of a copy of the text in turn, as sg_strsep cuts it. It lasts for the loop.
- */
+/* The same, for the arguments after `format` of the function that this is in. */
+#define SG_TEXT_OF(format)                                      \
+	({                                                      \
+		va_list args_;                                  \
+		char *text_;                                    \
+		va_start(args_, format);                        \
+		int length_ = vasprintf(&text_, format, args_); \
+		va_end(args_);                                  \
+		(char *)sg_or_die(length_ < 0 ? NULL : text_);  \
+	})
+
+/* `part` is each piece of the text in turn, as sg_strsep cuts it. It lasts only for the loop. */
 #define SG_EACH_PART(part, text, separators)                                                       \
 	for (char *part##_copy SG_AUTO_FREE = sg_or_die(strdup(text)), *part##_rest = part##_copy, \
 	                       *part;                                                              \
