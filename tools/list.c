@@ -113,7 +113,7 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 	const char *headings[FIRST_API + SG_API_COUNT] = {">GPU", "MODEL",  ">MEMORY", "PCI",
 	                                                  "UUID", "DEVICE", ">NUMA"};
 	char api_headings[SG_API_COUNT][16];
-	struct sg_table table = {headings, SG_COUNT(headings), NULL, 0, 0};
+	struct sg_table table = {.headings = headings, .columns = SG_COUNT(headings)};
 	const struct sg_gpus *gpus = node->scope.gpus;
 
 	SG_EACH_API(api) {

@@ -194,7 +194,6 @@ void sg_doctor_explain(struct sg_doctor_state *doctor, enum sg_vendor vendor)
 void sg_evidence_of_query(json_t *finding, const struct sg_query_status *status)
 {
 	enum { MOST_LINES = 4 };
-	char output[sizeof status->output], *rest = output;
 	int lines = 0;
 
 	if (status->library[0])
@@ -202,13 +201,9 @@ void sg_evidence_of_query(json_t *finding, const struct sg_query_status *status)
 	if (status->code)
 		sg_evidence(finding, "%s returned %d%s", status->failed_call, status->code,
 		            status->code_name[0] ? sg_phrase(" (%s)", status->code_name) : "");
-	SG_COPY(output, status->output);
-	for (char *line; lines < MOST_LINES && (line = sg_strsep(&rest, "\n"));) {
-		if (*(line = sg_trim(line))) {
+	SG_EACH_PART(line, status->output, "\n")
+		if (*(line = sg_trim(line)) && lines++ < MOST_LINES)
 			sg_evidence(finding, "it printed: %s", line);
-			lines++;
-		}
-	}
 }
 
 /* ---- GPUs ---- */

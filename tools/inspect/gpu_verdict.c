@@ -76,14 +76,13 @@ static void fit_amd_features(const char *name, const struct judged_gpu *card, st
 
 static void fit_amd(const struct sg_target *target, const struct judged_gpu *card, struct fit *fit)
 {
-	struct sg_strings processors = {0};
+	SG_AUTO_STRINGS struct sg_strings processors = {0};
 
 	if (!sg_target_processors(target, &processors))
 		GRADE(fit, DEPENDS, "whether the code for %s suits it is up to the HIP runtime",
 		      target->name);
 	else if (sg_strings_have(&processors, card->properties.architecture))
 		fit_amd_features(target->name, card, fit);
-	sg_strings_free(&processors);
 }
 
 static struct fit fit_modules(const struct sg_gpu_code *code, const struct sg_modules *modules,

@@ -17,7 +17,7 @@ static void ask_hip_properties(int device, struct sg_properties *properties)
 	                        memmem(all, sizeof all, ":xnack+", strlen(":xnack+"));
 }
 
-static void enumerate_hip(sg_report_fn *report)
+static void enumerate_hip(void)
 {
 	int count = 0;
 
@@ -42,7 +42,7 @@ static void enumerate_hip(sg_report_fn *report)
 		SG_CALL(hipDeviceGetName, device->model, (int)sizeof device->model - 1, i);
 		SG_CALL(hipDeviceTotalMem, &device->memory_bytes, i);
 		ask_hip_properties(i, &found.properties);
-		report(&found);
+		sg_runtime_report(&found);
 	}
 }
 

@@ -1,11 +1,14 @@
 #include "enumerate.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/base/text.h"
 
+static int output;
 static void *library;
 static struct sg_query_status status;
 
@@ -72,13 +75,25 @@ const char *sg_runtime_call_for_text(const char *name, int code)
 	return function ? function(code) : NULL;
 }
 
-void sg_runtime_enumerate(const struct sg_runtime *runtime, sg_report_fn *report,
-                          sg_progress_fn *progress)
+static void send_message(struct sg_query_message message)
 {
+	if (write(output, &message, sizeof message) < 0)
+		_exit(1);
+}
+
+void sg_runtime_report(const struct sg_runtime_device *found)
+{
+	send_message((struct sg_query_message){.found = *found});
+}
+
+void sg_runtime_enumerate(const struct sg_runtime *runtime, int parent)
+{
+	output = parent;
+	fcntl(output, F_SETFD, FD_CLOEXEC);
 	if (load(runtime->libraries)) {
 		dl_iterate_phdr(note_companion, NULL);
-		progress(&status);
-		runtime->enumerate(report);
+		send_message((struct sg_query_message){.is_status = true, .status = status});
+		runtime->enumerate();
 		dl_iterate_phdr(note_companion, NULL);
 	}
 	if (status.code == SG_NO_SUCH_FUNCTION)
@@ -86,5 +101,6 @@ void sg_runtime_enumerate(const struct sg_runtime *runtime, sg_report_fn *report
 	else if (status.code && runtime->name_code)
 		SG_COPY(status.code_name, runtime->name_code(status.code));
 	status.end = SG_ANSWERED;
-	progress(&status);
+	send_message((struct sg_query_message){.is_status = true, .status = status});
+	_exit(0);
 }

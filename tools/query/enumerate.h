@@ -3,16 +3,24 @@
 #ifndef SG_TOOLS_QUERY_ENUMERATE_H
 #define SG_TOOLS_QUERY_ENUMERATE_H
 
+#include <limits.h>
+
 #include "runtime_query.h"
 
-typedef void sg_progress_fn(const struct sg_query_status *status);
+struct sg_query_message {
+	bool is_status;
+	union {
+		struct sg_runtime_device found;
+		struct sg_query_status status;
+	};
+};
+_Static_assert(sizeof(struct sg_query_message) <= PIPE_BUF, "a message must arrive whole");
 
 /*
- * Reports each device. Sends the status twice: before the runtime starts, in case it never
- * returns, and at the end.
+ * Writes a message for each device to `parent`, and exits. Sends the status twice: before the
+ * runtime starts, in case it never returns, and at the end.
  */
-void sg_runtime_enumerate(const struct sg_runtime *runtime, sg_report_fn *report,
-                          sg_progress_fn *progress);
+_Noreturn void sg_runtime_enumerate(const struct sg_runtime *runtime, int parent);
 
 /* ---- For each runtime's `enumerate` ---- */
 
@@ -27,6 +35,7 @@ void sg_runtime_enumerate(const struct sg_runtime *runtime, sg_report_fn *report
 #define SG_CALL(name, ...) ({ SG_RESULT(#name, __VA_ARGS__) == 0; })
 #define SG_NEED(name, ...) sg_runtime_keep_failure(#name, SG_RESULT(#name, __VA_ARGS__))
 
+void sg_runtime_report(const struct sg_runtime_device *found);
 void *sg_runtime_function(const char *name);
 bool sg_runtime_keep_failure(const char *call, int code);
 

@@ -23,7 +23,7 @@ static void ask_cuda_properties(int handle, struct sg_properties *properties)
 	properties->has_ecc = SG_CALL(cuDeviceGetAttribute, &ecc, ECC, handle) && ecc;
 }
 
-static void enumerate_cuda(sg_report_fn *report)
+static void enumerate_cuda(void)
 {
 	int count = 0, handle = 0;
 
@@ -43,7 +43,7 @@ static void enumerate_cuda(sg_report_fn *report)
 		SG_CALL(cuDeviceGetName, device->model, (int)sizeof device->model - 1, handle);
 		SG_CALL(cuDeviceTotalMem_v2, &device->memory_bytes, handle);
 		ask_cuda_properties(handle, &found.properties);
-		report(&found);
+		sg_runtime_report(&found);
 	}
 }
 
@@ -83,7 +83,7 @@ static void ask_nvml_modes(nvmlDevice_t card, struct sg_runtime_device *found)
 		SG_CALL(nvmlDeviceGetComputeMode, card, &mode) && mode == COMPUTE_PROHIBITED;
 }
 
-static void enumerate_nvml(sg_report_fn *report)
+static void enumerate_nvml(void)
 {
 	unsigned count = 0;
 
@@ -103,14 +103,14 @@ static void enumerate_nvml(sg_report_fn *report)
 		describe_in_nvml(card, &found.device);
 		ask_nvml_properties(card, &found.properties);
 		ask_nvml_modes(card, &found);
-		report(&found);
+		sg_runtime_report(&found);
 
 		SG_CALL(nvmlDeviceGetMaxMigDeviceCount, card, &instances);
 		found.index = SG_UNKNOWN;
 		for (unsigned j = 0; j < instances; j++) {
 			if (SG_CALL(nvmlDeviceGetMigDeviceHandleByIndex, card, j, &instance)) {
 				describe_in_nvml(instance, &found.device);
-				report(&found);
+				sg_runtime_report(&found);
 			}
 		}
 	}

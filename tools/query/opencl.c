@@ -5,7 +5,7 @@
 
 #define MOST_HANDLES 512
 
-static void enumerate_opencl(sg_report_fn *report)
+static void enumerate_opencl(void)
 {
 	cl_platform_id platforms[MOST_HANDLES];
 	cl_device_id devices[MOST_HANDLES];
@@ -32,7 +32,7 @@ static void enumerate_opencl(sg_report_fn *report)
 			                   &found.device);
 			if (found.device.is_gpu)
 				found.index = gpu_count++;
-			report(&found);
+			sg_runtime_report(&found);
 		}
 	}
 }

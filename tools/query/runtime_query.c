@@ -33,15 +33,6 @@ enum sg_api sg_vendor_api(enum sg_vendor vendor)
 	return SG_API_OPENCL;
 }
 
-struct message {
-	bool is_status;
-	union {
-		struct sg_runtime_device found;
-		struct sg_query_status status;
-	};
-};
-_Static_assert(sizeof(struct message) <= PIPE_BUF, "a message must arrive whole");
-
 struct child {
 	pid_t pid;
 	int printed; /* its standard output and error */
@@ -49,39 +40,13 @@ struct child {
 
 /* ---- Children ---- */
 
-static int child_output;
-
-static void send_message(const struct message *message)
-{
-	if (write(child_output, message, sizeof *message) < 0)
-		_exit(1);
-}
-
-static void send_device(const struct sg_runtime_device *found)
-{
-	send_message(&(struct message){.found = *found});
-}
-
-static void send_status(const struct sg_query_status *status)
-{
-	send_message(&(struct message){.is_status = true, .status = *status});
-}
-
-static _Noreturn void enumerate(enum sg_api api)
-{
-	sg_runtime_enumerate(sg_runtimes[api], send_device, send_status);
-	_exit(0);
-}
-
 void sg_runtime_query_serve(const char *argument)
 {
 	int number;
 
 	if (!sg_parse_int(argument, &number) || number / SG_API_COUNT <= STDERR_FILENO)
 		exit(SG_EXIT(SG_EXIT_USAGE, "--probe is for slotgpu's own use"));
-	child_output = number / SG_API_COUNT;
-	fcntl(child_output, F_SETFD, FD_CLOEXEC);
-	enumerate(number % SG_API_COUNT);
+	sg_runtime_enumerate(sg_runtimes[number % SG_API_COUNT], number / SG_API_COUNT);
 }
 
 /* Keeps the words before the subcommand: they are the loader's, if that was run by hand. */
@@ -108,7 +73,7 @@ static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_se
 {
 	char option[32];
 
-	child_output = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
+	output = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
 	dup2(printed, STDOUT_FILENO);
 	dup2(printed, STDERR_FILENO);
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
@@ -118,12 +83,10 @@ static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_se
 		environ = setting->env;
 	for (int i = 0; i < SG_VARIABLE_COUNT && !setting->keeps_variables; i++)
 		unsetenv(sg_variable_names[i]);
-	if (!setting->env) {
-		fcntl(child_output, F_SETFD, FD_CLOEXEC);
-		enumerate(api);
-	}
+	if (!setting->env)
+		sg_runtime_enumerate(sg_runtimes[api], output);
 	sg_preload_add(setting->shim);
-	SG_FORMAT(option, "--probe=%d", child_output * SG_API_COUNT + (int)api);
+	SG_FORMAT(option, "--probe=%d", output * SG_API_COUNT + (int)api);
 	run_again(option);
 	_exit(SG_EXIT(1, "cannot run /proc/self/exe: %m"));
 }
@@ -153,7 +116,7 @@ static struct child start_child(enum sg_api api, const struct sg_runtime_query_s
 /* Returns whether more may come. */
 static bool receive(struct sg_runtime_query *query, enum sg_api api, int input)
 {
-	struct message message;
+	struct sg_query_message message;
 
 	if (read(input, &message, sizeof message) != sizeof message)
 		return false;

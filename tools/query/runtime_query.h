@@ -67,15 +67,13 @@ struct sg_runtime_query {
 	struct sg_query_status statuses[SG_API_COUNT];
 };
 
-typedef void sg_report_fn(const struct sg_runtime_device *found);
-
 /* How one API is asked. It is defined in the file with its vendor's name. */
 struct sg_runtime {
 	const char *word, *title;  /* as a JSON key, and as people write it */
 	enum sg_vendor vendor;     /* SG_OPENCL: it serves any */
 	const char *libraries[6];  /* tried in this order; NULL-terminated */
 	const char *debug_command; /* tells a person more about a failure */
-	void (*enumerate)(sg_report_fn *report);
+	void (*enumerate)(void);   /* calls sg_runtime_report for each device */
 
 	/* These may be NULL. `add_gpus` adds those that sysfs does not show. */
 	const char *(*name_code)(int code);

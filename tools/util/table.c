@@ -15,20 +15,11 @@
 #define LARGEST_WITH_DECIMALS 1e13
 #define SPILL_CELLS 150000
 
-struct sg_table_cells {
-	FILE *stream;
-	char *text; /* once the stream is closed: one cell after another, each terminated */
-	size_t size;
-};
-
 static FILE *stream_of(struct sg_table *table)
 {
-	if (!table->cells) {
-		table->cells = sg_or_die(malloc(sizeof *table->cells));
-		table->cells->stream =
-			sg_or_die(open_memstream(&table->cells->text, &table->cells->size));
-	}
-	return table->cells->stream;
+	if (!table->stream)
+		table->stream = sg_or_die(open_memstream(&table->text, &table->size));
+	return table->stream;
 }
 
 void sg_table_add_text(struct sg_table *table, const char *text)
@@ -159,7 +150,7 @@ static void widen(int *width, int needed)
 /* Makes the cells printable, and widens the columns to hold them. */
 static void prepare_cells(struct sg_table *table, bool as_csv)
 {
-	char *cell = table->cells->text;
+	char *cell = table->text;
 
 	for (size_t i = 0; i < table->count; i++, cell += strlen(cell) + 1) {
 		sg_make_printable(cell);
@@ -183,7 +174,7 @@ static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 	if (is_first)
 		print_headings(table, as_csv, out);
 
-	const char *cell = table->cells->text;
+	const char *cell = table->text;
 
 	for (size_t column = 0; table->count; table->count--, cell += strlen(cell) + 1) {
 		(as_csv ? print_csv : print_aligned)(table, column, cell, out);
@@ -192,9 +183,8 @@ static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 			column = 0;
 		}
 	}
-	free(table->cells->text);
-	free(table->cells);
-	table->cells = NULL;
+	free(table->text);
+	table->stream = NULL;
 }
 
 static void finish(struct sg_table *table, bool as_csv, FILE *out)

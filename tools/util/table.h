@@ -10,9 +10,12 @@
 struct sg_table {
 	const char *const *headings; /* one that starts with '>' aligns its column right */
 	size_t columns;
-	struct sg_table_cells *cells; /* those that are not printed yet */
-	size_t count;                 /* of those */
-	int *widths;                  /* NULL until the headings are printed */
+	int *widths; /* NULL until the headings are printed */
+
+	/* The cells that are not printed yet, each terminated. The stream writes `text`. */
+	FILE *stream;
+	char *text;
+	size_t size, count;
 };
 
 /* Each adds the next cell. Rows fill from the left. */
