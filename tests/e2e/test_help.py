@@ -64,7 +64,8 @@ def test_the_help_has_every_command_and_option_of_the_source(helps):
     source = source_of("tools/**/*.c")
     commands = re.findall(r'(?:SG_COMMAND\(\w+\)|struct sg_command \w+) = \{\s*\.name = "([a-z ]+)"', source)
     assert {" ".join(command) for command in helps} == {"", *commands}
-    accepted = set(re.findall(r'\{"([a-z-]+)", \w+_argument', source)) - UNLISTED
+    accepted = set(re.findall(r'\{"([a-z-]+)",\s+\.(?:key|flag|text|count) =', source)) - UNLISTED - {"help"}
+    assert len(accepted) > 40
     assert not accepted - {option.lstrip("-") for text in helps.values() for option in options_in(text)}
 
 
