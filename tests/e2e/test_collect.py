@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from history import ALLOCATOR, WAITER, ask, eventually, gpu, keep_history, multiply_ledger, read, started
 from history import record as made_up
-from marks import as_root
+from marks import as_root, timed
 from simnode import GIB, MIB, ROOT, TOOL, finish
 
 # Dies just before the call that changes a file for the Nth time. A write gets half-way first.
@@ -74,6 +74,7 @@ def test_ended_jobs_move_and_running_ones_stay(host, history):
     assert host.records() == read(history) and len(read(history)) == 4 and not list(host.state.iterdir())
 
 
+@timed
 def test_a_gpu_job_keeps_its_figures_and_leaves_no_file(nvidia):
     history = keep_history(nvidia)
     nvidia.run("cu-client", "burn", "--seconds", "0.1", bare=True, env={"SLOTGPU_GPUS": 0})

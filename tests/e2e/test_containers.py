@@ -1,6 +1,7 @@
 """A job that starts real Apptainer, in an image with glibc 2.17."""
 import pytest
 from containers import IMAGE, apptainer, needs_image
+from marks import timed
 from simnode import SHIM, TOOL, listed
 
 pytestmark = needs_image
@@ -21,6 +22,7 @@ def test_without_slotgpu_a_contained_job_sees_no_gpu(amd):
     assert amd.run(*apptainer("--contain", "hip-client", "list"), user="ann", status=1).listed == []
 
 
+@timed
 @pytest.mark.parametrize("options", ["", "--contain", "--cleanenv", "--pid", "-C", "--compat", "-C --rocm", "-C --nv"])
 def test_the_view_the_cap_and_the_accounting_go_in(amd, options):
     name = f"job{options.replace(' ', '')}"

@@ -2,7 +2,7 @@
 import shutil
 
 import pytest
-from marks import as_root
+from marks import as_root, timed
 from simnode import TOOL, finish
 
 
@@ -49,6 +49,7 @@ def test_a_slurm_step_enters_afresh_and_shares_the_jobs_record(nvidia):
     assert len(nvidia.record("7")["gpus"]) == 2
 
 
+@timed
 def test_a_job_inside_a_job_narrows_and_counts_in_both(nvidia):
     inner = [TOOL, "run", "--gpus", "1", "--job", "payload", "--"]
     nvidia.job("3,2 --job pilot", *inner, "cu-client", "burn", "--seconds", "0.3")

@@ -2,10 +2,11 @@
 import os
 
 import pytest
-from marks import as_root, on_each_vendor
+from marks import as_root, on_each_vendor, timed
 from simnode import python
 
 
+@timed
 @on_each_vendor
 def test_observe_changes_nothing_and_records_what_would_be_refused(node, stack):
     node.policy("mode = observe")

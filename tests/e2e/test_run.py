@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+from marks import timed
 from simnode import SHIM, TOOL, clean_environment, finish, python
 
 
@@ -71,6 +72,7 @@ def test_an_existing_preload_is_kept_and_ours_is_added_once(host):
     assert result.lines == [f"{SHIM}:libm.so.6"]
 
 
+@timed
 def test_the_report_is_written_even_for_a_killed_command(nvidia):
     nvidia.job("3,1 --job one --report one.json", "sh", "-c", "cu-client burn --seconds 0.3; kill -9 $$", status=137)
     report = json.loads((nvidia.directory / "one.json").read_text())

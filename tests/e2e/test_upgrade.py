@@ -5,7 +5,7 @@ import shutil
 import pytest
 import release
 from history import ALLOCATOR, ask, keep_history, read, started
-from marks import each_pair_once, on_each_vendor
+from marks import each_pair_once, on_each_vendor, timed
 from simnode import MIB, SHIM, TOOL, finish
 
 pytestmark = pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
@@ -30,6 +30,7 @@ def records(node, tool):
     return [json.loads(line) for line in result.lines]
 
 
+@timed
 def test_an_uncollected_ledger_gives_the_same_record(nvidia, old):
     history = keep_history(nvidia)
     run(nvidia, old / "slotgpu", "before")
@@ -67,7 +68,7 @@ def test_saved_totals_become_a_record_after_a_reboot(nvidia, old):
     nvidia.run(old / "slotgpu", "collect")
     saved, = read(*history.parent.glob("*.running"))
     finish(job)
-    shutil.rmtree(nvidia.state)
+    nvidia.state.rename(nvidia.directory / "before-the-reboot")
     nvidia.tool("collect")
     record, = read(history)
     assert record["degraded"] and record["gpus"] == [{**saved["gpus"][0], "memory_bytes": None}]

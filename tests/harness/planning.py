@@ -7,7 +7,7 @@ from marks import EXHAUSTIVE
 from simnode import Host
 
 TIMED_WORKERS = 3
-UNTIMED_NICENESS = 10
+UNTIMED_NICENESS = 5
 
 
 def sample(cases, size):
