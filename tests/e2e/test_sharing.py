@@ -267,6 +267,6 @@ def test_a_limit_holds_from_the_first_launch_even_if_rocr_had_work_before(node, 
 
 @on("driver")
 @pytest.mark.parametrize("other_weight, takes_turns", [(1, False), (2, True)])
-def test_light_jobs_of_one_weight_run_side_by_side(node, stack, other_weight, takes_turns):
+def test_short_kernels_of_one_weight_run_side_by_side(node, stack, other_weight, takes_turns):
     players = [Player(stack.client, f"--weight {weight}", "--kernel-us 100") for weight in (1, other_weight)]
     assert (contest(node, players, 1)[0]["held_back"] > 35) == takes_turns

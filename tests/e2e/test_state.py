@@ -45,8 +45,8 @@ def test_a_process_that_starts_after_the_damage_has_its_view_and_its_cap(nvidia,
     result = finish(job)
     assert result.lines[-2:] == ["ok", "2"] and nvidia.pci(3)[0] in result.out and "holds for it alone" in result.err
     assert nvidia.record()["degraded"]
-    for notice in nvidia.state.glob("*.notice"):  # its heartbeat would keep the job alive for some seconds
-        notice.unlink()
+    for status_file in nvidia.state.glob("*.notice"):  # its heartbeat would keep the job alive for some seconds
+        status_file.unlink()
     nvidia.tool("collect")
     assert [(record["job"], record["degraded"]) for record in read(history)] == [("hurt", True)]
     assert not list(nvidia.state.glob("*.ledger"))
