@@ -6,6 +6,13 @@
 #include "hook/loader.h"
 #include "hook/thread.h"
 
+/* One card's totals. */
+struct overhead {
+	const struct sg_card *card;
+	uint64_t allowed_bytes, taken_bytes, charged_bytes;
+	struct overhead *next;
+};
+
 struct piece {
 	uint64_t key, parent, bytes;
 	struct sg_card *card;
@@ -17,6 +24,7 @@ static void forget_in_child(void);
 
 static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 static struct piece *pieces;
+static struct overhead *overheads;
 static __typeof__(pthread_setcancelstate) *set_cancel_state;
 static const struct sg_allocator allocator; /* it reclaims nothing: the runtime holds its locks */
 
@@ -26,6 +34,7 @@ atomic_uint sg_overhead_filter[SG_OVERHEAD_FILTER_SIZE];
 static void forget_in_child(void)
 {
 	pieces = NULL;
+	overheads = NULL;
 }
 
 bool sg_overhead_prepare(void)
@@ -58,7 +67,21 @@ static void restore_cancellation(const int *state)
 	const int cancel_state __attribute__((cleanup(restore_cancellation), unused)) = \
 		disable_cancellation()
 
-static uint64_t excess(const struct sg_overhead *overhead, uint64_t more_bytes)
+/* Call it with the lock held. If memory runs out, the totals start from 0 each time. */
+static struct overhead *overhead_of(const struct sg_card *card)
+{
+	static struct overhead spare;
+	struct overhead *overhead;
+
+	LL_SEARCH_SCALAR(overheads, overhead, card, card);
+	if (!overhead && (overhead = calloc(1, sizeof *overhead))) {
+		overhead->card = card;
+		LL_PREPEND(overheads, overhead);
+	}
+	return overhead ?: memset(&spare, 0, sizeof spare);
+}
+
+static uint64_t excess(const struct overhead *overhead, uint64_t more_bytes)
 {
 	uint64_t bytes = overhead->taken_bytes + sg_min(more_bytes, INT64_MAX);
 
@@ -68,7 +91,7 @@ static uint64_t excess(const struct sg_overhead *overhead, uint64_t more_bytes)
 /* Unsigned sums wrap, so a change may be negative. */
 static void adjust(struct sg_card *card, uint64_t allowed_bytes, uint64_t taken_bytes)
 {
-	struct sg_overhead *overhead = &sg_process_memory(card)->overhead;
+	struct overhead *overhead = overhead_of(card);
 
 	overhead->allowed_bytes += allowed_bytes;
 	overhead->taken_bytes += taken_bytes;
@@ -86,9 +109,11 @@ void sg_overhead_allow(struct sg_card *card, int64_t bytes)
 bool sg_overhead_reserve(struct sg_overhead_request *request)
 {
 	AS_AN_IOCTL;
-	const struct sg_overhead *overhead = &sg_process_memory(request->card)->overhead;
 
 	sg_mutex_lock(&lock);
+
+	const struct overhead *overhead = overhead_of(request->card);
+
 	request->charge =
 		(struct sg_charge){.allocator = &allocator,
 	                           .card = request->card,
@@ -124,8 +149,8 @@ static bool insert(const struct piece *added)
 void sg_overhead_commit(const struct sg_overhead_request *request, uint64_t key, uint64_t parent)
 {
 	AS_AN_IOCTL;
-	struct sg_overhead *overhead = &sg_process_memory(request->card)->overhead;
 	SG_LOCKED(&lock);
+	struct overhead *overhead = overhead_of(request->card);
 
 	if (insert(&(struct piece){
 		    .key = key, .parent = parent, .bytes = request->bytes, .card = request->card}))

@@ -20,9 +20,6 @@ struct sg_process_memory {
 	uint64_t cap_pages;       /* the smallest of the jobs' */
 	atomic_uint checked_tick; /* when the ledgers were last seen whole */
 	atomic_bool has_context;  /* see sg_quota_open_context */
-	struct sg_overhead {
-		uint64_t allowed_bytes, taken_bytes, charged_bytes;
-	} overhead;                                           /* see overhead.h */
 	struct sg_job_counter *end, jobs[SG_MAX_NESTING + 1]; /* the outermost job's first */
 };
 
