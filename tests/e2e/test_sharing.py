@@ -268,5 +268,6 @@ def test_a_limit_holds_from_the_first_launch_even_if_rocr_had_work_before(node, 
 @on("driver")
 @pytest.mark.parametrize("other_weight, takes_turns", [(1, False), (2, True)])
 def test_short_kernels_of_one_weight_run_side_by_side(node, stack, other_weight, takes_turns):
+    node.slow = 3  # on a busy host, launches take so long that the kernels no longer count as short
     players = [Player(stack.client, f"--weight {weight}", "--kernel-us 100") for weight in (1, other_weight)]
     assert (contest(node, players, 1)[0]["held_back"] > 35) == takes_turns
