@@ -1,7 +1,6 @@
 #include "api/unknown_exports.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

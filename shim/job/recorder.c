@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/base/text.h"
 #include "core/state/status_file.h"
 #include "hook/files_thread.h"
 #include "hook/thread.h"

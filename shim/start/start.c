@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "api/unknown_exports.h"
-#include "core/base/system.h"
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"

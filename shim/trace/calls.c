@@ -1,5 +1,4 @@
 /* The enumeration calls of a trace. Each takes at most five integers or pointers. */
-#include <errno.h>
 #include <string.h>
 
 #include "core/base/text.h"

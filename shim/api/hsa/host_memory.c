@@ -1,7 +1,6 @@
 #include "api/hsa/host_memory.h"
 
 #include "api/hsa/runtime.h"
-#include "core/base/system.h"
 #include "job/memory/process_memory.h"
 
 #define LARGEST_OWN_BYTES (16 * SG_MIB)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/text.h"
 #include "hook/thread.h"
 #include "job/job.h"
 #include "job/recorder.h"

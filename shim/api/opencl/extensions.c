@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "api/opencl/timing.h"
-#include "api/opencl/view.h"
 #include "core/base/system.h"
 #include "hook/thread.h"
 #include "job/time/admission.h"

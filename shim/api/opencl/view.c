@@ -5,7 +5,6 @@
 
 #include "api/cards.h"
 #include "core/base/array.h"
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/opencl_device.h"
 #include "hook/loader.h"

@@ -1,6 +1,5 @@
 #include "core/base/plain_text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/text.h"

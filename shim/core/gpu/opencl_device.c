@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/names.h"
 

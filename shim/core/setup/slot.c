@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/base/choices.h"
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/discover.h"
 
