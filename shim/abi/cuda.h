@@ -1,6 +1,5 @@
 /* What we need of the CUDA driver API. tests/e2e/test_abi.py checks it against cuda.h. */
-#ifndef SG_ABI_CUDA_H
-#define SG_ABI_CUDA_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -81,5 +80,3 @@ struct sg_cuda_allocation_node {
 	size_t bytes;
 	CUdeviceptr address;
 };
-
-#endif

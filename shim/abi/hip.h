@@ -1,6 +1,5 @@
 /* What we need of HIP. tests/e2e/test_abi.py checks it against hip_runtime_api.h. */
-#ifndef SG_ABI_HIP_H
-#define SG_ABI_HIP_H
+#pragma once
 
 #include <stdint.h>
 
@@ -17,5 +16,3 @@ typedef int hipError_t;
 /* Where totalGlobalMem is in the two versions of hipDeviceProp_t. */
 #define SG_HIP_R0000_TOTAL_OFFSET 256
 #define SG_HIP_R0600_TOTAL_OFFSET 288
-
-#endif

@@ -1,6 +1,5 @@
 /* What we need of ROCr. tests/e2e/test_abi.py checks it against hsa.h and hsa_ext_amd.h. */
-#ifndef SG_ABI_HSA_H
-#define SG_ABI_HSA_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -91,5 +90,3 @@ struct sg_hsa_queue_request {
 	const uint32_t *unit_mask;
 	uint32_t type, unused_too[11];
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The structs that hold a device's index. They are alike in CUDA's driver, its runtime and HIP. */
-#ifndef SG_ABI_LOCATION_H
-#define SG_ABI_LOCATION_H
+#pragma once
 
 /* CUmemLocation */
 struct sg_location {
@@ -29,5 +28,3 @@ struct sg_peer_copy {
 		int device;
 	} ends[2];
 };
-
-#endif

@@ -3,8 +3,7 @@
  * From nvos.h and nv_escape.h of the open kernel modules, where they are alike from 535 to 595. A
  * request's number holds the size of its argument, so another layout is not mistaken for these.
  */
-#ifndef SG_ABI_NVIDIA_KERNEL_H
-#define SG_ABI_NVIDIA_KERNEL_H
+#pragma once
 
 #include <linux/ioctl.h>
 #include <stdint.h>
@@ -60,5 +59,3 @@ struct sg_nv_heap {
 #define SG_NV_CREATE _IOWR('F', 0x2b, struct sg_nv_create)
 #define SG_NV_LONG_CREATE _IOWR('F', 0x2b, struct sg_nv_long_create)
 #define SG_NV_HEAP _IOWR('F', 0x4a, struct sg_nv_heap)
-
-#endif

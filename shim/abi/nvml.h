@@ -1,6 +1,5 @@
 /* What we need of NVML. tests/e2e/test_abi.py checks it against nvml.h. */
-#ifndef SG_ABI_NVML_H
-#define SG_ABI_NVML_H
+#pragma once
 
 #include <stdint.h>
 
@@ -31,5 +30,3 @@ struct sg_nvml_memory_v2 {
 };
 
 #define SG_NVML_MEMORY_V2 ((unsigned)sizeof(struct sg_nvml_memory_v2) | 2u << 24)
-
-#endif

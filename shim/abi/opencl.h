@@ -1,6 +1,5 @@
 /* What we need of OpenCL. tests/e2e/test_abi.py checks it against Khronos's headers. */
-#ifndef SG_ABI_OPENCL_H
-#define SG_ABI_OPENCL_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -101,5 +100,3 @@ struct sg_cl_topology_amd {
 	cl_uint type;
 	uint8_t unused[17], bus, device, function;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives an API the card of one of its devices. Both functions return NULL if memory ran out. */
-#ifndef SG_API_CARDS_H
-#define SG_API_CARDS_H
+#pragma once
 
 #include "core/base/text.h"
 #include "job/job.h"
@@ -21,5 +20,3 @@ static inline struct sg_card *sg_card_at(enum sg_vendor vendor, const char *pci,
 	SG_COPY(other.uuid, uuid);
 	return sg_card_of(in_slot ? in_slot : &other);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A fast test that every name which we wrap passes, and few others do. */
-#ifndef SG_HOOK_FUNCTION_NAMES_H
-#define SG_HOOK_FUNCTION_NAMES_H
+#pragma once
 
 #include "core/base/text.h"
 
@@ -21,5 +20,3 @@ static inline bool sg_may_be_vendor_function(const char *name)
 		return false;
 	}
 }
-
-#endif

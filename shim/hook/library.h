@@ -3,8 +3,7 @@
  * in the library's own table, so that the loader hands out our wrappers by every route, and it
  * rewrites the slots that already hold a real address.
  */
-#ifndef SG_HOOK_LIBRARY_H
-#define SG_HOOK_LIBRARY_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -90,5 +89,3 @@ void sg_library_bind(struct sg_library *library, const struct sg_object *object,
                      const struct sg_hook_callbacks *callbacks);
 void sg_library_patch_imports(struct sg_library *library, const struct sg_object *object,
                               const struct sg_hook_callbacks *callbacks);
-
-#endif

@@ -1,6 +1,5 @@
 /* Questions about what is loaded, answered without importing anything from libdl. */
-#ifndef SG_HOOK_LOADER_H
-#define SG_HOOK_LOADER_H
+#pragma once
 
 #include "hook/object.h"
 
@@ -38,5 +37,3 @@ const char *sg_loader_own_path(void);
 
 /* Keeps the library loaded for good, whoever calls dlclose. */
 void sg_loader_pin(const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* All that depends on the processor: the relocations that hold addresses, and the trampolines. */
-#ifndef SG_HOOK_MACHINE_H
-#define SG_HOOK_MACHINE_H
+#pragma once
 
 #include <elf.h>
 #include <sys/syscall.h>
@@ -184,5 +183,3 @@ static inline unsigned sg_machine_tick(void)
 #error "the shim runs on x86-64 and aarch64; another processor needs a part in this file"
 #endif
 /* clang-format on */
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the dynamic section of a loaded ELF object. Calls nothing, so it works at any moment. */
-#ifndef SG_HOOK_OBJECT_H
-#define SG_HOOK_OBJECT_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -48,5 +47,3 @@ bool sg_object_holds(const struct sg_object *object, const ElfW(Sym) *symbol);
  * are both "libcudart", and neither is "libcuda".
  */
 bool sg_object_is(const struct sg_object *object, const char *name);
-
-#endif

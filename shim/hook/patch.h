@@ -1,6 +1,5 @@
 /* Writes into a loaded object's read-only tables, and restores their protection afterwards. */
-#ifndef SG_HOOK_PATCH_H
-#define SG_HOOK_PATCH_H
+#pragma once
 
 #include "hook/object.h"
 
@@ -22,5 +21,3 @@ int sg_patch_slots(const struct sg_object *object, sg_replace_fn *replace, const
 
 /* Returns 0, or the errno of the first write that failed. */
 int sg_patch_finish(struct sg_patch *patch);
-
-#endif

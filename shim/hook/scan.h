@@ -1,6 +1,5 @@
 /* Finds the vendors' libraries in the loader's list, and binds each one once. */
-#ifndef SG_HOOK_SCAN_H
-#define SG_HOOK_SCAN_H
+#pragma once
 
 #include "hook/library.h"
 
@@ -16,5 +15,3 @@ bool sg_libraries_scan(const struct sg_hook_callbacks *callbacks, uint64_t gener
 
 /* Reports a vendor library that came from dlmopen, which no scan sees. */
 void sg_libraries_check_handle(const struct sg_hook_callbacks *callbacks, void *handle);
-
-#endif

@@ -1,6 +1,5 @@
 /* Threads and forks, on libcs that keep those functions in different places. */
-#ifndef SG_HOOK_THREAD_H
-#define SG_HOOK_THREAD_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -68,5 +67,3 @@ static inline void sg_mutex_unlock_at(struct sg_mutex *const *mutex)
 #define SG_LOCKED(mutex)                                                                   \
 	struct sg_mutex *const held __attribute__((cleanup(sg_mutex_unlock_at), unused)) = \
 		sg_mutex_lock(mutex)
-
-#endif

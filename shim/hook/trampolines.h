@@ -6,8 +6,7 @@
  *
  * They keep every register that can hold an argument, vectors up to 128 bits.
  */
-#ifndef SG_HOOK_TRAMPOLINES_H
-#define SG_HOOK_TRAMPOLINES_H
+#pragma once
 
 #include "hook/machine.h"
 
@@ -64,5 +63,3 @@
 
 #endif
 /* clang-format on */
-
-#endif

@@ -2,8 +2,7 @@
  * dl_iterate_phdr, made safe for forks. glibc holds a lock during a walk, and a child that is
  * forked then finds it locked for good, and hangs in its first dlopen.
  */
-#ifndef SG_HOOK_WALK_H
-#define SG_HOOK_WALK_H
+#pragma once
 
 #include <link.h>
 
@@ -14,5 +13,3 @@ int sg_walk(sg_visit_fn *visit, void *context);
 
 /* From now on, forks and walks wait for each other. Call it once, and not inside a fork. */
 void sg_walk_watch_forks(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The GPUs that this process uses. Each has one card, whichever APIs reach it. */
-#ifndef SG_JOB_CARD_H
-#define SG_JOB_CARD_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -26,5 +25,3 @@ struct sg_card *sg_cards(void);
 
 /* Finds the GPU's card, or adds one whose `time` is that many zeros. NULL if memory ran out. */
 struct sg_card *sg_card_find_or_add(const struct sg_gpu *gpu, size_t time_size);
-
-#endif

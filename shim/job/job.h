@@ -1,6 +1,5 @@
 /* This process's place in its job. */
-#ifndef SG_JOB_JOB_H
-#define SG_JOB_JOB_H
+#pragma once
 
 #include "core/setup/marker.h"
 
@@ -26,5 +25,3 @@ bool sg_job_enforces(void);
 
 /* For messages: the slot's name, or "this job". */
 const char *sg_job_title(void);
-
-#endif

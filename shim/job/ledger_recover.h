@@ -1,6 +1,5 @@
 /* Lets a process go on when its ledger's file is overwritten or cut short under it. */
-#ifndef SG_JOB_LEDGER_RECOVER_H
-#define SG_JOB_LEDGER_RECOVER_H
+#pragma once
 
 #include "core/state/ledger_file.h"
 #include "job/card.h"
@@ -24,5 +23,3 @@ struct sg_own_pages {
  * that every pointer into it stays good, and one message says so. Keeps errno.
  */
 void sg_ledger_recover(struct sg_membership *member, int depth);
-
-#endif

@@ -1,6 +1,5 @@
 /* The shim's only output: single lines on standard error. */
-#ifndef SG_JOB_MESSAGE_H
-#define SG_JOB_MESSAGE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@ void sg_message_print(const char *text);
 
 /* True the first time that this process asks about `topic`, so that each thing is said once. */
 bool sg_message_is_new(const char *topic);
-
-#endif

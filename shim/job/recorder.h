@@ -1,6 +1,5 @@
 /* What this process adds to its job's record, and to those of the jobs around it. */
-#ifndef SG_JOB_RECORDER_H
-#define SG_JOB_RECORDER_H
+#pragma once
 
 #include "job/ledger_recover.h"
 
@@ -41,5 +40,3 @@ void sg_recorder_say(const char *text);
 
 /* Says so once, and marks the record as one that may lack something. */
 void sg_recorder_degrade(const char *format, ...) SG_PRINTF(1);
-
-#endif

@@ -1,6 +1,5 @@
 /* The few programs that the shim treats specially, before their main function runs. */
-#ifndef SG_PROGRAMS_PROGRAMS_H
-#define SG_PROGRAMS_PROGRAMS_H
+#pragma once
 
 /* Does one of the next two, if this is such a program. Keeps errno. */
 void sg_programs_prepare(void);
@@ -32,5 +31,3 @@ char **sg_program_arguments(int *count);
 
 /* Starts this program anew in this process. Returns only if that fails. */
 void sg_program_restart(char *const *arguments, char *const *env);
-
-#endif

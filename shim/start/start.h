@@ -1,6 +1,5 @@
 /* Starts the shim in a process, and joins the hooks to the job and the trace. */
-#ifndef SG_START_START_H
-#define SG_START_START_H
+#pragma once
 
 #include "hook/library.h"
 
@@ -8,5 +7,3 @@
 bool sg_start(void);
 
 extern const struct sg_hook_callbacks sg_start_callbacks __attribute__((visibility("hidden")));
-
-#endif

@@ -2,8 +2,7 @@
  * Traces how a process finds its GPUs. It lies around the job's own hooks, so it shows what the
  * program sees. Without a job it is all that the shim does, and it changes nothing.
  */
-#ifndef SG_TRACE_TRACE_H
-#define SG_TRACE_TRACE_H
+#pragma once
 
 #include "core/base/trace.h"
 #include "hook/library.h"
@@ -21,5 +20,3 @@ void sg_trace_object(const struct sg_object *object);
 
 /* Wraps the library's calls that enumerate. */
 void sg_trace_bind(struct sg_binder *binder, const struct sg_library *library);
-
-#endif

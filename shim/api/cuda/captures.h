@@ -1,6 +1,5 @@
 /* The streams that are being captured into graphs. Their launches do no work. */
-#ifndef SG_API_CUDA_CAPTURES_H
-#define SG_API_CUDA_CAPTURES_H
+#pragma once
 
 #include "api/cuda/tracking.h"
 
@@ -23,5 +22,3 @@ void sg_cuda_captures_destroyed(CUstream stream);
 bool sg_cuda_captures_have(CUstream stream);
 bool sg_cuda_captures_block_legacy(const struct sg_cuda_context *context);
 void sg_cuda_captures_forget(const struct sg_cuda_context *context);
-
-#endif

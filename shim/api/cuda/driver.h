@@ -1,6 +1,5 @@
 /* libcuda's hooks, and what its wrappers share. */
-#ifndef SG_API_CUDA_DRIVER_H
-#define SG_API_CUDA_DRIVER_H
+#pragma once
 
 #include "abi/cuda.h"
 #include "hook/library.h"
@@ -42,5 +41,3 @@ int sg_cuda_device_count(void);
 		(call);                                         \
 		real_cuThreadExchangeStreamCaptureMode(&mode_); \
 	} while (0)
-
-#endif

@@ -1,6 +1,5 @@
 /* What CUDA's allocators share. */
-#ifndef SG_API_CUDA_MEMORY_H
-#define SG_API_CUDA_MEMORY_H
+#pragma once
 
 #include "api/cuda/driver.h"
 #include "job/memory/blocks.h"
@@ -69,5 +68,3 @@ void sg_cuda_pools_refresh(bool trim);
 /* ---- graphs.c ---- */
 
 void sg_cuda_graphs_refresh(bool trim);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a call that gives a stream work does while the gate is closed. */
-#ifndef SG_API_CUDA_SUBMIT_H
-#define SG_API_CUDA_SUBMIT_H
+#pragma once
 
 #include "api/cuda/tracking.h"
 
@@ -31,5 +30,3 @@ CUresult sg_cuda_submit_end(const struct sg_cuda_submission *submission, CUresul
 			? sg_cuda_submit_end(&submission_, call)             \
 			: (call);                                            \
 	})
-
-#endif

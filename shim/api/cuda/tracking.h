@@ -5,8 +5,7 @@
  * While one thread is in a blocking call, most calls on its context wait for it. Queries never do.
  * So only queries are made under `sg_cuda_lock`, and only the program's threads make other calls.
  */
-#ifndef SG_API_CUDA_TRACKING_H
-#define SG_API_CUDA_TRACKING_H
+#pragma once
 
 #include "api/cuda/driver.h"
 #include "core/base/hash.h"
@@ -111,5 +110,3 @@ bool sg_cuda_is_busy(struct sg_cuda_context *context);
 
 /* Waits for the current context's work, unless a capture is going on, which that would ruin. */
 void sg_cuda_drain(void);
-
-#endif

@@ -3,8 +3,7 @@
  * Recording an event can block, so only the program's threads do it, next to a call of their own
  * that could block as long.
  */
-#ifndef SG_API_CUDA_WATCHES_H
-#define SG_API_CUDA_WATCHES_H
+#pragma once
 
 #include "api/cuda/tracking.h"
 
@@ -35,5 +34,3 @@ bool sg_cuda_watches_are_behind_mark(struct sg_cuda_context *context);
 
 /* When the context has been destroyed, and its events with it. */
 void sg_cuda_watches_forget(struct sg_cuda_context *context);
-
-#endif

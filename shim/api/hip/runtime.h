@@ -1,6 +1,5 @@
 /* HIP's hooks, and what its wrappers share. */
-#ifndef SG_API_HIP_RUNTIME_H
-#define SG_API_HIP_RUNTIME_H
+#pragma once
 
 #include "abi/hip.h"
 #include "job/recorder.h"
@@ -19,5 +18,3 @@ struct sg_card *sg_hip_current_card(void);
  * also block threads that only synchronise.
  */
 struct sg_card *sg_hip_target(void *unused);
-
-#endif

@@ -3,8 +3,7 @@
  * PCI function 0 for every partition of a card, and partitions can share a UUID. But HIP asks ROCr
  * for the address of each agent that it keeps, in the order of its device numbers.
  */
-#ifndef SG_API_HSA_AGENTS_H
-#define SG_API_HSA_AGENTS_H
+#pragma once
 
 #include "job/recorder.h"
 
@@ -19,5 +18,3 @@ void sg_hip_agents_forget(void);
 
 /* Whether that code is libamdhip64's. */
 bool sg_hip_contains(const void *address);
-
-#endif

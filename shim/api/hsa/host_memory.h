@@ -1,6 +1,5 @@
 /* An MI300A's CPU and GPU have one memory, so there ROCr's host memory is charged as the card's. */
-#ifndef SG_API_HSA_HOST_MEMORY_H
-#define SG_API_HSA_HOST_MEMORY_H
+#pragma once
 
 #include "abi/hsa.h"
 #include "hook/thread.h"
@@ -23,5 +22,3 @@ extern SG_THREAD_LOCAL unsigned sg_hsa_host_open_calls __attribute__((visibility
 
 /* False if the request may be for a buffer of the runtime's own, without which it crashes. */
 bool sg_hsa_host_may_refuse(uint64_t bytes);
-
-#endif

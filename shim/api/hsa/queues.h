@@ -1,6 +1,5 @@
 /* The queues that the process has made on GPUs. */
-#ifndef SG_API_HSA_QUEUES_H
-#define SG_API_HSA_QUEUES_H
+#pragma once
 
 #include "api/hsa/runtime.h"
 #include "api/hsa/stamps.h"
@@ -65,5 +64,3 @@ bool sg_hsa_may_touch_queues(void);
 /* In hsa/probe.c and hsa/doorbell.c. */
 void sg_hsa_probe_start(void);
 void sg_hsa_follow_gate(void);
-
-#endif

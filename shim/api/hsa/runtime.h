@@ -1,6 +1,5 @@
 /* ROCr's hooks, and what its wrappers share. */
-#ifndef SG_API_HSA_RUNTIME_H
-#define SG_API_HSA_RUNTIME_H
+#pragma once
 
 #include "abi/hsa.h"
 #include "hook/library.h"
@@ -58,5 +57,3 @@ extern atomic_uint sg_hsa_gate_is_closed __attribute__((visibility("hidden")));
 
 /* For the gate: the queue's card, unless HIP's own gate has dealt with the launch. */
 struct sg_card *sg_hsa_target(void *queue);
-
-#endif

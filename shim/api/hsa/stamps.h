@@ -2,8 +2,7 @@
  * Times a kernel by its completion signal, to which the device writes when it started and ended.
  * A packet that has no signal gets one of ours, before its doorbell rings.
  */
-#ifndef SG_API_HSA_STAMPS_H
-#define SG_API_HSA_STAMPS_H
+#pragma once
 
 #include "api/hsa/runtime.h"
 #include "job/time/estimate.h"
@@ -30,5 +29,3 @@ void sg_hsa_stamp_begin(struct sg_hsa_watched *queue, uint64_t index, unsigned s
 
 /* Ends the stamps that have their times, and any on a packet before `done_index`. */
 void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index);
-
-#endif

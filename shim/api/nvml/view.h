@@ -2,8 +2,7 @@
  * The slot as NVML must list it: all of its cards in slot order, whatever the job's own variables
  * say, because PyTorch and NCCL apply those to NVML's indices themselves. Handles stay real.
  */
-#ifndef SG_API_NVML_VIEW_H
-#define SG_API_NVML_VIEW_H
+#pragma once
 
 #include "abi/nvml.h"
 #include "core/gpu/gpu.h"
@@ -28,5 +27,3 @@ void sg_nvml_view_forget(void);
 
 /* The slot's GPU that the handle stands for. NULL for any other, such as an instance's parent. */
 const struct sg_gpu *sg_nvml_gpu(nvmlDevice_t device);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ICD loader's hooks, and what its wrappers share. */
-#ifndef SG_API_OPENCL_LOADER_H
-#define SG_API_OPENCL_LOADER_H
+#pragma once
 
 #include "abi/opencl.h"
 #include "hook/library.h"
@@ -33,5 +32,3 @@ typedef cl_command_queue sg_cl_create_queue_fn(cl_context context, cl_device_id 
 cl_command_queue sg_cl_create_queue(const char *name, sg_cl_create_queue_fn *real,
                                     cl_context context, cl_device_id device,
                                     const cl_ulong *properties, cl_int *code);
-
-#endif

@@ -2,8 +2,7 @@
  * Charges OpenCL work from its events' profiling times. Events are polled, because completion
  * callbacks come late on some drivers and never on others.
  */
-#ifndef SG_API_OPENCL_TIMING_H
-#define SG_API_OPENCL_TIMING_H
+#pragma once
 
 #include "api/opencl/loader.h"
 #include "job/recorder.h"
@@ -40,5 +39,3 @@ void sg_cl_time_command(cl_command_queue queue, cl_event event, uint64_t enqueue
 
 /* Charges what has finished or is running. Returns whether any work is pending. */
 bool sg_cl_collect(void);
-
-#endif

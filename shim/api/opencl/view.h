@@ -1,6 +1,5 @@
 /* Every OpenCL device of the node, and what each is to this job. Built at the first call. */
-#ifndef SG_API_OPENCL_VIEW_H
-#define SG_API_OPENCL_VIEW_H
+#pragma once
 
 #include <limits.h>
 
@@ -32,5 +31,3 @@ cl_platform_id sg_cl_first_platform(void);
 
 /* Whether the job may use the device. If not, the guard reports the call `name`. */
 bool sg_cl_guard_device(const char *name, cl_device_id id);
-
-#endif

@@ -1,6 +1,5 @@
 /* Arrays that grow at their end. One starts as NULL, and its capacity follows from its count. */
-#ifndef SG_BASE_ARRAY_H
-#define SG_BASE_ARRAY_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -16,5 +15,3 @@ static inline void *sg_array_grow(void *at, size_t count, size_t item_size)
 
 	return is_full ? realloc(at, sg_times(count ? 2 * count : 1, item_size)) : at;
 }
-
-#endif

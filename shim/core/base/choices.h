@@ -1,6 +1,5 @@
 /* Choosing from a fixed set of words, and suggesting the nearest one after a typing mistake. */
-#ifndef SG_BASE_CHOICES_H
-#define SG_BASE_CHOICES_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -18,5 +17,3 @@ void sg_nearest_offer(struct sg_nearest *nearest, const char *candidate);
  */
 int sg_choose(const char *what, const char *typed, const char *const *words,
               struct sg_error *error);
-
-#endif

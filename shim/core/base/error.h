@@ -1,6 +1,5 @@
 /* How core reports a failure: one sentence for the caller to show. Core itself never prints. */
-#ifndef SG_BASE_ERROR_H
-#define SG_BASE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -20,5 +19,3 @@ void sg_error_prefix(struct sg_error *error, const char *format, ...) SG_PRINTF(
 #define SG_FAIL(error, ...) (sg_error_set(error, __VA_ARGS__), false)
 #define SG_FAIL_IN(error, ...) (sg_error_prefix(error, __VA_ARGS__), false)
 #define SG_NO_MEMORY(error) SG_FAIL(error, "out of memory")
-
-#endif

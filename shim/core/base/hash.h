@@ -1,6 +1,5 @@
 /* uthash and utlist, set up so that running out of memory never ends the program. */
-#ifndef SG_BASE_HASH_H
-#define SG_BASE_HASH_H
+#pragma once
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
@@ -19,5 +18,3 @@
 			free(item_);                      \
 		}                                         \
 	} while (0)
-
-#endif

@@ -2,8 +2,7 @@
  * The syntax that the map and the policy share: `[kind name]` headings and `key = value` lines,
  * read the same however an editor saved them.
  */
-#ifndef SG_BASE_INI_H
-#define SG_BASE_INI_H
+#pragma once
 
 #include <stddef.h>
 
@@ -27,5 +26,3 @@ struct sg_ini_format {
 /* A file that does not exist is no failure: `*exists` says so. */
 bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *path, bool *exists,
                  struct sg_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Undoes what editors, word processors and web pages do to a text file. */
-#ifndef SG_BASE_PLAIN_TEXT_H
-#define SG_BASE_PLAIN_TEXT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -20,5 +19,3 @@ size_t sg_utf8_length(const char *text);
 
 /* Fails with the command that converts the file, or a stream if `path` is "-", to UTF-8. */
 bool sg_fail_encoding(const char *path, const char *encoding, struct sg_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Names a process in a way that outlasts pid reuse and holds across pid namespaces. */
-#ifndef SG_BASE_PROCESS_H
-#define SG_BASE_PROCESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ extern struct sg_process_list *sg_process_cache;
 
 /* "" if /proc does not tell. */
 void sg_boot_id(char id[SG_BOOT_ID_SIZE]);
-
-#endif

@@ -2,8 +2,7 @@
  * Files, clocks and the environment, through calls that glibc 2.17 and musl both have. Some
  * ordinary ones, such as fstat, would tie the shim to the glibc that built it.
  */
-#ifndef SG_BASE_SYSTEM_H
-#define SG_BASE_SYSTEM_H
+#pragma once
 
 #include <errno.h>
 #include <stdbool.h>
@@ -87,5 +86,3 @@ static inline uint64_t sg_times(uint64_t a, uint64_t b)
 
 	return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
-
-#endif

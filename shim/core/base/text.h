@@ -1,6 +1,5 @@
 /* String helpers. All ignore the locale, which belongs to the program that the shim is in. */
-#ifndef SG_BASE_TEXT_H
-#define SG_BASE_TEXT_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -63,5 +62,3 @@ void sg_buffer_add(struct sg_buffer *buffer, const char *format, ...) SG_PRINTF(
 
 /* Returns the text for the caller to free, or NULL if memory ran out. */
 char *sg_buffer_take(struct sg_buffer *buffer);
-
-#endif

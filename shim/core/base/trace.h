@@ -1,6 +1,5 @@
 /* The trace that SLOTGPU_TRACE asks for. It is the only thing that core writes out. */
-#ifndef SG_BASE_TRACE_H
-#define SG_BASE_TRACE_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -12,5 +11,3 @@ const char *sg_trace_destination(const char *value);
 
 /* Writes one line that names this process. Keeps errno and no descriptor. */
 void sg_trace_write(const char *destination, const char *format, ...) SG_PRINTF(2);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the slot map. docs/files.md describes the file. */
-#ifndef SG_CONFIG_MAP_H
-#define SG_CONFIG_MAP_H
+#pragma once
 
 #include "core/base/hash.h"
 #include "core/gpu/gpu.h"
@@ -42,5 +41,3 @@ const struct sg_map_slot *sg_map_find(const struct sg_map *map, const char *name
 
 /* Adds what sysfs lacks to the node's GPUs: the recorded MIG instances, UUIDs and sizes. */
 bool sg_map_complete_node(const struct sg_map *map, struct sg_gpus *node);
-
-#endif

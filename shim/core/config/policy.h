@@ -1,6 +1,5 @@
 /* The site's policy file. docs/files.md describes it. */
-#ifndef SG_CONFIG_POLICY_H
-#define SG_CONFIG_POLICY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -62,5 +61,3 @@ extern const char *const *const sg_policy_keys;
 
 /* The value of sg_policy_keys[key], as text for sg_policy_set. False if it is the default. */
 bool sg_policy_get(const struct sg_policy *policy, int key, char *text, size_t size);
-
-#endif

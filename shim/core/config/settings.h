@@ -1,6 +1,5 @@
 /* The options of `slotgpu run` that have a twin variable for use with a bare LD_PRELOAD. */
-#ifndef SG_CONFIG_SETTINGS_H
-#define SG_CONFIG_SETTINGS_H
+#pragma once
 
 enum sg_setting {
 	/* Inside a job, any of these starts a job of its own. */
@@ -27,5 +26,3 @@ extern const struct sg_setting_names {
 struct sg_settings {
 	const char *value[SG_SETTING_COUNT];
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* What is particular to AMD's cards, beyond their row in the vendor table. */
-#ifndef SG_GPU_AMD_H
-#define SG_GPU_AMD_H
+#pragma once
 
 #include "core/gpu/gpu.h"
 
@@ -12,5 +11,3 @@ void sg_amd_each_kfd_id(void (*visit)(uint32_t gpu_id, const char *pci));
 
 void sg_amd_choose_variables(const struct sg_variables *own, enum sg_reader reader,
                              struct sg_visible *visible);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the node's GPUs in sysfs and procfs, without calling any vendor library. */
-#ifndef SG_GPU_DISCOVER_H
-#define SG_GPU_DISCOVER_H
+#pragma once
 
 #include "core/gpu/gpu.h"
 
@@ -34,5 +33,3 @@ bool sg_search_read_pci(const struct sg_gpu_search *search, const char *pci, con
 
 /* The rest of the line that starts with `key`, past any blanks; "" if there is none. */
 const char *sg_search_field(const char *text, const char *key, char *value, size_t size);
-
-#endif

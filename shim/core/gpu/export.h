@@ -1,8 +1,7 @@
 /*
  * Writes visibility lists: the ones that a job's environment gets, and the runtimes' private one.
  */
-#ifndef SG_GPU_EXPORT_H
-#define SG_GPU_EXPORT_H
+#pragma once
 
 #include "core/gpu/visibility.h"
 
@@ -21,5 +20,3 @@ char *sg_export_private(const struct sg_gpus *slot, const struct sg_pick *pick);
 
 /* Whether a runtime could open the GPU's device file, were nothing of ours in the way. */
 bool sg_export_can_open(const struct sg_gpu *gpu);
-
-#endif

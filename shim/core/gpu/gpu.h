@@ -1,6 +1,5 @@
 /* A GPU's identity, and lists of GPUs: a node's, or a slot's. */
-#ifndef SG_GPU_GPU_H
-#define SG_GPU_GPU_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -110,5 +109,3 @@ bool sg_gpus_have_vendor(const struct sg_gpus *gpus, enum sg_vendor vendor);
 
 /* SG_OPENCL does not count as a vendor here. */
 bool sg_gpus_mix_vendors(const struct sg_gpus *gpus);
-
-#endif

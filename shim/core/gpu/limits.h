@@ -1,6 +1,5 @@
 /* How much of each of its GPUs a slot may use, and how people write that. */
-#ifndef SG_GPU_LIMITS_H
-#define SG_GPU_LIMITS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -43,5 +42,3 @@ static inline uint32_t sg_part_ppm(uint64_t part, uint64_t whole)
 {
 	return part >= whole ? SG_WHOLE : (uint32_t)((double)part / (double)whole * SG_WHOLE + 0.5);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns the names that people and schedulers use for GPUs into GPUs. docs/files.md lists them. */
-#ifndef SG_GPU_NAMES_H
-#define SG_GPU_NAMES_H
+#pragma once
 
 #include "core/base/error.h"
 #include "core/gpu/gpu.h"
@@ -36,5 +35,3 @@ bool sg_names_mean_none(const char *list);
 
 /* Splits opencl:PLATFORM:N. */
 bool sg_names_split_opencl(const char *name, char platform[SG_ID_SIZE], int *device);
-
-#endif

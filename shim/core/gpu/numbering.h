@@ -1,6 +1,5 @@
 /* The ways in which people and schedulers number a list of GPUs. */
-#ifndef SG_GPU_NUMBERING_H
-#define SG_GPU_NUMBERING_H
+#pragma once
 
 #include "core/gpu/gpu.h"
 
@@ -16,5 +15,3 @@ enum sg_numbering {
 
 /* Each GPU's index or SG_UNKNOWN, for the caller to free. NULL if memory ran out. */
 int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus);
-
-#endif

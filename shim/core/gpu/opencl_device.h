@@ -1,6 +1,5 @@
 /* Which GPU an OpenCL device is. The shim and `slotgpu list` ask in the same way. */
-#ifndef SG_GPU_OPENCL_DEVICE_H
-#define SG_GPU_OPENCL_DEVICE_H
+#pragma once
 
 #include "abi/opencl.h"
 #include "core/gpu/gpu.h"
@@ -30,5 +29,3 @@ bool sg_opencl_names_platform(const char *name, const struct sg_opencl_device *d
 /* The GPU in the list that the device is, or NULL. */
 struct sg_gpu *sg_opencl_identify(const struct sg_gpus *gpus,
                                   const struct sg_opencl_device *device);
-
-#endif

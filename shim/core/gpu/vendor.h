@@ -2,8 +2,7 @@
  * The vendor table: what the library and the command know of each make of GPU. A vendor's row is
  * in the file with its name. docs/architecture.md has the steps for adding one.
  */
-#ifndef SG_GPU_VENDOR_H
-#define SG_GPU_VENDOR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -83,5 +82,3 @@ SG_VENDORS(SG_DECLARE_VENDOR)
 const struct sg_vendor_row *sg_vendor(enum sg_vendor vendor);
 
 extern const char sg_variable_names[SG_VARIABLE_COUNT][24];
-
-#endif

@@ -1,6 +1,5 @@
 /* A job's own visibility variables, read as each runtime reads them but relative to the slot. */
-#ifndef SG_GPU_VISIBILITY_H
-#define SG_GPU_VISIBILITY_H
+#pragma once
 
 #include "core/gpu/gpu.h"
 
@@ -55,5 +54,3 @@ void sg_pick_all(struct sg_pick *pick, int count);
 int sg_pick_find(const struct sg_pick *pick, int position);
 
 bool sg_pick_has_repeat(const struct sg_pick *pick);
-
-#endif

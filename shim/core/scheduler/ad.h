@@ -1,6 +1,5 @@
 /* Reads the ads that HTCondor's starter leaves for a job, as lines of `Name = value`. */
-#ifndef SG_SCHEDULER_AD_H
-#define SG_SCHEDULER_AD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,5 +26,3 @@ void sg_ad_copy(const char *ad, const char *name, char *text, size_t size);
 
 /* The attribute if it is a whole number from 0, else `otherwise`. */
 int sg_ad_int(const char *ad, const char *name, int otherwise);
-
-#endif

@@ -2,8 +2,7 @@
  * The table of batch schedulers, and what a scheduler tells a job about itself. Each scheduler's
  * file defines its row. docs/architecture.md has the steps for adding one.
  */
-#ifndef SG_SCHEDULER_SCHEDULER_H
-#define SG_SCHEDULER_SCHEDULER_H
+#pragma once
 
 #include "core/config/map.h"
 #include "core/gpu/names.h"
@@ -82,5 +81,3 @@ const char *sg_job_variable_part(const struct sg_job_variable *variable, const c
 /* Asks `preferred`, which may be NULL, and then each scheduler, until one knows the job. */
 void sg_assignment_read(struct sg_assignment *assignment, char *const *env,
                         const struct sg_scheduler *preferred);
-
-#endif

@@ -1,6 +1,5 @@
 /* The policy `local_cpus`. */
-#ifndef SG_SETUP_AFFINITY_H
-#define SG_SETUP_AFFINITY_H
+#pragma once
 
 #include <sched.h>
 
@@ -18,5 +17,3 @@ bool sg_affinity_add_node(sg_cpus cpus, int numa_node);
  * nothing if that would leave none, or if a GPU's place is not known.
  */
 void sg_affinity_keep_near(const struct sg_gpus *gpus);
-
-#endif

@@ -1,6 +1,5 @@
 /* Builds a job's environment without setenv, which programs such as bash replace. */
-#ifndef SG_SETUP_ENVIRONMENT_H
-#define SG_SETUP_ENVIRONMENT_H
+#pragma once
 
 #include "core/base/text.h"
 #include "core/gpu/visibility.h"
@@ -27,5 +26,3 @@ char **sg_environment_build(char *const *env, const char *marker,
  * get that array as main's third argument, and Go reads it from the stack.
  */
 void sg_environment_update_original(char **original, char *const *built);
-
-#endif

@@ -2,8 +2,7 @@
  * Entering a job: what its first process does once, be that `slotgpu run` or the first program
  * to load the shim. Plan, then commit.
  */
-#ifndef SG_SETUP_JOB_SETUP_H
-#define SG_SETUP_JOB_SETUP_H
+#pragma once
 
 #include "core/setup/marker.h"
 
@@ -40,5 +39,3 @@ char **sg_job_setup_commit(struct sg_job_setup *setup);
 
 /* The environment that sg_job_setup_commit returned stays valid. */
 void sg_job_setup_free(struct sg_job_setup *setup);
-
-#endif

@@ -5,8 +5,7 @@
  * It is a version, then "+key=value" fields. Anything but plain characters is %-escaped, because
  * container runtimes pass values through a shell. Unknown fields are skipped.
  */
-#ifndef SG_SETUP_MARKER_H
-#define SG_SETUP_MARKER_H
+#pragma once
 
 #include "core/config/policy.h"
 #include "core/config/settings.h"
@@ -57,5 +56,3 @@ void sg_marker_free(struct sg_marker *marker);
 const char *sg_marker_field(const char *text, const char *key);
 bool sg_marker_field_equals(const char *field, const char *value);
 bool sg_marker_has_first_pid(const char *text, int pid);
-
-#endif

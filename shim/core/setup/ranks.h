@@ -3,8 +3,7 @@
  * peer to peer, and the boundary is the job. So a rank's slot is all that the job has on this
  * node, and its visibility variable starts it on its own.
  */
-#ifndef SG_SETUP_RANKS_H
-#define SG_SETUP_RANKS_H
+#pragma once
 
 #include "core/gpu/visibility.h"
 #include "core/setup/slot.h"
@@ -22,5 +21,3 @@ bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struc
  */
 char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exported,
                       struct sg_variables *variables);
-
-#endif

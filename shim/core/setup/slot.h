@@ -1,6 +1,5 @@
 /* A job's slot, and the rules that decide it. */
-#ifndef SG_SETUP_SLOT_H
-#define SG_SETUP_SLOT_H
+#pragma once
 
 #include "core/gpu/names.h"
 #include "core/scheduler/scheduler.h"
@@ -55,5 +54,3 @@ uint32_t sg_slot_share_ppm(const struct sg_slot *slot, const struct sg_gpu *gpu)
 
 /* The slot's GPUs if they are that vendor's; else an empty list. */
 const struct sg_gpus *sg_slot_gpus_of(const struct sg_slot *slot, enum sg_vendor vendor);
-
-#endif

@@ -5,8 +5,7 @@
  * counted. A cell belongs to an interval if its middle does, so short intervals are right on
  * average. A single "counted until" time would lose whatever is reported out of order.
  */
-#ifndef SG_STATE_INTERVAL_UNION_H
-#define SG_STATE_INTERVAL_UNION_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ struct sg_interval_union {
  */
 uint64_t sg_interval_union_add(struct sg_interval_union *intervals, uint64_t from_ns,
                                uint64_t to_ns, uint64_t now_ns);
-
-#endif

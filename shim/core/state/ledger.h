@@ -3,8 +3,7 @@
  * the job's identity and its counters. No lock is shared and every update is one atomic step, so
  * a process may be killed at any instruction.
  */
-#ifndef SG_STATE_LEDGER_H
-#define SG_STATE_LEDGER_H
+#pragma once
 
 #include "core/base/process.h"
 #include "core/gpu/gpu.h"
@@ -146,5 +145,3 @@ void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu
 
 void sg_ledger_add_first_process(struct sg_ledger *ledger);
 bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger);
-
-#endif

@@ -1,6 +1,5 @@
 /* Creating and mapping a ledger's file, and the kernel locks that show who is alive. */
-#ifndef SG_STATE_LEDGER_FILE_H
-#define SG_STATE_LEDGER_FILE_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -70,5 +69,3 @@ bool sg_ledger_read_head(int fd, const struct stat *status, const char *path,
                          struct sg_ledger *head, struct sg_error *error);
 
 bool sg_ledger_is_locked(int fd, int lock);
-
-#endif

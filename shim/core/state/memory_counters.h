@@ -2,8 +2,7 @@
  * A job's memory on one GPU. Each process counts in a record of its own and there is no shared
  * total, so a killed process leaves one number behind, which any other can clear.
  */
-#ifndef SG_STATE_MEMORY_COUNTERS_H
-#define SG_STATE_MEMORY_COUNTERS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -46,5 +45,3 @@ static inline uint64_t sg_memory_counters_sum(const struct sg_memory_counters *c
 		sum += (uint64_t)at[0] + at[1] + at[2] + at[3] + at[4] + at[5] + at[6] + at[7];
 	return sum;
 }
-
-#endif

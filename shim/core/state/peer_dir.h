@@ -3,8 +3,7 @@
  * all users can read. Others' files are untrusted: they are read with pread and never locked, so
  * nothing that is done to them can block or crash a reader. No descriptor stays open.
  */
-#ifndef SG_STATE_PEER_DIR_H
-#define SG_STATE_PEER_DIR_H
+#pragma once
 
 #include <limits.h>
 #include <sys/stat.h>
@@ -50,5 +49,3 @@ void sg_peer_dir_list(struct sg_peer_dir *peer_dir, int directory, uint64_t now_
 /* Wakes the card's waiters; and waits for that, or for the time. */
 void sg_peer_dir_wake(const struct sg_peer_dir *peer_dir);
 void sg_peer_dir_wait(const struct sg_peer_dir *peer_dir, uint64_t ns);
-
-#endif

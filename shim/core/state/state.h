@@ -1,6 +1,5 @@
 /* The directories that hold jobs' ledgers. */
-#ifndef SG_STATE_STATE_H
-#define SG_STATE_STATE_H
+#pragma once
 
 #include <fcntl.h>
 #include <limits.h>
@@ -35,5 +34,3 @@ bool sg_state_publish(int directory, const char *name, const void *bytes, size_t
 
 /* A checksum for such files, which have no lock and may be read torn. `size` is a multiple of 8. */
 uint64_t sg_state_sum(const void *bytes, size_t size);
-
-#endif

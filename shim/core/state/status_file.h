@@ -2,8 +2,7 @@
  * A job's status file: the figures of its private ledger, in a file beside it that all users can
  * read. It has a heartbeat and a checksum in place of a lock, which any reader could hold forever.
  */
-#ifndef SG_STATE_STATUS_FILE_H
-#define SG_STATE_STATUS_FILE_H
+#pragma once
 
 #include <string.h>
 
@@ -51,5 +50,3 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 
 /* Whether a heartbeat is due. Only one of the job's processes is told so each second. */
 bool sg_status_file_take_heartbeat(struct sg_ledger *ledger);
-
-#endif

@@ -7,8 +7,7 @@
  * publish: when nobody holds the card, the waiter with the least virtual time takes it, and keeps
  * it until it pauses or gets too far ahead of a waiter.
  */
-#ifndef SG_STATE_TURN_H
-#define SG_STATE_TURN_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -101,5 +100,3 @@ void sg_turn_step(struct sg_turn *turn, const struct sg_need *need,
  */
 uint64_t sg_limit_rest_ns(int64_t *origin_ns, uint32_t limit_ppm, uint64_t used_ns, bool is_resting,
                           uint64_t now_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* Remembers what each live object was charged, by its handle, so that its free refunds that. */
-#ifndef SG_JOB_MEMORY_BLOCKS_H
-#define SG_JOB_MEMORY_BLOCKS_H
+#pragma once
 
 #include "hook/thread.h"
 #include "job/memory/quota.h"
@@ -56,5 +55,3 @@ void sg_blocks_put_back(struct sg_blocks *blocks, uint64_t key, const struct sg_
 
 /* Gives back all of an owner's blocks. */
 void sg_blocks_drop(struct sg_blocks *blocks, uintptr_t owner);
-
-#endif

@@ -5,8 +5,7 @@
  * It is a page table with no lock, because a hash table alone costs more than all else that we add
  * to an allocation.
  */
-#ifndef SG_JOB_MEMORY_CHUNKS_H
-#define SG_JOB_MEMORY_CHUNKS_H
+#pragma once
 
 #include "job/memory/quota.h"
 
@@ -40,5 +39,3 @@ void sg_chunks_put_back(uint64_t address, uint64_t taken);
 			sg_chunks_put_back(address, taken_); \
 		code_;                                       \
 	})
-
-#endif

@@ -3,8 +3,7 @@
  * last mapping are gone. A slot has one vendor, so there is one table. Unknown handles, such as
  * imported ones, cost nothing.
  */
-#ifndef SG_JOB_MEMORY_MAPPINGS_H
-#define SG_JOB_MEMORY_MAPPINGS_H
+#pragma once
 
 #include "hook/thread.h"
 #include "job/memory/quota.h"
@@ -33,5 +32,3 @@ void sg_mappings_mapped(uint64_t address, uint64_t bytes, uint64_t handle);
 
 /* The range may span several mappings. */
 void sg_mappings_unmapped(uint64_t address, uint64_t bytes);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * A context's charge is an allowance for such memory, so only what goes beyond that is added.
  */
-#ifndef SG_JOB_MEMORY_OVERHEAD_H
-#define SG_JOB_MEMORY_OVERHEAD_H
+#pragma once
 
 #include "job/memory/quota.h"
 
@@ -54,5 +53,3 @@ static inline bool sg_overhead_may_have(uint64_t key)
 
 /* Makes an ioctl that frees the object, known or not, and gives its result. */
 int sg_overhead_free(uint64_t key, int fd, unsigned long request, void *argument);
-
-#endif

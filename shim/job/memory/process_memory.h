@@ -1,6 +1,5 @@
 /* The memory that this process holds on one card, as its job and the jobs around that count it. */
-#ifndef SG_JOB_MEMORY_PROCESS_MEMORY_H
-#define SG_JOB_MEMORY_PROCESS_MEMORY_H
+#pragma once
 
 #include "hook/machine.h"
 #include "job/recorder.h"
@@ -84,5 +83,3 @@ uint64_t sg_process_memory_room(struct sg_process_memory *memory,
 
 /* Raises the peaks to what is held now. */
 void sg_process_memory_note_peak(struct sg_process_memory *memory);
-
-#endif

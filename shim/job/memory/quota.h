@@ -1,6 +1,5 @@
 /* The job's memory cap on each GPU, over all of its processes and APIs, and its peak use. */
-#ifndef SG_JOB_MEMORY_QUOTA_H
-#define SG_JOB_MEMORY_QUOTA_H
+#pragma once
 
 #include "core/base/system.h"
 #include "hook/thread.h"
@@ -134,5 +133,3 @@ bool sg_quota_report(struct sg_card *card, uint64_t *total_bytes, uint64_t *free
 
 /* What the job holds now. */
 uint64_t sg_quota_used_bytes(struct sg_card *card);
-
-#endif

@@ -1,6 +1,5 @@
 /* Holds a launch back until the job's limit and its turn allow it, and keeps its queue short. */
-#ifndef SG_JOB_TIME_ADMISSION_H
-#define SG_JOB_TIME_ADMISSION_H
+#pragma once
 
 #include "hook/machine.h"
 #include "job/time/card_time.h"
@@ -64,5 +63,3 @@ static inline void sg_admit_if_closed(void *first_argument, sg_gate_target_fn *t
 #define SG_GATE_SWITCH(wrapper, word, real, instead) \
 	extern void wrapper(void);                   \
 	SG_HIDDEN_ASSEMBLY(wrapper, SG_JUMP_EITHER(word, real, instead));
-
-#endif

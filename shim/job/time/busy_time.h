@@ -1,6 +1,5 @@
 /* Writes a card's GPU time to the ledgers of the job and of the jobs around it. */
-#ifndef SG_JOB_TIME_BUSY_TIME_H
-#define SG_JOB_TIME_BUSY_TIME_H
+#pragma once
 
 #include "core/state/ledger.h"
 #include "job/card.h"
@@ -28,5 +27,3 @@ void sg_busy_time_charge_events(struct sg_card *card, uint64_t from_ns, uint64_t
 /* For the meter. Work was pending between these, and `own_ns` is what counts as the process's. */
 void sg_busy_time_charge_sample(struct sg_card *card, uint64_t from_ns, uint64_t to_ns,
                                 uint64_t own_ns);
-
-#endif

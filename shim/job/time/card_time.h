@@ -6,8 +6,7 @@
  * the estimate says how much of that time is the process's own, and busy_time.h bills it. The
  * program's threads pass the gate, and admission.h holds them to the job's time share.
  */
-#ifndef SG_JOB_TIME_CARD_TIME_H
-#define SG_JOB_TIME_CARD_TIME_H
+#pragma once
 
 #include "job/time/busy_time.h"
 #include "job/time/probe.h"
@@ -24,5 +23,3 @@ struct sg_card_time {
 	struct sg_stamping stamping;
 	struct sg_estimate estimate;
 };
-
-#endif

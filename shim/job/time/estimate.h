@@ -6,8 +6,7 @@
  * the other launches count as that. There is a stamp for about every 10 ms, so long kernels all
  * have one. stamping.h decides when this is on.
  */
-#ifndef SG_JOB_TIME_ESTIMATE_H
-#define SG_JOB_TIME_ESTIMATE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -124,5 +123,3 @@ struct sg_sample {
 
 /* The process's own time since the last sample. Some may be from a little earlier. */
 uint64_t sg_estimate_own_ns(struct sg_estimate *estimate, const struct sg_sample *sample);
-
-#endif

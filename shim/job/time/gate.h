@@ -2,8 +2,7 @@
  * The gate: one word that every submission of work reads before it goes on to the vendor.
  * When the word is not 0 the gate is closed, and the submission goes through admission.h.
  */
-#ifndef SG_JOB_TIME_GATE_H
-#define SG_JOB_TIME_GATE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -22,5 +21,3 @@ void sg_gate_set(unsigned reason, bool applies);
 
 /* Has the function called now, and whenever the gate changes. There is room for one. */
 void sg_gate_follow(void (*follower)(unsigned reasons));
-
-#endif

@@ -12,8 +12,7 @@
  *
  * A batch ends early when the expected lengths of its kernels add up to its time.
  */
-#ifndef SG_JOB_TIME_PACE_H
-#define SG_JOB_TIME_PACE_H
+#pragma once
 
 #include "job/time/estimate.h"
 #include "job/time/stall.h"
@@ -45,5 +44,3 @@ bool sg_pace_keep(struct sg_pace *pace, struct sg_card *card, bool is_shared);
 
 /* Counts a launch that the estimate does not. `ns` is its expected length, or 0 if unknown. */
 void sg_pace_expect(struct sg_pace *pace, uint64_t ns);
-
-#endif

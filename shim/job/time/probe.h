@@ -1,6 +1,5 @@
 /* A probe is an API's way to tell whether this process has work pending on its cards. */
-#ifndef SG_JOB_TIME_PROBE_H
-#define SG_JOB_TIME_PROBE_H
+#pragma once
 
 #include "job/card.h"
 
@@ -33,5 +32,3 @@ void sg_probe_add(struct sg_probe *probe);
 /* Each calls every probe, and is true if any is. */
 bool sg_probes_sample(void);
 bool sg_probes_ask(struct sg_card *card, enum sg_question question);
-
-#endif

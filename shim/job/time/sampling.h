@@ -1,6 +1,5 @@
 /* What the meter does for one card at each sample, once the probes have set their findings. */
-#ifndef SG_JOB_TIME_SAMPLING_H
-#define SG_JOB_TIME_SAMPLING_H
+#pragma once
 
 #include "job/card.h"
 
@@ -15,5 +14,3 @@ struct sg_sampling {
 
 /* Bills the time since the previous sample. Returns whether the next should come soon. */
 bool sg_sampling_take(struct sg_card *card, uint64_t previous_ns, uint64_t now_ns);
-
-#endif

@@ -12,8 +12,7 @@
  *    was a long kernel, and the next wait is patient enough for it and for all that went ahead.
  * 4. If that longer wait gives up too, the next 16 stalls lengthen no wait.
  */
-#ifndef SG_JOB_TIME_STALL_H
-#define SG_JOB_TIME_STALL_H
+#pragma once
 
 #include "job/time/probe.h"
 
@@ -37,5 +36,3 @@ void sg_stall_end_wait(struct sg_stall *stall, uint64_t start_ns);
 
 /* Whether this launch goes ahead without a wait, because stalled work may be waiting for it. */
 bool sg_stall_lets_pass(struct sg_stall *stall, struct sg_card *card);
-
-#endif

@@ -2,8 +2,7 @@
  * Decides when a card's launches get stamps. They cost each launch about a hundred instructions, so
  * they are on only while pending time may be well above the process's own.
  */
-#ifndef SG_JOB_TIME_STAMPING_H
-#define SG_JOB_TIME_STAMPING_H
+#pragma once
 
 #include "job/card.h"
 #include "job/time/estimate.h"
@@ -33,5 +32,3 @@ void sg_stamping_start(struct sg_card *card);
 /* After each sample. Returns whether the next should come soon. */
 bool sg_stamping_review(struct sg_card *card, const struct sg_sample *sample, uint64_t own_ns,
                         uint64_t now_ns);
-
-#endif

@@ -2,8 +2,7 @@
  * Notices when the process was stopped or frozen. Nothing tells it so; but the meter, which reads
  * the clock many times a second, then finds that it has jumped.
  */
-#ifndef SG_JOB_TIME_STOPS_H
-#define SG_JOB_TIME_STOPS_H
+#pragma once
 
 #include "core/base/system.h"
 
@@ -20,5 +19,3 @@ void sg_stops_unwatch(void);
 
 /* The latest stop, or zeros. Any thread may be the first to run after one. */
 struct sg_stop sg_stops_latest(uint64_t now_ns);
-
-#endif

@@ -3,8 +3,7 @@
  * peer directory, steps its job's turn, and publishes the result there. The turn belongs to the
  * whole job, so it is kept in the ledger.
  */
-#ifndef SG_JOB_TIME_TIME_SHARE_H
-#define SG_JOB_TIME_TIME_SHARE_H
+#pragma once
 
 #include "core/state/peer_dir.h"
 #include "job/time/pace.h"
@@ -72,5 +71,3 @@ void sg_time_shares_end_paused_turns(void);
 /* A share stays joined while there is work, or a launch that is being held back. */
 bool sg_time_shares_any_joined(void);
 void sg_time_shares_leave(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The guard: what happens when a program names a GPU that it does not have. */
-#ifndef SG_JOB_VIEW_GUARD_H
-#define SG_JOB_VIEW_GUARD_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -71,5 +70,3 @@ void sg_guard_out_of_range_entry(const char *variable, const char *value,
 
 /* The same for a device handle that the program should never have had. */
 void sg_guard_out_of_range_handle(const char *name);
-
-#endif

@@ -3,8 +3,7 @@
  * files cannot be opened, and the runtime reads a private visibility list. Ordinals are never
  * translated, because every CUDA runtime refuses a driver whose device list was altered.
  */
-#ifndef SG_JOB_VIEW_VIEW_H
-#define SG_JOB_VIEW_VIEW_H
+#pragma once
 
 #include "core/gpu/visibility.h"
 
@@ -34,5 +33,3 @@ void sg_view_report_leak(const char *runtime, const char *pci);
 
 /* If this process is a query of `slotgpu doctor`, tells it that the hooks have failed. */
 void sg_view_tell_command(void);
-
-#endif
