@@ -1,6 +1,6 @@
 # make fuzz and make test-sanitizers. docs/testing.md describes them.
 
-.PHONY: fuzz test-sanitizers address-programs thread-programs
+.PHONY: fuzz test-sanitizers sanitized-programs
 
 # ---- Fuzzing. `make test` replays tests/fuzz/inputs through the same targets. ----
 
@@ -46,19 +46,18 @@ $(BUILD)/libslotgpu.so: private override LDFLAGS += -Wl,--wrap=sg_start,--wrap=s
 # These run while the runtime starts, when it calls dlsym.
 EARLY := $(call objects,shim/start/triggers.c tests/sanitizers/start.c)
 $(EARLY): override CFLAGS += -fno-sanitize=address,thread
+
+# Its unit test steps it a hundred million times.
+$(BUILD)/obj/shim/core/state/turn.o: override CFLAGS += $(if $(filter asan,$(SANITIZER)),-O2)
 endif
 
 # The clients and the simulator are the plain build's.
 copy_programs = mkdir -p $(BUILD)/$(1)/tests && \
 	cp -au $(filter-out $(T)/unit $(T)/fuzz $(T)/obj,$(wildcard $(T)/*)) $(BUILD)/$(1)/tests
 
-address-programs:
+sanitized-programs:
 	@$(call SANITIZED,asan,address -fsanitize=undefined) all unit-programs
-	@$(call copy_programs,asan)
-
-thread-programs:
 	@$(call SANITIZED,tsan,thread) $(BUILD)/tsan/libslotgpu.so $(BUILD)/tsan/tests/unit/state/test_threads
-	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/tsan
 
 # SANITIZE=all runs every end-to-end test under ASan and UBSan, and those of threads under TSan.
 ifeq ($(SANITIZE),all)
@@ -74,9 +73,10 @@ instrumented = RIG_BUILD=$(abspath $(BUILD)/$(1)/tests) PYTHONPATH=tests/harness
 
 # Leak checks need ptrace, which CI may lack; `make fuzz` has them.
 test-sanitizers: test-programs
-	@$(MAKE) --no-print-directory address-programs thread-programs
-	@set -e; for program in $(UNIT_TESTS:$(T)/%=$(BUILD)/asan/tests/%); do \
-		ASAN_OPTIONS=detect_leaks=0 $$program; done
+	@$(MAKE) --no-print-directory sanitized-programs
+	@$(call copy_programs,asan)
+	@$(call copy_programs,tsan) && cp -u $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/tsan
+	@ASAN_OPTIONS=detect_leaks=0 $(call SANITIZED,asan,address -fsanitize=undefined) --output-sync unit-tests
 	TSAN_OPTIONS=suppressions=tests/sanitizers/races.txt $(BUILD)/tsan/tests/unit/state/test_threads
 	@$(call instrumented,asan) $(ADDRESS_TESTS)
 	@$(call instrumented,tsan) $(THREAD_TESTS)

@@ -20,7 +20,7 @@ AGAIN = $(MAKE) --no-print-directory -s -j$(shell nproc)
 include tests/programs.mk
 
 .PHONY: demo check test test-suites test-frameworks bench lint lint-sources lint-builds format
-.PHONY: test-programs sim-programs unit-programs
+.PHONY: test-programs sim-programs unit-programs unit-tests
 
 sim-programs: all $(SIM_PROGRAMS)
 unit-programs: $(UNIT_TESTS)
@@ -38,7 +38,7 @@ demo:
 check: END_TO_END = $(call listed,tests/core.txt,tests/e2e/)
 test: END_TO_END = tests/e2e
 check test: test-programs
-	@set -e; for program in $(UNIT_TESTS); do $$program; done
+	@$(AGAIN) --output-sync unit-tests
 	@$(PYTEST) $(PARALLEL) $(END_TO_END) $(PYTEST_FLAGS)
 
 test-suites: test-programs
@@ -64,8 +64,8 @@ lint:
 	@tests/sim/setup build test lint mypy sim opencl hip5
 	@$(MAKE) --no-print-directory lint-sources lint-builds
 
-# How far the static analyzer follows one function's paths. Its own default, 225000, takes five times as long.
-ANALYZER_NODES ?= 5000
+# How far the static analyzer follows one function's paths. This is its own default.
+ANALYZER_NODES ?= 225000
 
 # $(call tidy,FILES,FLAGS). It reports clang's own warnings too.
 tidy = printf '%s\n' $(filter %.c,$(1)) | xargs -P $(shell nproc) -I{} clang-tidy --quiet {} -- -std=gnu11 \
@@ -86,3 +86,7 @@ lint-builds:
 
 include tests/checks.mk
 include tests/gpu/kit.mk
+
+unit-tests: $(UNIT_TESTS:%=%.run)
+$(UNIT_TESTS:%=%.run): %.run: %
+	@$<

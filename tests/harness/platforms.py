@@ -39,7 +39,7 @@ def built(compiler, *targets):
 @functools.cache
 def aarch64_shim():
     shim = PROGRAMS / "aarch64" / SHIM.name
-    make(shim.parent, "-C", ROOT, f"CC={COMPILERS['aarch64']}", f"BUILD={shim.parent}", "CFLAGS=-O2", "WERROR=1", shim)
+    make(shim.parent, "-C", ROOT, f"CC={COMPILERS['aarch64']}", f"BUILD={shim.parent}", "CFLAGS=-Og", "WERROR=1", shim)
     return shim
 
 

@@ -136,6 +136,9 @@ TEST(weights_hold_for_kernels_of_any_length_with_pauses_between)
 {
 	const uint64_t lengths_ms[] = {1, 100, 400, 1500, 5000};
 
+#ifdef __SANITIZE_ADDRESS__
+	skip(); /* it would take a minute, on paths that the other tests take too */
+#endif
 	for (size_t i = 0; i < SG_COUNT(lengths_ms) * SG_COUNT(lengths_ms); i++) {
 		uint64_t light_ns = lengths_ms[i / SG_COUNT(lengths_ms)] * SG_MS;
 		uint64_t heavy_ns = lengths_ms[i % SG_COUNT(lengths_ms)] * SG_MS;
