@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "util/cli.h"
 #include "util/layout.h"

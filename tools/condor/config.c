@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "condor/commands.h"
 #include "condor/drop_in.h"
 #include "core/base/system.h"
 #include "core/gpu/export.h"

@@ -5,7 +5,6 @@
 #include "condor/cards.h"
 #include "condor/commands.h"
 #include "condor/properties.h"
-#include "core/base/system.h"
 #include "core/base/text.h"
 
 #define DEFAULT_COPIES 2

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/base/text.h"
 #include "diagnosis.h"
 #include "util/cli.h"
 

@@ -13,7 +13,6 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/gpu/visibility.h"
 #include "enumerate.h"
 #include "util/array.h"
 #include "util/cli.h"

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/state/state.h"
 #include "core/state/status_file.h"
