@@ -1,6 +1,5 @@
 /* The GPUs that a startd can hand out, and their ids. */
-#ifndef SG_TOOLS_CONDOR_CARDS_H
-#define SG_TOOLS_CONDOR_CARDS_H
+#pragma once
 
 #include "query/node.h"
 
@@ -23,5 +22,3 @@ void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_i
 
 /* The GPU that one name gives, or NULL. */
 const struct sg_gpu *sg_cards_named(const struct sg_gpus *gpus, const char *name);
-
-#endif

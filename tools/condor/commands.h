@@ -1,10 +1,7 @@
 /* The commands under `slotgpu condor`. */
-#ifndef SG_TOOLS_CONDOR_COMMANDS_H
-#define SG_TOOLS_CONDOR_COMMANDS_H
+#pragma once
 
 #include "util/cli.h"
 
 extern const struct sg_command sg_condor_config_command, sg_condor_inventory_command,
 	sg_condor_cron_command, sg_condor_prepare_command;
-
-#endif

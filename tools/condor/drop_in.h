@@ -1,6 +1,5 @@
 /* The text of HTCondor's configuration. */
-#ifndef SG_TOOLS_CONDOR_DROP_IN_H
-#define SG_TOOLS_CONDOR_DROP_IN_H
+#pragma once
 
 #include "condor/slots.h"
 
@@ -17,5 +16,3 @@ bool sg_drop_in_write(const struct sg_drop_in *drop_in, struct sg_buffer *out,
 
 /* For an access point. */
 void sg_drop_in_write_submit(struct sg_buffer *out);
-
-#endif

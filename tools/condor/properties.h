@@ -1,6 +1,5 @@
 /* A card's properties, named and spelled as condor_gpu_discovery has them, and three of our own. */
-#ifndef SG_TOOLS_CONDOR_PROPERTIES_H
-#define SG_TOOLS_CONDOR_PROPERTIES_H
+#pragma once
 
 #include <jansson.h>
 
@@ -9,5 +8,3 @@
 /* An object of ClassAd values as text. The card's memory is divided into `parts`. */
 json_t *sg_properties_describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu,
                                bool with_extra, int parts);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps a running job's GPU use in its ad. docs/htcondor.md lists the attributes. */
-#ifndef SG_TOOLS_CONDOR_REPORTER_H
-#define SG_TOOLS_CONDOR_REPORTER_H
+#pragma once
 
 #include "records/job_ad.h"
 
@@ -24,5 +23,3 @@ struct sg_reporter {
 bool sg_reporter_open(struct sg_reporter *reporter);
 
 void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad);
-
-#endif

@@ -1,6 +1,5 @@
 /* The slots of the configuration that `slotgpu condor config` prints. */
-#ifndef SG_TOOLS_CONDOR_SLOTS_H
-#define SG_TOOLS_CONDOR_SLOTS_H
+#pragma once
 
 #include "condor/cards.h"
 #include "core/base/text.h"
@@ -28,5 +27,3 @@ char *sg_condor_slots_ids(const struct sg_condor_slots *slots, const struct sg_g
 
 bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer *out,
                            struct sg_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `doctor` knows of containers, and of Apptainer's options --rocm and --nv. */
-#ifndef SG_TOOLS_DOCTOR_CONTAINER_H
-#define SG_TOOLS_DOCTOR_CONTAINER_H
+#pragma once
 
 #include "diagnosis.h"
 #include "util/array.h"
@@ -34,5 +33,3 @@ const char *sg_container_library_list(const char *flag);
 
 /* The libraries in such a file, such as "libdrm.so". The caller frees them. */
 struct sg_strings sg_container_listed_libraries(const char *path);
-
-#endif

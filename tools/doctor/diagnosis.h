@@ -1,6 +1,5 @@
 /* What `doctor` has to say: layers, findings and notes. docs/troubleshooting.md lists the ids. */
-#ifndef SG_TOOLS_DOCTOR_DIAGNOSIS_H
-#define SG_TOOLS_DOCTOR_DIAGNOSIS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -42,5 +41,3 @@ const char *sg_phrase_quoted(const char *word);               /* as one word of 
 const char *sg_phrase_count(int count, const char *singular); /* "2 GPUs" */
 const char *sg_phrase_ids(const struct sg_gpus *gpus);
 const char *sg_phrase_directory(const char *path);
-
-#endif

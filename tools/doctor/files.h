@@ -1,6 +1,5 @@
 /* Looking for files, and into them. Text that is returned is a phrase: see diagnosis.h. */
-#ifndef SG_TOOLS_DOCTOR_FILES_H
-#define SG_TOOLS_DOCTOR_FILES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,5 +27,3 @@ void sg_mapping_close(const struct sg_mapping *mapping);
 #define SG_AUTO_UNMAP __attribute__((cleanup(sg_mapping_close)))
 
 bool sg_file_contains(const char *path, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Findings about libraries that the loader could not load, here or inside an image. */
-#ifndef SG_TOOLS_DOCTOR_LOADING_H
-#define SG_TOOLS_DOCTOR_LOADING_H
+#pragma once
 
 #include "diagnosis.h"
 #include "elf/dependencies.h"
@@ -44,5 +43,3 @@ void sg_fix_by_adding_directory(json_t *finding, const struct sg_loading *loadin
 
 /* For this process. */
 const struct sg_loading *sg_loading_here(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The facts that the checks of `doctor` share, and the checks, in the order in which they run. */
-#ifndef SG_TOOLS_DOCTOR_STATE_H
-#define SG_TOOLS_DOCTOR_STATE_H
+#pragma once
 
 #include "core/setup/job_setup.h"
 #include "diagnosis.h"
@@ -131,5 +130,3 @@ bool sg_check_rocm_targets(struct sg_diagnosis *out, const struct sg_gpus *gpus,
 /* These stand alone. False, after a message, if there is no such image or job. */
 bool sg_check_image(struct sg_diagnosis *out, const char *directory);
 bool sg_check_past_job(struct sg_diagnosis *out, const char *id);
-
-#endif

@@ -1,6 +1,5 @@
 /* The loader's cache, and the configuration that ldconfig builds it from. */
-#ifndef SG_TOOLS_ELF_CACHE_H
-#define SG_TOOLS_ELF_CACHE_H
+#pragma once
 
 #include "elf/root.h"
 #include "util/array.h"
@@ -10,5 +9,3 @@ void sg_cache_look_up(const char *cache, size_t size, const char *soname, struct
 
 /* Adds the directories of /etc/ld.so.conf and of the files that it includes. */
 void sg_cache_configured(const struct sg_root *root, struct sg_strings *directories);
-
-#endif

@@ -1,6 +1,5 @@
 /* The instruction sets beyond plain x86-64, and which of them this CPU has. */
-#ifndef SG_TOOLS_ELF_CPU_H
-#define SG_TOOLS_ELF_CPU_H
+#pragma once
 
 #include <stdint.h>
 
@@ -30,5 +29,3 @@ int sg_features_level(uint64_t set);
 
 /* The flag in /proc/cpuinfo, except for sse3 and lzcnt, which it calls pni and abm. */
 const char *sg_feature_flag(enum sg_feature feature);
-
-#endif

@@ -9,8 +9,7 @@
  *	... closure.objects, closure.problems ...
  *	sg_closure_free(&closure);
  */
-#ifndef SG_TOOLS_ELF_DEPENDENCIES_H
-#define SG_TOOLS_ELF_DEPENDENCIES_H
+#pragma once
 
 #include "elf/linkage.h"
 #include "elf/root.h"
@@ -111,5 +110,3 @@ const struct sg_candidate *sg_candidates_pick(const struct sg_candidates *candid
 void sg_candidates_free(struct sg_candidates *candidates);
 
 #define SG_AUTO_CANDIDATES __attribute__((cleanup(sg_candidates_free)))
-
-#endif

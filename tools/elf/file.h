@@ -2,8 +2,7 @@
  * An ELF file that may be huge, damaged or changing. It is read in pieces and never mapped, so
  * that none of those can crash us. Errors do not name the file.
  */
-#ifndef SG_TOOLS_ELF_FILE_H
-#define SG_TOOLS_ELF_FILE_H
+#pragma once
 
 #include <gelf.h>
 #include <sys/stat.h>
@@ -53,5 +52,3 @@ char *sg_elf_string(const struct sg_elf *elf, uint64_t offset, uint64_t room,
 
 /* As `uname -m` has it, or NULL for an architecture that GPU nodes do not use. */
 const char *sg_elf_machine_name(unsigned machine);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a file tells the loader. Read from its segments, as the loader does, not its sections. */
-#ifndef SG_TOOLS_ELF_LINKAGE_H
-#define SG_TOOLS_ELF_LINKAGE_H
+#pragma once
 
 #include "elf/file.h"
 #include "util/array.h"
@@ -30,5 +29,3 @@ const char *sg_linkage_newest(const struct sg_linkage *linkage, const char *like
 
 /* The value of the first dynamic entry with that tag, or 0. */
 uint64_t sg_elf_dynamic_value(const struct sg_elf *elf, int64_t tag);
-
-#endif

@@ -1,6 +1,5 @@
 /* A file system as a container would see it: an unpacked image, with host files bound in. */
-#ifndef SG_TOOLS_ELF_ROOT_H
-#define SG_TOOLS_ELF_ROOT_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -30,5 +29,3 @@ bool sg_root_resolve(const struct sg_root *root, const char *path, struct sg_pla
 
 /* As sg_read_file, for regular files only. */
 char *sg_root_read(const struct sg_root *root, const char *path, size_t *size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where one loader looks for libraries. Private to dependencies.c and search.c. */
-#ifndef SG_TOOLS_ELF_SEARCH_H
-#define SG_TOOLS_ELF_SEARCH_H
+#pragma once
 
 #include "elf/dependencies.h"
 
@@ -22,5 +21,3 @@ void sg_search_free(struct sg_search *search);
 /* As sg_closure_candidates. Unless `wants_all`, it stops where the loader does. */
 struct sg_candidates sg_search_run(const struct sg_closure *closure, const char *name,
                                    const struct sg_elf_object *caller, bool wants_all);
-
-#endif

@@ -1,6 +1,5 @@
 /* The GPU APIs that a file uses. */
-#ifndef SG_TOOLS_INSPECT_APIS_H
-#define SG_TOOLS_INSPECT_APIS_H
+#pragma once
 
 #include "elf/linkage.h"
 #include "inspect/image.h"
@@ -36,5 +35,3 @@ struct sg_api_uses {
 
 bool sg_api_uses_read(struct sg_api_uses *uses, struct sg_image *image,
                       const struct sg_linkage *linkage);
-
-#endif

@@ -1,6 +1,5 @@
 /* A file's x86-64 code as a graph: its functions, what each needs, and what each refers to. */
-#ifndef SG_TOOLS_INSPECT_CODE_H
-#define SG_TOOLS_INSPECT_CODE_H
+#pragma once
 
 #include "inspect/image.h"
 
@@ -56,5 +55,3 @@ bool sg_entries_visit(struct sg_image *image, sg_entry_fn *visit, void *context)
 
 /* For qsort and bsearch, over items that start with a uint64_t. */
 int sg_by_address(const void *a, const void *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which instruction sets a file's code uses, and whether it can do without them. */
-#ifndef SG_TOOLS_INSPECT_CPU_USE_H
-#define SG_TOOLS_INSPECT_CPU_USE_H
+#pragma once
 
 #include "elf/cpu.h"
 #include "inspect/image.h"
@@ -18,5 +17,3 @@ bool sg_cpu_use_read(struct sg_cpu_use *use, struct sg_image *image);
 
 /* Adds `more`. A feature ends up in the strictest of its sets. */
 void sg_cpu_use_merge(struct sg_cpu_use *use, const struct sg_cpu_use *more);
-
-#endif

@@ -2,8 +2,7 @@
  * What an x86-64 instruction needs and does. Zydis decodes each form once: the bytes up to the
  * ModRM byte decide all that we ask, so its answers are kept in a trie of those bytes.
  */
-#ifndef SG_TOOLS_INSPECT_DECODER_H
-#define SG_TOOLS_INSPECT_DECODER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -65,5 +64,3 @@ static inline struct sg_instruction sg_decode(struct sg_decoder *decoder,
 		slot.instruction.length += 4;
 	return slot.instruction;
 }
-
-#endif

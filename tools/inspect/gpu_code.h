@@ -1,6 +1,5 @@
 /* The GPU code that is embedded in a file. */
-#ifndef SG_TOOLS_INSPECT_GPU_CODE_H
-#define SG_TOOLS_INSPECT_GPU_CODE_H
+#pragma once
 
 #include "inspect/image.h"
 
@@ -72,5 +71,3 @@ bool sg_fatbin_starts(const unsigned char magic[SG_MAGIC_SIZE]);
 bool sg_fatbin_read(struct sg_module *module);
 bool sg_bundle_starts(const unsigned char magic[SG_MAGIC_SIZE]);
 bool sg_bundle_read(struct sg_module *module);
-
-#endif

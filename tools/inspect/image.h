@@ -1,6 +1,5 @@
 /* An open ELF file with its sections, which are read through a window of fixed size. */
-#ifndef SG_TOOLS_INSPECT_IMAGE_H
-#define SG_TOOLS_INSPECT_IMAGE_H
+#pragma once
 
 #include "elf/file.h"
 #include "util/array.h"
@@ -42,5 +41,3 @@ bool sg_image_read(const struct sg_image *image, uint64_t offset, void *to, size
 
 /* The little-endian number in `size` bytes, at any alignment. */
 uint64_t sg_number_at(const void *bytes, size_t size);
-
-#endif

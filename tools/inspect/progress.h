@@ -1,6 +1,5 @@
 /* One line on standard error, if that is a terminal, while large files are read. */
-#ifndef SG_TOOLS_INSPECT_PROGRESS_H
-#define SG_TOOLS_INSPECT_PROGRESS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -13,5 +12,3 @@ void sg_progress_add(uint64_t bytes);
 
 /* Wipes the line. */
 void sg_progress_end(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The three forms of inspect's output. Verdicts are empty for a subject with no parts. */
-#ifndef SG_TOOLS_INSPECT_REPORTS_H
-#define SG_TOOLS_INSPECT_REPORTS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -14,5 +13,3 @@ void sg_report_requirements(const struct sg_subject *subject);
 
 /* Prints one line, with control characters replaced: file names and files hold anything. */
 void sg_report_line(const char *format, ...) SG_PRINTF(1);
-
-#endif

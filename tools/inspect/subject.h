@@ -1,6 +1,5 @@
 /* All that is known of one FILE and of the libraries that it would load here. */
-#ifndef SG_TOOLS_INSPECT_SUBJECT_H
-#define SG_TOOLS_INSPECT_SUBJECT_H
+#pragma once
 
 #include "elf/dependencies.h"
 #include "inspect/apis.h"
@@ -57,5 +56,3 @@ bool sg_subject_has_gpu_code(const struct sg_subject *subject);
 
 /* The CUDA version that the driver must serve, such as 12000, or 0. */
 int sg_subject_cuda_version(const struct sg_subject *subject);
-
-#endif

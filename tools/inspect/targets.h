@@ -1,6 +1,5 @@
 /* Which GPUs can run the code for a target. */
-#ifndef SG_TOOLS_INSPECT_TARGETS_H
-#define SG_TOOLS_INSPECT_TARGETS_H
+#pragma once
 
 #include "inspect/gpu_code.h"
 #include "util/array.h"
@@ -21,5 +20,3 @@ bool sg_target_processors(const struct sg_target *target, struct sg_strings *pro
 /* Adds the names of a file's targets of one kind, in order. */
 void sg_target_names(const struct sg_gpu_code *code, enum sg_code_kind kind,
                      struct sg_strings *names);
-
-#endif

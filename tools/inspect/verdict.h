@@ -1,6 +1,5 @@
 /* Whether a file can run here: on this CPU, with these libraries, and on each GPU at hand. */
-#ifndef SG_TOOLS_INSPECT_VERDICT_H
-#define SG_TOOLS_INSPECT_VERDICT_H
+#pragma once
 
 #include "inspect/subject.h"
 #include "query/node.h"
@@ -36,5 +35,3 @@ char *sg_features_text(uint64_t features);
 /* Fills in the answer and the reason for `verdict->gpu`. */
 void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
                        const struct sg_runtime_query *query);
-
-#endif

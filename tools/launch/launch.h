@@ -1,6 +1,5 @@
 /* Starting a job from the command's side: what `run` and HTCondor's wrapper share. */
-#ifndef SG_TOOLS_LAUNCH_LAUNCH_H
-#define SG_TOOLS_LAUNCH_LAUNCH_H
+#pragma once
 
 #include <jansson.h>
 
@@ -22,5 +21,3 @@ json_t *sg_launch_finish(const struct sg_job_setup *setup, const char *ledger_pa
                          struct sg_error *error);
 
 bool sg_launch_wants_summary(const struct sg_job_setup *setup);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a command as a child, for when there is work to do after it, and stays out of its way. */
-#ifndef SG_TOOLS_LAUNCH_SUPERVISOR_H
-#define SG_TOOLS_LAUNCH_SUPERVISOR_H
+#pragma once
 
 enum { SG_EXIT_OWN_FAILURE = 125, SG_EXIT_CANNOT_EXECUTE = 126, SG_EXIT_NOT_FOUND = 127 };
 
@@ -22,5 +21,3 @@ int sg_supervise(char **command, const struct sg_supervision *how);
 
 /* Ends this process as that wait status says that the child ended. */
 _Noreturn void sg_end_like(int status);
-
-#endif

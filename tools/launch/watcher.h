@@ -2,8 +2,7 @@
  * Notes in a ledger when this process ends, even if it is killed or has become another program, and
  * until then keeps the job's status file fresh.
  */
-#ifndef SG_TOOLS_LAUNCH_WATCHER_H
-#define SG_TOOLS_LAUNCH_WATCHER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -19,5 +18,3 @@ struct sg_observer {
  * be NULL.
  */
 bool sg_watcher_start(const char *ledger_path, const struct sg_observer *observer);
-
-#endif

@@ -1,6 +1,5 @@
 /* slotgpu map --check: whether a map, and the policy beside it, will work on this node. */
-#ifndef SG_TOOLS_MAP_CHECK_H
-#define SG_TOOLS_MAP_CHECK_H
+#pragma once
 
 #include "core/setup/slot.h"
 #include "query/runtime_query.h"
@@ -15,5 +14,3 @@ void sg_map_verify(const struct sg_site *site, const struct sg_runtime_query *qu
 
 /* Prints what each slot resolves to, and every problem. Returns the exit status. */
 int sg_map_check(const char *path);
-
-#endif

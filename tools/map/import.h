@@ -1,6 +1,5 @@
 /* Reads the GPUs and their shares from what other tools print, for `map --from`. */
-#ifndef SG_TOOLS_MAP_IMPORT_H
-#define SG_TOOLS_MAP_IMPORT_H
+#pragma once
 
 #include "core/config/map.h"
 #include "core/gpu/names.h"
@@ -41,5 +40,3 @@ struct sg_import_format {
 };
 
 extern const struct sg_import_format sg_discovery_format, sg_nvidia_smi_format, sg_gres_format;
-
-#endif

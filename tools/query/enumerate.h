@@ -1,7 +1,6 @@
 /* Lists devices through a vendor's library. That may crash or hang, so only a query's child does.
  */
-#ifndef SG_TOOLS_QUERY_ENUMERATE_H
-#define SG_TOOLS_QUERY_ENUMERATE_H
+#pragma once
 
 #include <limits.h>
 
@@ -46,5 +45,3 @@ static inline struct sg_runtime_device sg_runtime_device_make(enum sg_api api, i
 {
 	return (struct sg_runtime_device){.api = api, .index = index, .minor = SG_UNKNOWN};
 }
-
-#endif

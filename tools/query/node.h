@@ -1,6 +1,5 @@
 /* The GPUs that `list` and `map` speak of: the node's, or inside a job, the job's. */
-#ifndef SG_TOOLS_QUERY_NODE_H
-#define SG_TOOLS_QUERY_NODE_H
+#pragma once
 
 #include "core/gpu/names.h"
 #include "runtime_query.h"
@@ -20,5 +19,3 @@ void sg_node_free(struct sg_node *node);
 /* Whether the query shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
 bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,
                           struct sg_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Matches what the runtimes said with the node's GPUs. */
-#ifndef SG_TOOLS_QUERY_RUNTIME_DEVICES_H
-#define SG_TOOLS_QUERY_RUNTIME_DEVICES_H
+#pragma once
 
 #include "runtime_query.h"
 
@@ -19,5 +18,3 @@ bool sg_runtime_device_is_mig(const struct sg_runtime_device *found);
 
 /* The name opencl:PLATFORM:N for a device. */
 void sg_runtime_device_opencl_id(const struct sg_runtime_device *found, char id[SG_ID_SIZE]);
-
-#endif

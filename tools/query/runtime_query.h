@@ -1,6 +1,5 @@
 /* Asks the vendors' runtimes what they see, each in a child, so that none can crash or hang us. */
-#ifndef SG_TOOLS_QUERY_RUNTIME_QUERY_H
-#define SG_TOOLS_QUERY_RUNTIME_QUERY_H
+#pragma once
 
 #include "core/base/error.h"
 #include "core/gpu/opencl_device.h"
@@ -119,5 +118,3 @@ bool sg_query_has_died(const struct sg_query_status *status, enum sg_api api, st
 
 /* A child that starts afresh is run as `slotgpu doctor --probe=ARGUMENT`, which must call this. */
 _Noreturn void sg_runtime_query_serve(const char *argument);
-
-#endif

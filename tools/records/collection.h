@@ -1,6 +1,5 @@
 /* Moves ended jobs from the state directories into the history, and saves live jobs' totals. */
-#ifndef SG_TOOLS_RECORDS_COLLECTION_H
-#define SG_TOOLS_RECORDS_COLLECTION_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -12,5 +11,3 @@
  * users' jobs.
  */
 bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error);
-
-#endif

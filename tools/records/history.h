@@ -1,6 +1,5 @@
 /* The history's files: where they are, and reading and appending their lines. */
-#ifndef SG_TOOLS_RECORDS_HISTORY_H
-#define SG_TOOLS_RECORDS_HISTORY_H
+#pragma once
 
 #include <limits.h>
 
@@ -43,5 +42,3 @@ void sg_history_close(struct sg_history *history);
 
 /* The lines are on the disk when it returns true, and the file is as it was when it does not. */
 bool sg_history_append(struct sg_history *history, const char *lines, struct sg_error *error);
-
-#endif

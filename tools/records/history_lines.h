@@ -1,6 +1,5 @@
 /* Records that wait in memory to be put in order. They are kept as text, which is smallest. */
-#ifndef SG_TOOLS_RECORDS_HISTORY_LINES_H
-#define SG_TOOLS_RECORDS_HISTORY_LINES_H
+#pragma once
 
 #include "records/row.h"
 
@@ -27,5 +26,3 @@ struct sg_line *sg_lines_add_row(struct sg_lines *lines, const struct sg_row *ro
 /* By start. Of two records of one run, the one that covers more time comes first. */
 void sg_lines_sort(struct sg_lines *lines);
 void sg_lines_free(struct sg_lines *lines);
-
-#endif

@@ -1,6 +1,5 @@
 /* A job's GPU use as the figures of its HTCondor ad. */
-#ifndef SG_TOOLS_RECORDS_JOB_AD_H
-#define SG_TOOLS_RECORDS_JOB_AD_H
+#pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -21,5 +20,3 @@ void sg_job_ad_add_gpu(struct sg_job_ad *ad, double wall_seconds, double gpu_sec
 
 /* Takes the JSON of record.h. */
 struct sg_job_ad sg_job_ad_from_record(const json_t *record);
-
-#endif

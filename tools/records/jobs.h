@@ -1,6 +1,5 @@
 /* The one way to visit the records of live and past jobs. Each run of a job comes once. */
-#ifndef SG_TOOLS_RECORDS_JOBS_H
-#define SG_TOOLS_RECORDS_JOBS_H
+#pragma once
 
 #include "records/period.h"
 #include "records/row.h"
@@ -25,5 +24,3 @@ typedef void sg_jobs_visit_fn(const struct sg_row *row, void *context);
 
 /* Past jobs in the history's order, then the others by their start. */
 void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context);
-
-#endif

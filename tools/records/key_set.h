@@ -1,6 +1,5 @@
 /* Sets of 64-bit keys, such as those of runs or of files. A member takes about 75 bytes. */
-#ifndef SG_TOOLS_RECORDS_KEY_SET_H
-#define SG_TOOLS_RECORDS_KEY_SET_H
+#pragma once
 
 #include <obstack.h>
 #include <stdbool.h>
@@ -22,5 +21,3 @@ uint64_t sg_key_of(uint64_t first, uint64_t second);
 bool sg_key_set_add(struct sg_key_set *set, uint64_t key);
 bool sg_key_set_has(const struct sg_key_set *set, uint64_t key);
 void sg_key_set_free(struct sg_key_set *set);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a job's ledger or its status file, which may be anybody's. Maps no file. */
-#ifndef SG_TOOLS_RECORDS_LEDGER_COPY_H
-#define SG_TOOLS_RECORDS_LEDGER_COPY_H
+#pragma once
 
 #include "core/state/ledger_file.h"
 
@@ -35,5 +34,3 @@ const char *sg_ledger_first_message(const struct sg_ledger *ledger);
 
 /* False if there is none. */
 bool sg_ledger_last_refusal(const struct sg_ledger *ledger, union sg_refusal *refusal);
-
-#endif

@@ -1,6 +1,5 @@
 /* Times and durations, as people and records write them. A time is in seconds since 1970. */
-#ifndef SG_TOOLS_RECORDS_PERIOD_H
-#define SG_TOOLS_RECORDS_PERIOD_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -29,5 +28,3 @@ void sg_duration_format(double seconds, char text[SG_TIME_SIZE]);
 
 /* How much of a job lies in the period, from 0 to 1. The parts of adjoining periods add up. */
 double sg_period_part(const struct sg_period *period, double start, double seconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* The usage record: a ledger as the JSON object that docs/accounting.md describes. */
-#ifndef SG_TOOLS_RECORDS_RECORD_H
-#define SG_TOOLS_RECORDS_RECORD_H
+#pragma once
 
 #include <jansson.h>
 
@@ -13,5 +12,3 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy);
 
 /* One line for the job's owner, with no prefix and no newline, for the caller to free. */
 char *sg_record_summary(const json_t *record);
-
-#endif

@@ -1,6 +1,5 @@
 /* A record's line as a struct, which is several times faster to make than JSON objects. */
-#ifndef SG_TOOLS_RECORDS_ROW_H
-#define SG_TOOLS_RECORDS_ROW_H
+#pragma once
 
 #include <jansson.h>
 #include <stdint.h>
@@ -79,5 +78,3 @@ double sg_row_seconds_held(const struct sg_row *row, const struct sg_row_gpu *gp
 
 /* Whether the job had the card and put neither work nor memory on it. */
 bool sg_row_is_untouched(const struct sg_row_gpu *gpu);
-
-#endif

@@ -2,8 +2,7 @@
  * The running totals of live jobs, saved beside the history in case of a reboot. Each line is a
  * record with one more field, `ledger`: the path of its ledger or status file.
  */
-#ifndef SG_TOOLS_RECORDS_SAVED_TOTALS_H
-#define SG_TOOLS_RECORDS_SAVED_TOTALS_H
+#pragma once
 
 #include "records/history_lines.h"
 #include "records/key_set.h"
@@ -17,5 +16,3 @@ void sg_saved_read(const char *history, const struct sg_key_set *seen, struct sg
 
 /* Replaces them in one step. Each line has a `ledger_path` or a `status_path`. */
 bool sg_saved_write(const char *history, const struct sg_lines *running, struct sg_error *error);
-
-#endif

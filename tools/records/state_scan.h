@@ -1,6 +1,5 @@
 /* Walks the state directories, in which any user may have left anything. */
-#ifndef SG_TOOLS_RECORDS_STATE_SCAN_H
-#define SG_TOOLS_RECORDS_STATE_SCAN_H
+#pragma once
 
 #include "records/key_set.h"
 #include "records/ledger_copy.h"
@@ -28,5 +27,3 @@ uint64_t sg_scan_key(const struct sg_ledger_copy *copy);
 
 /* Whether that ledger was deleted or damaged. One that this user or version cannot read is not. */
 bool sg_scan_is_lost(const char *ledger_path, uint64_t key);
-
-#endif

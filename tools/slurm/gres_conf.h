@@ -1,6 +1,5 @@
 /* Reads one node's GPUs and shards from Slurm's gres.conf, and from its line in slurm.conf. */
-#ifndef SG_TOOLS_SLURM_GRES_CONF_H
-#define SG_TOOLS_SLURM_GRES_CONF_H
+#pragma once
 
 #include "core/base/error.h"
 #include "core/gpu/gpu.h"
@@ -34,5 +33,3 @@ bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
 
 /* Takes the node's cards where no file is named, orders all as Slurm does, and spreads shards. */
 void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node);
-
-#endif

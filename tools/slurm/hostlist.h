@@ -1,6 +1,5 @@
 /* Slurm's lists with ranges, such as tux[03-15,20],big or /dev/nvidia[0,2-3]. */
-#ifndef SG_TOOLS_SLURM_HOSTLIST_H
-#define SG_TOOLS_SLURM_HOSTLIST_H
+#pragma once
 
 #include "core/base/error.h"
 
@@ -11,5 +10,3 @@ typedef bool sg_hostlist_fn(const char *name, void *context);
 bool sg_hostlist_each(const char *list, sg_hostlist_fn *visit, void *context);
 
 bool sg_hostlist_has(const char *list, const char *name);
-
-#endif

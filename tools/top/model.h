@@ -1,6 +1,5 @@
 /* What `top` knows: the node's cards, and each running job's recent use of each. */
-#ifndef SG_TOOLS_TOP_MODEL_H
-#define SG_TOOLS_TOP_MODEL_H
+#pragma once
 
 #include "core/base/hash.h"
 #include "core/gpu/gpu.h"
@@ -31,5 +30,3 @@ struct sg_top {
 
 void sg_top_sample(struct sg_top *top);
 void sg_top_free(struct sg_top *top);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lays out what `top` shows as lines of text, for a terminal and for a snapshot alike. */
-#ifndef SG_TOOLS_TOP_PAGE_H
-#define SG_TOOLS_TOP_PAGE_H
+#pragma once
 
 #include "top/model.h"
 
@@ -30,5 +29,3 @@ void sg_page_free(struct sg_page *page);
 
 /* Shows pages until the user quits. False, at once, if it cannot draw on the terminal. */
 bool sg_top_show(struct sg_top *top, struct sg_page_style style, uint64_t interval_ns);
-
-#endif

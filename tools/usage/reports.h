@@ -1,6 +1,5 @@
 /* The reports of `slotgpu usage`. Each visits the jobs and prints to standard output. */
-#ifndef SG_TOOLS_USAGE_REPORTS_H
-#define SG_TOOLS_USAGE_REPORTS_H
+#pragma once
 
 #include "core/base/text.h"
 #include "records/jobs.h"
@@ -31,5 +30,3 @@ void sg_prometheus_family(const char *name, const char *help);
 
 /* A figure that is NaN has no sample. */
 void sg_prometheus_sample(const char *name, const char *labels, double value);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command's growing arrays. One is a struct with `at` and `count`, and starts as {0}. */
-#ifndef SG_TOOLS_UTIL_ARRAY_H
-#define SG_TOOLS_UTIL_ARRAY_H
+#pragma once
 
 #include "core/base/array.h"
 #include "core/base/error.h"
@@ -33,5 +32,3 @@ bool sg_strings_have(const struct sg_strings *strings, const char *text);
 void sg_strings_free(struct sg_strings *strings);
 
 #define SG_AUTO_STRINGS __attribute__((cleanup(sg_strings_free)))
-
-#endif

@@ -1,11 +1,8 @@
 /* Writes values as HTCondor's ClassAd language spells them. */
-#ifndef SG_TOOLS_UTIL_CLASSAD_H
-#define SG_TOOLS_UTIL_CLASSAD_H
+#pragma once
 
 /* Text that stays on one line and holds no expression between quotes. The caller frees it. */
 char *sg_classad_escape(const char *text);
 
 /* Prints the line `name = "text"`. */
 void sg_classad_print_string(const char *name, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every subcommand shares: its entry point, exit statuses, messages and option errors. */
-#ifndef SG_TOOLS_UTIL_CLI_H
-#define SG_TOOLS_UTIL_CLI_H
+#pragma once
 
 #include <getopt.h>
 #include <stdarg.h>
@@ -123,5 +122,3 @@ int sg_choose_or_die(const char *what, const char *typed, const char *const *wor
 
 /* Turns a failed write to standard output into a failure. */
 int sg_finish_output(int status);
-
-#endif

@@ -1,6 +1,5 @@
 /* Values for jansson from what the kernel, a driver or a job has written. */
-#ifndef SG_TOOLS_UTIL_JSON_H
-#define SG_TOOLS_UTIL_JSON_H
+#pragma once
 
 #include <jansson.h>
 
@@ -18,5 +17,3 @@ const char *sg_json_member_text(const json_t *object, const char *key);
 
 /* The member's number, or 0. */
 double sg_json_member_number(const json_t *object, const char *key);
-
-#endif

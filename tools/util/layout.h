@@ -1,6 +1,5 @@
 /* Deals GPUs into the slots of a new map. */
-#ifndef SG_TOOLS_UTIL_LAYOUT_H
-#define SG_TOOLS_UTIL_LAYOUT_H
+#pragma once
 
 #include "core/config/map.h"
 #include "core/gpu/names.h"
@@ -27,5 +26,3 @@ bool sg_layout_add_share(struct sg_map *map, const struct sg_gpus *gpus, int sha
 /* Adds one slot, with its GPUs by their stable names. NULL on failure. */
 struct sg_map_slot *sg_layout_add(struct sg_map *map, const char *name, const struct sg_gpus *gpus,
                                   struct sg_error *error);
-
-#endif

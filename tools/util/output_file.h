@@ -1,6 +1,5 @@
 /* Writes a result file so that a reader sees the old one or the new one, never a part. */
-#ifndef SG_TOOLS_UTIL_OUTPUT_FILE_H
-#define SG_TOOLS_UTIL_OUTPUT_FILE_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -22,5 +21,3 @@ bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t 
 
 /* Goes on after a short or interrupted write. False and errno on failure. */
 bool sg_write_all(int fd, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the shim and puts it into a command's LD_PRELOAD. */
-#ifndef SG_TOOLS_UTIL_PRELOAD_H
-#define SG_TOOLS_UTIL_PRELOAD_H
+#pragma once
 
 #include <limits.h>
 
@@ -20,5 +19,3 @@ char *sg_preload_list(const char *path);
 
 /* Sets LD_PRELOAD to that. */
 void sg_preload_add(const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* Rows of text, printed as aligned columns or as CSV. */
-#ifndef SG_TOOLS_UTIL_TABLE_H
-#define SG_TOOLS_UTIL_TABLE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -35,5 +34,3 @@ char *sg_table_text(struct sg_table *table);
 
 /* Call after each row of a table that may be very long. Later columns may come out wider. */
 void sg_table_spill(struct sg_table *table, bool as_csv);
-
-#endif

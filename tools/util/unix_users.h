@@ -1,6 +1,5 @@
 /* The names of Unix users and groups. Each is looked up once, since that may ask a server. */
-#ifndef SG_TOOLS_UTIL_UNIX_USERS_H
-#define SG_TOOLS_UTIL_UNIX_USERS_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -14,5 +13,3 @@ struct sg_unix_account {
 
 const struct sg_unix_account *sg_unix_user(uid_t uid);
 const struct sg_unix_account *sg_unix_group(gid_t gid);
-
-#endif
