@@ -1,6 +1,5 @@
 /* The part of libcuda that vendor.c stands in for, and what the programs here share. */
-#ifndef VENDOR_H
-#define VENDOR_H
+#pragma once
 
 #include <dlfcn.h>
 #include <stdint.h>
@@ -62,5 +61,3 @@ static inline int run_verb(const struct verb *verbs, char **argv)
 	}
 	return 2;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the verbs need from one GPU API. Functions return that API's code; 0 is success. */
-#ifndef CLIENT_H
-#define CLIENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -64,6 +63,4 @@ int api_measure(double *seconds) __attribute__((weak));
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* What the two files of hsa-client share. */
-#ifndef CLIENT_HSA_H
-#define CLIENT_HSA_H
+#pragma once
 
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
@@ -26,5 +25,3 @@ int dispatch_kernel(struct queue *queue, unsigned microseconds, bool is_counted)
 int dispatch_barrier(struct queue *queue);
 
 int wait_for_queue(const struct queue *queue, hsa_wait_state_t how);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ways to make a queue that ROCr got after 7.2, and that the headers here therefore lack. */
-#ifndef CLIENT_HSA_NEW_H
-#define CLIENT_HSA_NEW_H
+#pragma once
 
 #include <hsa/hsa.h>
 
@@ -24,5 +23,3 @@ typedef hsa_status_t amd_queue_create_fn(hsa_agent_t agent, struct queue_descrip
 typedef hsa_status_t counted_queue_acquire_fn(hsa_agent_t agent, uint32_t type, uint32_t priority,
                                               void *callback, void *data, uint64_t flags,
                                               hsa_queue_t **queue);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the two files of cl-client share. */
-#ifndef CLIENT_OPENCL_H
-#define CLIENT_OPENCL_H
+#pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -14,5 +13,3 @@ int make_queue(cl_command_queue *queue, cl_command_queue_properties properties);
 
 /* A timed kernel asks for an event, and its queue must have profiling on. Does not flush. */
 int enqueue_spin(cl_command_queue queue, unsigned microseconds, bool is_timed);
-
-#endif

@@ -2,8 +2,7 @@
  * CUDA's driver API, its runtime API and HIP have the same streams, events and graphs. driver.c and
  * runtime.cu give them these names, so that the stream_*.c files state each habit once.
  */
-#ifndef STREAMS_H
-#define STREAMS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -115,6 +114,4 @@ extern int lane_count;
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

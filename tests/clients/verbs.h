@@ -1,6 +1,5 @@
 /* The verbs of the clients, and what they share. A verb returns the exit status. */
-#ifndef VERBS_H
-#define VERBS_H
+#pragma once
 
 #include "client.h"
 
@@ -54,5 +53,3 @@ int verb_pipeline(void) __attribute__((weak));
 int verb_callback(void) __attribute__((weak));
 int verb_stamps(void) __attribute__((weak));
 int verb_peers(void) __attribute__((weak));
-
-#endif

@@ -2,8 +2,7 @@
  * A target gives one input to a parser, and asserts what must hold whatever the input. libFuzzer
  * drives the targets in `make fuzz`, and replay.c gives them the files in inputs/NAME.
  */
-#ifndef TESTS_FUZZ_H
-#define TESTS_FUZZ_H
+#pragma once
 
 #include "../unit/support.h"
 #include "core/gpu/names.h"
@@ -43,5 +42,3 @@ void split_lines(char *text, char *lines[MOST_LINES + 1]);
 
 /* Passes a parser's result on. A refusal must say why, and the error starts empty. */
 bool is_accepted(bool result, const struct sg_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the two files of the stand-in OpenCL driver share. */
-#ifndef STANDIN_OPENCL_H
-#define STANDIN_OPENCL_H
+#pragma once
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
@@ -41,5 +40,3 @@ void *made(void *object, cl_int *code);
 
 /* Fills in the functions of opencl_work.c. */
 void dispatch_work(void);
-
-#endif

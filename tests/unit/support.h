@@ -1,6 +1,5 @@
 /* What the unit tests share. */
-#ifndef TESTS_SUPPORT_H
-#define TESTS_SUPPORT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -49,5 +48,3 @@ const char *buses(const struct sg_gpus *gpus);
 
 /* A number below `bound`, from a sequence that `*seed` fixes. */
 uint64_t draw(uint64_t *seed, uint64_t bound);
-
-#endif

@@ -1,6 +1,5 @@
 /* The node's GPUs, as listed in STATE/gpus.tsv. */
-#ifndef GPUSIM_GPUS_H
-#define GPUSIM_GPUS_H
+#pragma once
 
 #include "util.h"
 
@@ -27,5 +26,3 @@ const struct gpu *gpu_by_driver_id(enum vendor vendor, uint32_t id);
 
 /* The 16 bytes that "GPU-..." or "MIG-..." spells. */
 void uuid_bytes(const char *uuid, unsigned char *bytes);
-
-#endif
