@@ -26,5 +26,9 @@ void sg_classad_print_string(const char *name, const char *text)
 {
 	SG_AUTO_FREE char *escaped = sg_classad_escape(text);
 
-	printf("%s = \"%s\"\n", name, escaped);
+	/* A long history has millions of these lines, and printf takes three times as long. */
+	fputs_unlocked(name, stdout);
+	fputs_unlocked(" = \"", stdout);
+	fputs_unlocked(escaped, stdout);
+	fputs_unlocked("\"\n", stdout);
 }

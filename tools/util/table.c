@@ -1,8 +1,9 @@
 #include "util/table.h"
 
-#include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,67 +15,62 @@
 #define MOST_DECIMALS 6
 #define LARGEST_WITH_DECIMALS 1e13
 #define SPILL_CELLS 150000
+#define FIRST_CHUNK_BYTES (2 << 20) /* usually holds that many, so that none is moved */
 
-static FILE *stream_of(struct sg_table *table)
+#define obstack_chunk_alloc malloc
+#define obstack_chunk_free free
+
+static void extend_cell(struct sg_table *table, const char *text, int length)
 {
-	if (!table->stream)
-		table->stream = sg_or_die(open_memstream(&table->text, &table->size));
-	return table->stream;
+	if (!table->cells.chunk)
+		obstack_begin(&table->cells, FIRST_CHUNK_BYTES);
+	obstack_grow(&table->cells, text, length);
 }
 
 void sg_table_add_text(struct sg_table *table, const char *text)
 {
-	FILE *stream = stream_of(table);
-
-	fputs_unlocked(text, stream);
-	if (putc_unlocked('\0', stream) == EOF)
-		sg_or_die(NULL);
+	extend_cell(table, text, (int)strlen(text) + 1);
 	table->count++;
 }
 
 void sg_table_add(struct sg_table *table, const char *format, ...)
 {
-	va_list args;
+	SG_AUTO_FREE char *text = SG_TEXT_OF(format);
 
-	va_start(args, format);
-	vfprintf(stream_of(table), format, args);
-	va_end(args);
-	sg_table_add_text(table, "");
+	sg_table_add_text(table, text);
 }
 
-/* Without the zeros at its end, and without the point if nothing follows it. */
-static void print_needed_decimals(FILE *out, double number)
+/* As an integer: %f would take most of a long table's time, and show an eighth of a card as 12%. */
+static void add_rounded(struct sg_table *table, double number, int decimals)
 {
-	char text[32];
-	int length = snprintf(text, sizeof text, "%.*f", MOST_DECIMALS, number);
+	static const double scales[MOST_DECIMALS + 1] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6};
+	int places = decimals == SG_NEEDED_DECIMALS ? MOST_DECIMALS : decimals;
+	uint64_t whole = (uint64_t)number;
+	uint64_t scaled = whole * (uint64_t)scales[places] +
+	                  (uint64_t)((number - (double)whole) * scales[places] + 0.5);
+	char digits[32] = "0000000";
 
-	while (text[length - 1] == '0')
-		length--;
-	fwrite_unlocked(text, 1, length - (text[length - 1] == '.'), out);
-}
+	for (; decimals == SG_NEEDED_DECIMALS && places && scaled % 10 == 0; places--)
+		scaled /= 10;
 
-static void print_number(FILE *out, double number, int decimals)
-{
-	/* printf rounds a half to even, and an eighth of a card should show as 13%. */
-	double nudged = number * (1 + DBL_EPSILON);
+	int length = scaled ? snprintf(digits, sizeof digits, "%0*" PRIu64, places + 1, scaled)
+	                    : places + 1;
 
-	if (number == 0) /* most figures are, and printf takes most of a long table's time */
-		fwrite_unlocked("0.000000", 1, decimals > 0 ? 2 + decimals : 1, out);
-	else if (number < 0 || number >= LARGEST_WITH_DECIMALS)
-		fprintf(out, "%.0f", number);
-	else if (decimals <= 0 && number == (double)(long)number)
-		fprintf(out, "%ld", (long)number); /* several times faster than %f */
-	else if (decimals == SG_NEEDED_DECIMALS)
-		print_needed_decimals(out, nudged);
-	else
-		fprintf(out, "%.*f", decimals, nudged);
+	extend_cell(table, digits, length - places);
+	extend_cell(table, ".", places > 0);
+	extend_cell(table, digits + length - places, places);
 }
 
 void sg_table_add_number(struct sg_table *table, double number, int decimals, const char *unit)
 {
-	if (!isnan(number))
-		print_number(stream_of(table), number, decimals);
-	sg_table_add_text(table, isnan(number) ? "" : unit);
+	if (isnan(number)) {
+		sg_table_add_text(table, "");
+	} else if (number < 0 || number >= LARGEST_WITH_DECIMALS) {
+		sg_table_add(table, "%.0f%s", number, unit);
+	} else {
+		add_rounded(table, number, decimals);
+		sg_table_add_text(table, unit);
+	}
 }
 
 /* ---- Printing ---- */
@@ -88,42 +84,55 @@ static int width_of(const char *text)
 	return width ? width : 1;
 }
 
-static void pad(FILE *out, int count)
+static void pad(struct obstack *line, int count)
 {
-	for (; count > 0; count--)
-		putc_unlocked(' ', out);
+	obstack_blank(line, count);
+	memset((char *)obstack_next_free(line) - count, ' ', count);
 }
 
-static void print_aligned(const struct sg_table *table, size_t column, const char *text, FILE *out)
+static void put_aligned(const struct sg_table *table, size_t column, const char *text,
+                        struct obstack *line)
 {
 	int padding = table->widths[column] - width_of(text);
 	bool is_right = table->headings[column][0] == '>';
 
-	pad(out, is_right ? padding : 0);
-	fputs_unlocked(*text ? text : "-", out);
+	pad(line, is_right ? padding : 0);
+	obstack_grow(line, *text ? text : "-", (int)strlen(text) ?: 1);
 	if (column + 1 < table->columns)
-		pad(out, (is_right ? 0 : padding) + 2);
+		pad(line, (is_right ? 0 : padding) + 2);
 }
 
-static void print_csv(const struct sg_table *table, size_t column, const char *text, FILE *out)
+static void put_csv(const struct sg_table *table, size_t column, const char *text,
+                    struct obstack *line)
 {
-	bool is_quoted = strchr(text, ',') || strchr(text, '"');
+	int plain = (int)strcspn(text, ",\"");
+	bool is_quoted = text[plain];
 
 	if (is_quoted)
-		putc_unlocked('"', out);
+		obstack_1grow(line, '"');
 
 	/* A spreadsheet would run a job's name as a formula. */
 	if (*text == '=' || *text == '+' || *text == '-' || *text == '@')
-		putc_unlocked('\'', out);
-	for (; *text; text++) {
+		obstack_1grow(line, '\'');
+	obstack_grow(line, text, plain);
+	for (text += plain; *text; text++) {
 		if (*text == '"')
-			putc_unlocked('"', out);
-		putc_unlocked(*text, out);
+			obstack_1grow(line, '"');
+		obstack_1grow(line, *text);
 	}
 	if (is_quoted)
-		putc_unlocked('"', out);
+		obstack_1grow(line, '"');
 	if (column + 1 < table->columns)
-		putc_unlocked(',', out);
+		obstack_1grow(line, ',');
+}
+
+static void print_line(struct obstack *line, FILE *out)
+{
+	size_t length = obstack_object_size(line);
+	char *text = obstack_finish(line);
+
+	fwrite(text, 1, length, out);
+	obstack_free(line, text);
 }
 
 static const char *heading(const struct sg_table *table, size_t column)
@@ -131,14 +140,16 @@ static const char *heading(const struct sg_table *table, size_t column)
 	return table->headings[column] + (table->headings[column][0] == '>');
 }
 
-static void print_headings(const struct sg_table *table, bool as_csv, FILE *out)
+static void print_headings(const struct sg_table *table, bool as_csv, struct obstack *line,
+                           FILE *out)
 {
 	bool is_bold = !as_csv && out == stdout && isatty(STDOUT_FILENO) &&
 	               !sg_env_setting(environ, "NO_COLOR");
 
 	fputs(is_bold ? "\033[1m" : "", out);
 	for (size_t i = 0; i < table->columns; i++)
-		(as_csv ? print_csv : print_aligned)(table, i, heading(table, i), out);
+		(as_csv ? put_csv : put_aligned)(table, i, heading(table, i), line);
+	print_line(line, out);
 	fputs(is_bold ? "\033[0m\n" : "\n", out);
 }
 
@@ -150,7 +161,7 @@ static void widen(int *width, int needed)
 /* Makes the cells printable, and widens the columns to hold them. */
 static void prepare_cells(struct sg_table *table, bool as_csv)
 {
-	char *cell = table->text;
+	char *cell = obstack_base(&table->cells);
 
 	for (size_t i = 0; i < table->count; i++, cell += strlen(cell) + 1) {
 		sg_make_printable(cell);
@@ -162,9 +173,9 @@ static void prepare_cells(struct sg_table *table, bool as_csv)
 static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 {
 	bool is_first = !table->widths;
+	struct obstack line;
 
-	if (fclose(stream_of(table)) != 0)
-		sg_or_die(NULL);
+	obstack_init(&line);
 	if (is_first) {
 		table->widths = sg_or_die(calloc(table->columns, sizeof *table->widths));
 		for (size_t i = 0; i < table->columns; i++)
@@ -172,19 +183,22 @@ static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 	}
 	prepare_cells(table, as_csv);
 	if (is_first)
-		print_headings(table, as_csv, out);
+		print_headings(table, as_csv, &line, out);
 
-	const char *cell = table->text;
+	const char *cell = obstack_base(&table->cells);
 
 	for (size_t column = 0; table->count; table->count--, cell += strlen(cell) + 1) {
-		(as_csv ? print_csv : print_aligned)(table, column, cell, out);
+		(as_csv ? put_csv : put_aligned)(table, column, cell, &line);
 		if (++column == table->columns) {
-			putc_unlocked('\n', out);
+			obstack_1grow(&line, '\n');
+			print_line(&line, out);
 			column = 0;
 		}
 	}
-	free(table->text);
-	table->stream = NULL;
+	obstack_free(&line, NULL);
+	if (table->cells.chunk)
+		obstack_free(&table->cells, NULL);
+	table->cells = (struct obstack){0};
 }
 
 static void finish(struct sg_table *table, bool as_csv, FILE *out)

@@ -1,7 +1,7 @@
 /* Rows of text, printed as aligned columns or as CSV. */
 #pragma once
 
-#include <stdio.h>
+#include <obstack.h>
 
 #include "core/base/error.h"
 
@@ -11,10 +11,8 @@ struct sg_table {
 	size_t columns;
 	int *widths; /* NULL until the headings are printed */
 
-	/* The cells that are not printed yet, each terminated. The stream writes `text`. */
-	FILE *stream;
-	char *text;
-	size_t size, count;
+	struct obstack cells; /* those that are not printed yet, each terminated */
+	size_t count;         /* of those */
 };
 
 /* Each adds the next cell. Rows fill from the left. */
