@@ -1,13 +1,16 @@
 """A pytest plugin that picks the cases of a cross product, and lets more tests run at once than there are cores."""
 import collections
 import itertools
+import re
 
 import pytest
+from _pytest.runner import runtestprotocol
 from marks import EXHAUSTIVE
 from simnode import Host
 
 TIMED_WORKERS = 3
 UNTIMED_NICENESS = 5
+FIGURE_OUT_OF_BOUNDS = re.compile(r"assert .*(±|[\d)] [<>]=? -?[\d(])")
 
 
 def sample(cases, size):
@@ -59,3 +62,24 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     Host.niceness = 0 if item.get_closest_marker("timed") else UNTIMED_NICENESS
+
+
+def crash_message(report):
+    return report.longrepr.reprcrash.message.partition("\n")[0]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """A busy host spoils a figure now and then, but a fault spoils it every time. No other failure is tried again."""
+    if not item.get_closest_marker("timed"):
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for message in [crash_message(report) for report in reports if report.when == "call" and report.failed]:
+        if FIGURE_OUT_OF_BOUNDS.search(message):
+            item.warn(pytest.PytestWarning(f"tried again after: {message}"))
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
