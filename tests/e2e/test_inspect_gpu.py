@@ -1,6 +1,8 @@
 """slotgpu inspect: embedded GPU code, checked against the vendors' tools and what their runtimes then do."""
 import hashlib
+import os
 import re
+import shutil
 import struct
 import subprocess
 import zlib
@@ -17,18 +19,28 @@ SOURCE = """
 """
 
 
+def compiled(directory, name, source, *commands):
+    """The vendors' compilers take seconds for each program, so what they make is kept in the cache."""
+    kept = CACHE / "compiled" / hashlib.sha256(repr((source, commands)).encode()).hexdigest()
+    if not kept.exists():
+        (directory / name).write_text(source)
+        for command in commands:
+            subprocess.run(command, cwd=directory, check=True)
+        kept.parent.mkdir(exist_ok=True)
+        shutil.copy(directory / "main", kept.with_suffix(f".{os.getpid()}")).rename(kept)
+    return shutil.copy(kept, directory / "main")
+
+
 def nvcc(directory, *flags):
-    (directory / "main.cu").write_text("#define API(name) cuda##name" + SOURCE)
-    subprocess.run([CUDA / "bin/nvcc", "main.cu", "-o", "main", f"-L{CUDA}/lib", *flags], cwd=directory, check=True)
-    return directory / "main"
+    return compiled(directory, "main.cu", "#define API(name) cuda##name" + SOURCE,
+                    [CUDA / "bin/nvcc", "main.cu", "-o", "main", f"-L{CUDA}/lib", *flags])
 
 
 def hip(directory, *targets):
-    (directory / "main.hip").write_text("#include <hip/hip_runtime.h>\n#define API(name) hip##name" + SOURCE)
-    subprocess.run(["clang++-15", "--rocm-path=/usr", "-nogpulib", "-O1", "-c", "main.hip",
-                    *(f"--offload-arch={target}" for target in targets)], cwd=directory, check=True)
-    subprocess.run(["gcc", "main.o", "-o", "main", "-lamdhip64"], cwd=directory, check=True)
-    return directory / "main"
+    return compiled(directory, "main.hip", "#include <hip/hip_runtime.h>\n#define API(name) hip##name" + SOURCE,
+                    ["clang++-15", "--rocm-path=/usr", "-nogpulib", "-O1", "-c", "main.hip",
+                     *(f"--offload-arch={target}" for target in targets)],
+                    ["gcc", "main.o", "-o", "main", "-lamdhip64"])
 
 
 def on_gpus(report):

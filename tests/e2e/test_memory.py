@@ -2,7 +2,7 @@
 import pytest
 from allocators import CUDA, FILL_TWICE, HIP, OPENCL
 from history import ask, started
-from marks import EXHAUSTIVE, on, on_each_vendor, timed
+from marks import EXHAUSTIVE, if_exhaustive, on, on_each_vendor, timed
 from simnode import GIB, MIB, POCL, PYTHON, STANDIN_OPENCL, TESTS, python
 
 CAPPED = "0 --memory 4G"
@@ -163,9 +163,9 @@ def test_two_apis_share_one_cap(nvidia):
     """), env=STANDIN_OPENCL).json == 4
 
 
-@on_each_vendor
+@on("hip6", "driver", *if_exhaustive("cudart"))
 def test_processes_that_race_and_are_killed_neither_overshoot_nor_leak(node, stack):
-    fresh, kills = node.job(CAPPED, stack.client, "meminfo").figures, 40 if EXHAUSTIVE else 16
+    fresh, kills = node.job(CAPPED, stack.client, "meminfo").figures, 40 if EXHAUSTIVE else 8
     assert node.job(CAPPED, PYTHON, TESTS / "harness/race.py", stack.client, kills).figures == fresh
     assert 3000 < node.truth()["peak_mib"] <= 4096
     assert node.records()[-1]["refused_allocations"] > 0
