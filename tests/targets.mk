@@ -39,7 +39,9 @@ check: END_TO_END = $(call listed,tests/core.txt,tests/e2e/)
 test: END_TO_END = tests/e2e
 check test: test-programs
 	@$(AGAIN) --output-sync unit-tests
-	@$(PYTEST) $(PARALLEL) $(END_TO_END) $(PYTEST_FLAGS)
+	@: >$(T)/retries
+	@$(PYTEST) $(PARALLEL) --retry-list=$(RIG_BUILD)/retries $(END_TO_END) $(PYTEST_FLAGS)
+	@xargs --no-run-if-empty --delimiter='\n' --arg-file=$(T)/retries $(PYTEST)
 
 test-suites: test-programs
 	$(PYTEST) -n 2 tests/suites $(PYTEST_FLAGS)

@@ -4,7 +4,6 @@ import itertools
 import re
 
 import pytest
-from _pytest.runner import runtestprotocol
 from marks import EXHAUSTIVE
 from simnode import Host
 
@@ -64,22 +63,17 @@ def pytest_runtest_setup(item):
     Host.niceness = 0 if item.get_closest_marker("timed") else UNTIMED_NICENESS
 
 
-def crash_message(report):
-    return report.longrepr.reprcrash.message.partition("\n")[0]
+def pytest_addoption(parser):
+    parser.addoption("--retry-list", help="the file that lists timed tests to run again, alone")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item, nextitem):
-    """A busy host spoils a figure now and then, but a fault spoils it every time. No other failure is tried again."""
-    if not item.get_closest_marker("timed"):
-        return None
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    for message in [crash_message(report) for report in reports if report.when == "call" and report.failed]:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A busy host may spoil a figure, but a fault spoils it on a quiet one too. Any other failure is final."""
+    report, path = (yield).get_result(), item.config.getoption("--retry-list")
+    if path and report.when == "call" and report.failed and item.get_closest_marker("timed"):
+        message = call.excinfo.exconly().partition("\n")[0]
         if FIGURE_OUT_OF_BOUNDS.search(message):
-            item.warn(pytest.PytestWarning(f"tried again after: {message}"))
-            reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-    return True
+            with open(path, "a") as retries:
+                print(f"{item.path}::{item.name}", file=retries)
+            report.outcome, report.wasxfail = "skipped", f"it will run again alone, after: {message}"
