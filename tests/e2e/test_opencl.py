@@ -92,6 +92,29 @@ def test_cpu_devices_stay_visible_after_the_slots_platform(nvidia):
     assert listed[0] == nvidia.pci(3)[0] and len(listed) == 2 and listed[1].startswith("pthread")
 
 
+@pytest.mark.parametrize("flags", [0, 5], ids=["on the host", "on the device"])
+def test_a_deleted_queues_work_is_billed_to_its_own_card(nvidia, flags):
+    """The next queue has the same address, and is on the other card."""
+    on_gpus(nvidia, f"""
+        first, second = cl.devices()
+        context, other, event, status = cl.context(first), cl.context(second), c_void_p(), c_int(1)
+        kernel = cl.create(cl.clCreateKernel, cl.create(cl.clCreateProgramWithSource, context, 1,
+                                                        byref(ctypes.c_char_p(b"")), None), b"")
+        ok(cl.clSetKernelArg(kernel, 1, c_size_t(8), byref(c_uint64(5000000))))
+        for _ in range(10):
+            queue, status.value = cl.queue(context, first), 1
+            ok(cl.clEnqueueNDRangeKernel(queue, kernel, 1, None, None, None, 0, None, byref(event)))
+            while status.value:
+                ok(cl.clGetEventInfo(event, 0x11D3, c_size_t(4), byref(status), None))
+            ok(cl.clReleaseCommandQueue(queue))
+            again = cl.create(cl.clCreateCommandQueue, other, second, c_uint64({flags}))
+            assert again.value == queue.value
+            ok(cl.clFinish(again))
+    """)
+    first, second = nvidia.record()["gpus"]
+    assert first["gpu_seconds"] >= 0.04 and second["gpu_seconds"] == 0
+
+
 def test_pocl_shows_the_named_device_and_its_parts_only(host):
     assert on_pocl(host, """
         every = cl.hidden_devices()

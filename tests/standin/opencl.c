@@ -2,6 +2,7 @@
  * A stand-in OpenCL driver that lists every GPU of the simulated node, whatever the environment
  * says. $STANDIN_IDENTITY picks how a device tells which card it is: khr, uuid, amd, nv or none.
  */
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,10 +157,25 @@ static cl_int gl_context_info(const cl_context_properties *properties, cl_uint q
 	return context_info(&everything, question, room, answer, size);
 }
 
+/* A released queue whose work has ended. The next queue gets its address, as from malloc. */
+static _Atomic cl_command_queue deleted_queue;
+
+static cl_int release_queue(cl_command_queue queue)
+{
+	cl_int status = CL_COMPLETE;
+
+	if (queue->last)
+		dispatch.clGetEventInfo(queue->last, CL_EVENT_COMMAND_EXECUTION_STATUS,
+		                        sizeof status, &status, NULL);
+	if (status == CL_COMPLETE)
+		deleted_queue = queue;
+	return CL_SUCCESS;
+}
+
 static cl_command_queue create_queue(cl_context context, cl_device_id device,
                                      const cl_queue_properties *properties, cl_int *code)
 {
-	cl_command_queue queue = zalloc(sizeof *queue);
+	cl_command_queue queue = atomic_exchange(&deleted_queue, NULL) ?: zalloc(sizeof *queue);
 
 	(void)context;
 	*queue = (struct _cl_command_queue){
@@ -229,6 +245,7 @@ __attribute__((constructor)) static void start(void)
 		.clGetContextInfo = context_info,
 		.clGetGLContextInfoKHR = gl_context_info,
 		.clCreateCommandQueueWithProperties = create_queue,
+		.clReleaseCommandQueue = release_queue,
 		.clGetCommandQueueInfo = queue_info,
 		.clCreateBuffer = create_buffer,
 		.clSetMemObjectDestructorCallback = on_destruction,

@@ -94,11 +94,6 @@ static cl_int set_callback(cl_event event, cl_int status, void (*notify)(cl_even
 	return CL_SUCCESS;
 }
 
-static cl_int keep_queue(UNUSED cl_command_queue queue)
-{
-	return CL_SUCCESS;
-}
-
 /* Constructors run in the order of linking, so opencl.c has filled the table by now. */
 __attribute__((constructor)) static void dispatch_waits(void)
 {
@@ -109,5 +104,4 @@ __attribute__((constructor)) static void dispatch_waits(void)
 	dispatch.clEnqueueMapBuffer = map_buffer;
 	dispatch.clEnqueueUnmapMemObject = unmap_buffer;
 	dispatch.clSetEventCallback = set_callback;
-	dispatch.clRetainCommandQueue = dispatch.clReleaseCommandQueue = keep_queue;
 }

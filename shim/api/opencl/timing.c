@@ -25,6 +25,7 @@
 
 struct command {
 	cl_event event;
+	struct sg_card *card; /* the queue's handle may be another queue's by the time it is read */
 	uint64_t enqueued_ns;
 	unsigned slot;
 	bool starts_when_ready;
@@ -184,6 +185,7 @@ static bool append(cl_command_queue handle, struct command *command)
 
 	if (share && share->admission != SG_UNREGULATED)
 		sg_pace_expect(&share->pace, lengths_ns[command->slot]);
+	command->card = queue->card;
 	DL_APPEND(queue->commands, command);
 	queue->enqueued_count++;
 	list_for_collection(queue);
@@ -196,8 +198,8 @@ void sg_cl_time_command(cl_command_queue queue, cl_event event, uint64_t enqueue
 	struct command *command = malloc(sizeof *command);
 
 	if (command)
-		*command = (struct command){event, enqueued_ns, slot, starts_when_ready,
-		                            .waiting_ns = enqueued_ns};
+		*command = (struct command){event, .enqueued_ns = enqueued_ns, slot,
+		                            starts_when_ready, .waiting_ns = enqueued_ns};
 	/* The gate will wait for this command, and a driver may not start it until a flush. */
 	if (queue && sg_gate_is_closed & SG_GATE_REGULATED)
 		real_clFlush(queue);
@@ -214,9 +216,9 @@ static bool ask_time(cl_event event, cl_uint question, int64_t *ns)
 	return real_clGetEventProfilingInfo(event, question, sizeof *ns, ns, NULL) == CL_SUCCESS;
 }
 
-static void charge_finished(struct queue *queue, struct sg_card *card,
-                            const struct command *command)
+static void charge_finished(struct queue *queue, const struct command *command)
 {
+	struct sg_card *card = command->card;
 	int64_t queued, start, end;
 
 	if (!ask_time(command->event, CL_PROFILING_COMMAND_QUEUED, &queued) ||
@@ -256,9 +258,10 @@ static void charge_finished(struct queue *queue, struct sg_card *card,
  * Charges a command before it ends, so that a kill loses nothing. It is charged again when it ends,
  * and the ledger counts the overlap once.
  */
-static void charge_running(const struct queue *queue, struct sg_card *card, struct command *command,
-                           uint64_t now_ns)
+static void charge_running(const struct queue *queue, struct command *command, uint64_t now_ns)
 {
+	struct sg_card *card = command->card;
+
 	if (!command->running_ns)
 		command->running_ns = command->charged_ns = now_ns;
 	if (card->time->contention.competitors_ppm && queue->last_was_short &&
@@ -274,8 +277,7 @@ static void charge_running(const struct queue *queue, struct sg_card *card, stru
 }
 
 /* Returns the commands that have not ended. */
-static struct command *collect_commands(struct queue *queue, struct sg_card *card,
-                                        struct command *commands)
+static struct command *collect_commands(struct queue *queue, struct command *commands)
 {
 	uint64_t now_ns = sg_monotonic_ns();
 	struct command *command, *next;
@@ -286,7 +288,7 @@ static struct command *collect_commands(struct queue *queue, struct sg_card *car
 		real_clGetEventInfo(command->event, CL_EVENT_COMMAND_EXECUTION_STATUS,
 		                    sizeof status, &status, NULL);
 		if (status == CL_RUNNING)
-			charge_running(queue, card, command, now_ns);
+			charge_running(queue, command, now_ns);
 		if (status > CL_RUNNING)
 			command->waiting_ns = now_ns;
 		if (status > CL_COMPLETE && queue->is_in_order)
@@ -294,7 +296,7 @@ static struct command *collect_commands(struct queue *queue, struct sg_card *car
 		if (status > CL_COMPLETE)
 			continue;
 		if (status == CL_COMPLETE)
-			charge_finished(queue, card, command);
+			charge_finished(queue, command);
 		real_clReleaseEvent(command->event);
 		queue->ended_count++;
 		DL_DELETE(commands, command);
@@ -315,14 +317,13 @@ bool sg_cl_collect(void)
 	with_commands = NULL;
 	LL_FOREACH_SAFE2(batch, queue, next, next_with_commands) {
 		struct command *commands = queue->commands;
-		struct sg_card *card = queue->card;
 
 		queue->commands = NULL;
 		queue->has_commands = false;
 		queue->is_being_collected = true;
 		sg_mutex_unlock(&lock);
 
-		commands = collect_commands(queue, card, commands);
+		commands = collect_commands(queue, commands);
 
 		sg_mutex_lock(&lock);
 		DL_CONCAT(commands, queue->commands);
