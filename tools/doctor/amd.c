@@ -8,9 +8,9 @@
 #include "core/gpu/amd.h"
 #include "files.h"
 #include "loading.h"
+#include "query/amd_override.h"
 #include "state.h"
 
-#define OVERRIDE "HSA_OVERRIDE_GFX_VERSION"
 #define MOST_UNITS 1024
 #define TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology"
 
@@ -87,22 +87,6 @@ static void check_origins(struct sg_doctor_state *doctor, bool has_failed)
 	doctor->is_explained[SG_API_HIP] = has_failed;
 }
 
-/* "10.3.0" as the kernel would number it, or 0. */
-static int parse_target(const char *text)
-{
-	int target = 0;
-
-	for (int part = 0; part < 3; part++) {
-		uint64_t number;
-
-		if (!(text = sg_scan_number(text, &number)) || number > 99 ||
-		    *text++ != (part < 2 ? '.' : '\0'))
-			return 0;
-		target = target * 100 + (int)number;
-	}
-	return target;
-}
-
 /* Radeons of one generation run each other's code, which is what the variable is for. */
 static bool can_pose_as(const struct sg_gpu *gpu, int target)
 {
@@ -115,21 +99,22 @@ static bool can_pose_as(const struct sg_gpu *gpu, int target)
 
 static void check_override(struct sg_doctor_state *doctor)
 {
-	const char *value = sg_env_setting(environ, OVERRIDE);
+	const char *value = sg_env_setting(environ, SG_AMD_OVERRIDE);
 
 	SG_EACH_GPU(gpu, &doctor->offered) {
 		if (!value || gpu->vendor != SG_AMD || !sg_doctor_wants(doctor, gpu) ||
-		    can_pose_as(gpu, parse_target(value)))
+		    can_pose_as(gpu, sg_parse_amd_target(value)))
 			continue;
 
 		json_t *finding = sg_diagnose(
-			doctor->out, SG_FAULT, "rocm-target-override", OVERRIDE " %s",
-			parse_target(value) ? "makes programs load code that the card cannot run"
-					    : "is not of the form 10.3.0");
+			doctor->out, SG_FAULT, "rocm-target-override", SG_AMD_OVERRIDE " %s",
+			sg_parse_amd_target(value)
+				? "makes programs load code that the card cannot run"
+				: "is not of the form 10.3.0");
 
-		sg_evidence(finding, OVERRIDE "=%s, and %s is a %s", value, gpu->id,
+		sg_evidence(finding, SG_AMD_OVERRIDE "=%s, and %s is a %s", value, gpu->id,
 		            target_of(gpu));
-		sg_fix(finding, "unset " OVERRIDE);
+		sg_fix(finding, "unset " SG_AMD_OVERRIDE);
 		doctor->is_explained[SG_API_HIP] = true;
 		return;
 	}
@@ -283,7 +268,7 @@ static void check(struct sg_doctor_state *doctor)
 	if (status->library[0])
 		check_origins(doctor, lost.count > 0);
 	if (status->library[0] && !doctor->is_explained[SG_API_HIP] &&
-	    !sg_env_setting(environ, OVERRIDE))
+	    !sg_env_setting(environ, SG_AMD_OVERRIDE))
 		doctor->is_explained[SG_API_HIP] =
 			sg_check_rocm_targets(doctor->out, &lost, status->library, status->rocr);
 	check_masks(doctor);

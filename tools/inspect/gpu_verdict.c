@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/gpu/amd.h"
 #include "inspect/targets.h"
 #include "inspect/verdict.h"
+#include "query/amd_override.h"
 #include "query/runtime_devices.h"
 
 #define CUDA_VERSION(number) (number) / 1000, (number) % 1000 / 10
@@ -175,18 +177,12 @@ static void judge_apis(struct sg_verdict *verdict, const struct sg_api_uses *api
 	                       : "the file uses another vendor's API");
 }
 
-/* With HSA_OVERRIDE_GFX_VERSION, ROCr treats every card as that target. */
 static void apply_override(struct sg_properties *properties)
 {
-	const char *text = getenv("HSA_OVERRIDE_GFX_VERSION");
-	uint64_t parts[3];
+	struct sg_gpu posing = {.amd_target = sg_parse_amd_target(getenv(SG_AMD_OVERRIDE) ?: "")};
 
-	for (size_t i = 0; i < SG_COUNT(parts) && text; i++)
-		if ((text = sg_scan_number(text, &parts[i])) && i < 2)
-			text = sg_skip_prefix(text, ".");
-	if (text && !*text)
-		SG_FORMAT(properties->architecture, "gfx%u%x%x", (unsigned)parts[0],
-		          (unsigned)parts[1], (unsigned)parts[2]);
+	if (posing.amd_target)
+		sg_amd_architecture(&posing, properties->architecture);
 }
 
 void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
