@@ -28,8 +28,11 @@ static void plan_next_stamp(struct sg_estimate *estimate)
 
 void sg_estimate_skip_stamp(struct sg_estimate *estimate, unsigned slot)
 {
-	if (!estimate->lengths_ns[slot])
+	/* The new epoch has its pending time billed, so the guess at its length must not be. */
+	if (!estimate->lengths_ns[slot]) {
 		estimate->epoch++;
+		estimate->correction_ns -= (int64_t)SG_UNKNOWN_KERNEL_NS;
+	}
 	plan_next_stamp(estimate);
 }
 
