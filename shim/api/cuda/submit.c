@@ -73,12 +73,12 @@ static inline __attribute__((always_inline)) bool count_plain_launch(unsigned sl
 	    sg_gate_is_closed & (SG_GATE_METER_IDLE | SG_GATE_HIDDEN_STREAMS))
 		return false;
 
-	struct sg_card *card = context->card;
+	struct sg_card_time *time = context->card->time;
 
-	if (!(card->time->billing.methods & SG_SAMPLED) || !sg_admission_is_immediate(card) ||
-	    (slot != SG_UNTIMED && !sg_estimate_unstamped_launch(&card->time->estimate, slot)))
+	if (!(time->billing.methods & SG_SAMPLED) || !sg_admission_is_immediate(time) ||
+	    (slot != SG_UNTIMED && !sg_estimate_unstamped_launch(&time->estimate, slot)))
 		return false;
-	sg_admission_count(card);
+	sg_admission_count(time);
 	return true;
 }
 

@@ -8,18 +8,18 @@
 void sg_admit_slowly(struct sg_card *card);
 
 /* Whether a launch may go ahead with no more than sg_admission_count. */
-static inline bool sg_admission_is_immediate(const struct sg_card *card)
+static inline bool sg_admission_is_immediate(const struct sg_card_time *time)
 {
-	const struct sg_time_share *share = card->time->share;
+	const struct sg_time_share *share = time->share;
 	unsigned admission = share ? share->admission : SG_ASK_FIRST;
 
-	return admission == SG_KEEP_PACE ? !sg_pace_is_due(&share->pace, &card->time->estimate)
+	return admission == SG_KEEP_PACE ? !sg_pace_is_due(&share->pace, &time->estimate)
 	                                 : admission == SG_UNREGULATED;
 }
 
-static inline void sg_admission_count(struct sg_card *card)
+static inline void sg_admission_count(struct sg_card_time *time)
 {
-	struct sg_time_share *share = card->time->share;
+	struct sg_time_share *share = time->share;
 
 	if (share->admission != SG_UNREGULATED)
 		share->pace.launches++;
@@ -28,10 +28,11 @@ static inline void sg_admission_count(struct sg_card *card)
 /* Blocks only the calling thread, holds no lock while it does, and every wait has an end. */
 static inline void sg_admit(struct sg_card *card)
 {
-	struct sg_time_share *share = card->time->share;
+	const struct sg_card_time *time = card->time;
+	struct sg_time_share *share = time->share;
 	unsigned admission = share ? share->admission : SG_ASK_FIRST;
 
-	if (admission == SG_KEEP_PACE && !sg_pace_is_due(&share->pace, &card->time->estimate))
+	if (admission == SG_KEEP_PACE && !sg_pace_is_due(&share->pace, &time->estimate))
 		share->pace.launches++;
 	else if (admission != SG_UNREGULATED)
 		sg_admit_slowly(card);
