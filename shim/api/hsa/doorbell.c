@@ -112,7 +112,7 @@ static void count_packets(struct sg_hsa_watched *queue, uint64_t last)
 	if (queue->stamps.borrowed_count) {
 		SG_LOCKED(&sg_hsa_lock);
 
-		sg_hsa_stamps_poll(queue, 0);
+		sg_hsa_stamps_poll(queue, 0, false);
 	}
 	if (index != last && queue->card->time->estimate.is_on)
 		index = sg_min(sg_max(index, real_hsa_queue_load_read_index_relaxed(queue->handle)),

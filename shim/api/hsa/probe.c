@@ -145,7 +145,7 @@ static enum state sample_queue(struct sg_hsa_watched *queue)
 		return IDLE;
 	if (written)
 		sg_busy_time_begin(queue->card, SG_SAMPLED);
-	sg_hsa_stamps_poll(queue, state == IDLE ? written : 0);
+	sg_hsa_stamps_poll(queue, state == IDLE ? written : 0, state == WAITING);
 	if (state == IDLE)
 		queue->epoch = epoch;
 

@@ -122,7 +122,7 @@ static void remove_queue(const hsa_queue_t *handle)
 
 	SG_EACH_QUEUE(queue)
 		if (queue->handle == handle) {
-			sg_hsa_stamps_poll(queue, UINT64_MAX);
+			sg_hsa_stamps_poll(queue, UINT64_MAX, false);
 			queue->handle = NULL;
 			queue->doorbell = 0;
 			return;

@@ -92,7 +92,19 @@ static void finish(struct sg_hsa_watched *queue, struct sg_hsa_stamp *stamp)
 	stamp->signal = 0;
 }
 
-void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index)
+/*
+ * While a queue waits at a barrier, only the kernel just before it can still run. A stamp that the
+ * device missed looks the same as such a kernel, so it is believed only for its usual length.
+ */
+static bool runs_during_wait(const struct sg_hsa_stamp *stamp, const struct sg_estimate *estimate,
+                             uint64_t read)
+{
+	uint64_t usual_ns = estimate->lengths_ns[stamp->stamp.slot];
+
+	return stamp->index + 1 >= read && (!usual_ns || stamp->stamp.counted_ns < usual_ns);
+}
+
+void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index, bool is_waiting)
 {
 	struct sg_estimate *estimate = &queue->card->time->estimate;
 	struct sg_hsa_stamps *stamps = &queue->stamps;
@@ -114,8 +126,10 @@ void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index)
 			queue->epoch = stamp->stamp.epoch;
 		if (stamp->signal && is_done)
 			finish(queue, stamp);
-		else if (stamp->signal)
+		else if (stamp->signal && (!is_waiting || runs_during_wait(stamp, estimate, read)))
 			sg_stamp_run(&stamp->stamp, estimate);
+		else
+			stamp->stamp.running_ns = 0;
 		stamps->first += is_done;
 	}
 }

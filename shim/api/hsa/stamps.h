@@ -27,5 +27,8 @@ struct sg_hsa_watched;
 /* Both functions need the lock. This one times a kernel that sg_estimate_launch chose. */
 void sg_hsa_stamp_begin(struct sg_hsa_watched *queue, uint64_t index, unsigned slot);
 
-/* Ends the stamps that have their times, and any on a packet before `done_index`. */
-void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index);
+/*
+ * Ends the stamps that have their times, and any on a packet before `done_index`. `is_waiting` if
+ * the queue is known to be held at a barrier.
+ */
+void sg_hsa_stamps_poll(struct sg_hsa_watched *queue, uint64_t done_index, bool is_waiting);
