@@ -9,7 +9,6 @@
 #define WAIT_NS SG_SECOND
 
 static struct sg_card_time card_time;
-static struct sg_hsa_watched queue;
 static uint64_t now_ns, read_index;
 
 /* The linker sends the calls of sg_monotonic_ns here. */
@@ -60,18 +59,14 @@ static uint64_t counted_ns(uint64_t length_ns, uint64_t head, bool is_waiting)
 	struct sg_hsa_packet ring[4] = {0};
 	hsa_queue_t handle = {.ring = ring, .length = SG_COUNT(ring)};
 	struct sg_card card = {.time = &card_time};
+	struct sg_hsa_watched queue = {.handle = &handle, .card = &card, .is_profiling = true};
 
 	card_time = (struct sg_card_time){.estimate.lengths_ns[0] = length_ns};
-	queue = (struct sg_hsa_watched){.handle = &handle, .card = &card, .is_profiling = true};
 	read_index = head;
 	sg_hsa_stamp_begin(&queue, 0, 0);
 	for (now_ns = SG_SECOND; now_ns <= SG_SECOND + WAIT_NS; now_ns += 2 * SG_MS)
 		sg_hsa_stamps_poll(&queue, 0, is_waiting);
-
-	uint64_t ns = queue.stamps.ring[0].stamp.counted_ns;
-
-	queue = (struct sg_hsa_watched){0};
-	return ns;
+	return queue.stamps.ring[0].stamp.counted_ns;
 }
 
 TEST(a_kernel_runs_for_as_long_as_its_queue_is_busy)
