@@ -154,7 +154,8 @@ $(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(CORE) \
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -Ishim -Itools -Itests/unit -o $@ $(filter %.c %.o,$^) $(UNIT_FLAGS) -lcmocka -pthread
 
-$(T)/unit/hsa/test_stamps: shim/api/hsa/stamps.c shim/job/time/estimate.c
+$(T)/unit/hsa/test_stamps: $(addprefix shim/,api/hsa/stamps.c api/hsa/stamps.h api/hsa/queues.h \
+	job/time/estimate.c job/time/estimate.h)
 $(T)/unit/hsa/test_stamps: UNIT_FLAGS := -ffunction-sections -Wl,--gc-sections,--wrap=sg_monotonic_ns
 $(T)/unit/time/test_estimate: $(addprefix shim/job/time/,estimate.c estimate.h)
 $(T)/unit/time/test_pace: $(addprefix shim/job/time/,pace.c pace.h stall.c stall.h estimate.c estimate.h)
