@@ -5,7 +5,6 @@
 
 #include "condor/drop_in.h"
 #include "core/base/system.h"
-#include "core/gpu/export.h"
 #include "core/state/state.h"
 #include "launch/launch.h"
 #include "util/array.h"
@@ -80,7 +79,7 @@ static void add_visible(const struct sg_gpus *node, enum sg_vendor vendor, struc
 	struct sg_visible visible;
 
 	SG_EACH_GPU(gpu, node)
-		if (gpu->vendor == vendor && open.count < SG_MAX_GPUS && sg_export_can_open(gpu))
+		if (gpu->vendor == vendor && open.count < SG_MAX_GPUS && sg_gpu_can_open(gpu))
 			sg_gpus_append(&open, gpu);
 	if (!open.count)
 		return;

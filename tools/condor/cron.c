@@ -7,7 +7,6 @@
 #include "condor/commands.h"
 #include "core/base/system.h"
 #include "core/config/policy.h"
-#include "core/gpu/export.h"
 #include "core/setup/slot.h"
 #include "query/runtime_devices.h"
 #include "records/collection.h"
@@ -39,7 +38,7 @@ static const char *why_lost(const struct health *health, const struct sg_gpu *gp
 		return "the kernel does not list it";
 
 	/* HTCondor's own account need not be allowed to use the card. */
-	if (!sg_export_can_open(gpu) && errno != EACCES && errno != EPERM)
+	if (!sg_gpu_can_open(gpu) && errno != EACCES && errno != EPERM)
 		return "its device file is missing";
 	if (gpu->vendor == SG_AMD && access("/dev/kfd", F_OK) != 0)
 		return "/dev/kfd is missing";
@@ -47,7 +46,7 @@ static const char *why_lost(const struct health *health, const struct sg_gpu *gp
 		return NULL;
 	if (!health->query.has_answered[SG_API_NVML])
 		return "its driver does not answer";
-	return health->query.count && sg_export_can_open(gpu) &&
+	return health->query.count && sg_gpu_can_open(gpu) &&
 	                       !sg_runtime_devices_find(&health->query, SG_API_NVML, gpu)
 	               ? "its driver does not list it"
 	               : NULL;

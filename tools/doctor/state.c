@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/gpu/export.h"
 #include "core/setup/environment.h"
 #include "query/runtime_devices.h"
 #include "util/array.h"
@@ -134,8 +133,7 @@ static void ask_with_variables(struct sg_doctor_state *doctor)
 static bool can_open_any(const struct sg_gpus *gpus)
 {
 	SG_EACH_GPU(gpu, gpus)
-		if (gpu->vendor != SG_OPENCL && !sg_gpu_is_integrated(gpu) &&
-		    sg_export_can_open(gpu))
+		if (gpu->vendor != SG_OPENCL && !sg_gpu_is_integrated(gpu) && sg_gpu_can_open(gpu))
 			return true;
 	return false;
 }

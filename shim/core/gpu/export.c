@@ -1,23 +1,11 @@
 #include "core/gpu/export.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "core/base/text.h"
 
 #define NO_GPU "-1" /* an empty value shows every GPU in HIP 5 */
-
-bool sg_export_can_open(const struct sg_gpu *gpu)
-{
-	char path[SG_DEVICE_FILE_SIZE];
-
-	sg_gpu_device_file(gpu, path);
-	if (!path[0] || access(path, R_OK | W_OK) == 0)
-		return true;
-	return errno == ENOENT && sg_vendor(gpu->vendor)->makes_device_files;
-}
 
 /* The index that the runtime gives `gpu` when it finds only `gpus`. */
 static int rank_among(const struct sg_gpus *gpus, const struct sg_gpu *gpu)
@@ -26,7 +14,7 @@ static int rank_among(const struct sg_gpus *gpus, const struct sg_gpu *gpu)
 
 	SG_EACH_GPU(other, gpus)
 		rank += other->vendor == gpu->vendor && other->runtime_index != SG_UNKNOWN &&
-		        other->runtime_index < gpu->runtime_index && sg_export_can_open(other);
+		        other->runtime_index < gpu->runtime_index && sg_gpu_can_open(other);
 	return rank;
 }
 
@@ -50,7 +38,7 @@ static char *name_picked(const struct sg_gpus *slot, const struct sg_pick *pick,
 		const char *comma = list.length ? "," : "";
 
 		/* A GPU that the runtime lacks would end the list, and hide the ones after it. */
-		if (!sg_export_can_open(gpu))
+		if (!sg_gpu_can_open(gpu))
 			continue;
 		if (by_uuid)
 			sg_buffer_add(&list, "%s%s", comma, gpu->uuid);
@@ -75,7 +63,7 @@ static bool numbers_are_safe(const struct sg_gpus *slot, const struct sg_gpus *n
 	SG_EACH_GPU(gpu, slot)
 		if (gpu->runtime_index == SG_UNKNOWN ||
 		    (gpu < last &&
-		     (gpu->runtime_index >= gpu[1].runtime_index || !sg_export_can_open(gpu))))
+		     (gpu->runtime_index >= gpu[1].runtime_index || !sg_gpu_can_open(gpu))))
 			return false;
 	if (rank_among(node, last) != slot->count - 1)
 		return false;
@@ -86,7 +74,7 @@ static bool numbers_are_safe(const struct sg_gpus *slot, const struct sg_gpus *n
 		                (!sg_vendor(gpu->vendor)->puts_fastest_first ||
 		                 strcmp(gpu->model, slot->at[0].model) == 0);
 
-		if (!is_alike && gpu->vendor != SG_OPENCL && sg_export_can_open(gpu))
+		if (!is_alike && gpu->vendor != SG_OPENCL && sg_gpu_can_open(gpu))
 			return false;
 	}
 	return true;

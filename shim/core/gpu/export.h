@@ -17,6 +17,3 @@ void sg_export_free(struct sg_variables *exported);
  * opened. For the caller to free; NULL if memory ran out.
  */
 char *sg_export_private(const struct sg_gpus *slot, const struct sg_pick *pick);
-
-/* Whether a runtime could open the GPU's device file, were nothing of ours in the way. */
-bool sg_export_can_open(const struct sg_gpu *gpu);

@@ -1,7 +1,9 @@
 #include "core/gpu/gpu.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/base/array.h"
 #include "core/base/text.h"
@@ -56,6 +58,16 @@ static int compare_stems(const struct sg_gpu *a, const struct sg_gpu *b)
 {
 	return strcmp(sg_vendor(a->vendor)->device_file_stem,
 	              sg_vendor(b->vendor)->device_file_stem);
+}
+
+bool sg_gpu_can_open(const struct sg_gpu *gpu)
+{
+	char path[SG_DEVICE_FILE_SIZE];
+
+	sg_gpu_device_file(gpu, path);
+	if (!path[0] || access(path, R_OK | W_OK) == 0)
+		return true;
+	return errno == ENOENT && sg_vendor(gpu->vendor)->makes_device_files;
 }
 
 bool sg_gpu_has_same_kind_of_file(const struct sg_gpu *a, const struct sg_gpu *b)

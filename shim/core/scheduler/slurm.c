@@ -6,7 +6,6 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/gpu/export.h"
 #include "core/scheduler/scheduler.h"
 
 /* ---- The job ---- */
@@ -123,7 +122,7 @@ static char *name_gpus(const struct sg_assignment *assignment, int *most_shards)
 static bool is_any_denied(const struct sg_gpus *gpus)
 {
 	SG_EACH_GPU(gpu, gpus)
-		if (!sg_gpu_is_mig(gpu) && !sg_export_can_open(gpu) && errno != ENOENT)
+		if (!sg_gpu_is_mig(gpu) && !sg_gpu_can_open(gpu) && errno != ENOENT)
 			return true;
 	return false;
 }
@@ -137,7 +136,7 @@ static bool follow_cgroup(const struct sg_gpus *node, struct sg_gpus *gpus)
 	if (!is_any_denied(gpus))
 		return true;
 	SG_EACH_GPU(gpu, node)
-		if (gpu->vendor == gpus->at[0].vendor && sg_export_can_open(gpu))
+		if (gpu->vendor == gpus->at[0].vendor && sg_gpu_can_open(gpu))
 			ok = ok && sg_gpus_add(&open, gpu);
 	if (ok && open.count == gpus->count) {
 		sg_gpus_free(gpus);

@@ -6,7 +6,6 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/gpu/export.h"
 
 /* Ranks start together, but one that is a static program never enters. */
 #define PATIENCE_NS (5 * SG_SECOND)
@@ -30,7 +29,7 @@ static bool is_anyone_awaited(const struct sg_gpus *node, const struct sg_ledger
 		if (is_in_job(ledger, gpu))
 			expected--;
 		else
-			can_open_more = can_open_more || sg_export_can_open(gpu);
+			can_open_more = can_open_more || sg_gpu_can_open(gpu);
 	}
 	return expected > 0 && can_open_more;
 }
@@ -48,8 +47,7 @@ bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struc
 		gpu->shares = 1;
 	SG_EACH_GPU(gpu, node)
 		if (gpu->vendor == gpus->at[0].vendor && gpus->count < SG_MAX_GPUS &&
-		    !sg_gpus_find(gpus, gpu->id) && is_in_job(ledger, gpu) &&
-		    sg_export_can_open(gpu))
+		    !sg_gpus_find(gpus, gpu->id) && is_in_job(ledger, gpu) && sg_gpu_can_open(gpu))
 			sg_gpus_add(gpus, gpu);
 	if (gpus->count == own_count)
 		return false;

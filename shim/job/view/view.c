@@ -85,7 +85,7 @@ static void report_closed_files(const struct sg_gpus *gpus)
 	char path[SG_DEVICE_FILE_SIZE], text[SG_MESSAGE_SIZE];
 
 	SG_EACH_GPU(gpu, gpus) {
-		if (sg_export_can_open(gpu))
+		if (sg_gpu_can_open(gpu))
 			continue;
 
 		const char *cause = strerror(errno);
@@ -151,7 +151,7 @@ static char *cu_mask(void)
 	for (int i = 0, index = 0; i < visible.driver.count; i++) {
 		const struct sg_gpu *gpu = &gpus->at[visible.driver.at[i]];
 
-		if (!sg_export_can_open(gpu))
+		if (!sg_gpu_can_open(gpu))
 			continue;
 		if (gpu->unit_count)
 			sg_buffer_add(&mask, "%s%d:%d-%d", mask.length ? ";" : "", index,

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # setup sets $dir
-# The vendors' libraries and compilers, and the frameworks above them.
+# The vendors' libraries and compilers.
 
 for_tests+=(opencl hip5 hip6 hip7 cuda cudart nvml)
 
@@ -35,12 +35,4 @@ stack_cudart() {
     wheels "$dir/12" nvidia-cuda-runtime-cu12==12.9.79
     wheels "$dir/13" nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
         nvidia-nvvm==13.0.88 nvidia-cuda-cccl==13.0.85 nvidia-nvml-dev==13.0.87
-}
-
-# About 8 GB, so only `make test-frameworks` asks for it.
-stack_frameworks() {
-    packages python3-venv
-    say "fetching PyTorch, JAX and CuPy from PyPI into $dir"
-    /usr/bin/python3 -m venv "$dir"
-    "$dir/bin/pip" install --quiet torch==2.10.0 'jax[cuda12]==0.10.2' cupy-cuda12x==13.4.1
 }
