@@ -21,6 +21,8 @@ The job's slot is the first of these that applies:
   *\_CONDOR_SLOT*. Without the first variable, that section gives the GPUs too.
 . Under Slurm, the GPUs in *SLURM_STEP_GPUS*, or outside a step in *SLURM_JOB_GPUS*.
 
+The job's children stay in the job, whatever it does to *LD_PRELOAD* and its other variables.
+
 With no slot, the library leaves the program alone. If the slot is unknown, its card is gone or a file is wrong, the job
 has no GPU, and one line says why when it first asks for one.
 
@@ -32,10 +34,14 @@ has no GPU, and one line says why when it first asks for one.
 *SLOTGPU_TRACE*
 	1 logs to standard error how the job finds its GPUs, and an absolute path logs to that file.
 
+*SLOTGPU_LEAVE*
+	A program that the job starts with this set to 1 runs without the library, and so do its children. Its visibility
+	variable names the slot's GPUs by UUID, and the job's record says *degraded*.
+
 *SLOTGPU_MAP*, *SLOTGPU_CONFIG*, *SLOTGPU_STATE_DIR*
 	Other places for the three files below.
 
-*SLOTGPU_MARKER*, *SLOTGPU_GRES*, *SLOTGPU_CONTAINER*
+*SLOTGPU_MARKER*, *SLOTGPU_GRES*, *SLOTGPU_CONTAINER*, *SLOTGPU_INSIDE*, *SLOTGPU_UUIDS*, *SLOTGPU_FOLDED*
 	Set by slotgpu, to carry the slot to the job's children.
 
 # FILES
@@ -52,7 +58,7 @@ _/run/slotgpu_
 
 # CAVEATS
 
-The library prevents accidents and is not a security boundary: a job can unset *LD_PRELOAD*.
+The library prevents accidents and is not a security boundary: a job can leave.
 
 A running kernel is never cut short, so limits and weights hold as an average.
 

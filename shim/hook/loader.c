@@ -165,21 +165,13 @@ bool sg_loader_has(const char *name)
 	return sg_walk(ask_for_library, (void *)name);
 }
 
-static int ask_for_own_path(struct dl_phdr_info *info, size_t size, void *path)
-{
-	(void)size;
-	for (int i = 0; i < info->dlpi_phnum; i++)
-		if (info->dlpi_addr + info->dlpi_phdr[i].p_vaddr == (uintptr_t)_DYNAMIC)
-			*(const char **)path = info->dlpi_name;
-	return 0;
-}
-
 const char *sg_loader_own_path(void)
 {
-	const char *path = NULL;
+	const struct link_map *map = first_map();
 
-	sg_walk(ask_for_own_path, &path);
-	return path;
+	while (map && map->l_ld != _DYNAMIC)
+		map = map->l_next;
+	return map ? map->l_name : NULL;
 }
 
 void sg_loader_pin(const char *path)

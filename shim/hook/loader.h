@@ -3,6 +3,9 @@
 
 #include "hook/object.h"
 
+/* The name must be in exports.map too. */
+#define SG_EXPORTED __attribute__((visibility("default")))
+
 bool sg_loader_is_glibc(void);
 
 /* The first definition of a function in load order, or NULL. For what old libcs keep elsewhere. */
@@ -32,7 +35,7 @@ void sg_loader_redirect(const char *name, void *function);
 /* `name` as for sg_object_is. */
 bool sg_loader_has(const char *name);
 
-/* The path by which the shim was loaded, or NULL. */
+/* The path by which the shim was loaded, or NULL. Calls nothing. */
 const char *sg_loader_own_path(void);
 
 /* Keeps the library loaded for good, whoever calls dlclose. */

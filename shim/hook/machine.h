@@ -16,9 +16,9 @@
  *                           the same, but it goes to any function, `instead`.
  *   SG_WAIT_AND_JUMP(wait)  calls wait(first argument, argument), and then jumps to `real`.
  *
- * They keep the integer argument registers only. sg_machine_pid is getpid without an import.
- * sg_machine_flush_stores orders earlier stores before later ones, also in a device's memory.
- * sg_machine_tick is a number that changes about every 8 ms, and takes no call to read.
+ * They keep the integer argument registers only. sg_machine_call is a system call without an
+ * import. sg_machine_flush_stores orders earlier stores before later ones, also in a device's
+ * memory. sg_machine_tick is a number that changes about every 8 ms, and takes no call to read.
  */
 
 /* clang-format off */
@@ -84,12 +84,10 @@
 	SG_RESTORE(rdx) SG_RESTORE(rsi) SG_RESTORE(rdi)                                          \
 	"jmp *%r11\n"
 
-static inline int sg_machine_pid(void)
+static inline long sg_machine_call(long number, void *argument)
 {
-	long result = SYS_getpid;
-
-	__asm__ volatile("syscall" : "+a"(result) : : "rcx", "r11");
-	return (int)result;
+	__asm__ volatile("syscall" : "+a"(number) : "D"(argument) : "rcx", "r11", "memory");
+	return number;
 }
 
 static inline void sg_machine_flush_stores(void)
@@ -157,13 +155,13 @@ static inline unsigned sg_machine_tick(void)
 	SG_RESTORE(x0, x1) SG_LEAVE                                                               \
 	"br x16\n"
 
-static inline int sg_machine_pid(void)
+static inline long sg_machine_call(long number, void *argument)
 {
-	register long number __asm__("x8") = SYS_getpid;
-	register long result __asm__("x0");
+	register long x8 __asm__("x8") = number;
+	register long x0 __asm__("x0") = (long)argument;
 
-	__asm__ volatile("svc 0" : "=r"(result) : "r"(number));
-	return (int)result;
+	__asm__ volatile("svc 0" : "+r"(x0) : "r"(x8) : "memory");
+	return x0;
 }
 
 static inline void sg_machine_flush_stores(void)

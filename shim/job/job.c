@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "core/base/system.h"
 #include "core/setup/environment.h"
 #include "core/setup/job_setup.h"
+#include "core/setup/own_variables.h"
 #include "hook/machine.h"
 #include "hook/thread.h"
 
@@ -24,24 +26,72 @@ bool sg_is_privileged(void)
 	return getauxval(AT_SECURE);
 }
 
+/* Returns the marker's text. */
 static const char *set_up(void)
 {
-	SG_KEEP_ERRNO;
-	struct sg_job_setup *setup = sg_is_privileged() ? NULL : calloc(1, sizeof *setup);
-	char **original = environ, **built = NULL;
+	struct sg_job_setup *setup = calloc(1, sizeof *setup);
+	char **built = NULL;
 
 	if (!setup)
 		return NULL;
-	setup->env = original;
+	setup->env = environ;
 	if (sg_job_setup_plan(setup) != SG_NO_JOB)
 		built = sg_job_setup_commit(setup);
 	sg_job_setup_free(setup);
 	free(setup);
-	if (!built)
-		return NULL;
-	environ = built;
-	sg_environment_update_original(original, built);
+	environ = built ?: environ;
 	return sg_env_get(built, SG_MARKER_VARIABLE);
+}
+
+/* Takes back the UUIDs that were for a process without the shim, or for another machine. */
+static void drop_uuids(const char *text, bool is_foreign)
+{
+	struct sg_buffer changes = {0};
+	struct sg_marker from;
+
+	if (sg_marker_decode(&from, text) && !is_foreign)
+		sg_own_restore(&from, environ, &changes);
+	for (int i = 0; i < SG_VARIABLE_COUNT && is_foreign; i++) {
+		const char *value = sg_env_get(environ, sg_variable_names[i]);
+
+		if (value && sg_is_uuid_list(value) &&
+		    sg_visibility_fits(&from.slot.gpus, i, value))
+			sg_environment_note(&changes, "", sg_variable_names[i], NULL);
+	}
+	sg_marker_free(&from);
+	if (changes.length)
+		environ = sg_environment_apply(environ, &changes) ?: environ;
+}
+
+/* Every process asks this, so it calls no import. */
+static bool names_other_host(const char *text)
+{
+	const char *host = sg_marker_field(text, "host");
+	struct utsname system;
+
+	return host && sg_machine_call(SYS_uname, &system) == 0 &&
+	       !sg_marker_field_equals(host, system.nodename);
+}
+
+/* For the few processes whose environment has to change. Returns the marker's text. */
+static const char *enter_slowly(const struct sg_env_changes *changes, bool may_set_up)
+{
+	SG_KEEP_ERRNO;
+	char **original = environ;
+
+	if (sg_is_privileged())
+		return NULL;
+
+	bool is_foreign = sg_marker_is_foreign(changes->marker);
+	const char *text = is_foreign ? NULL : changes->marker;
+
+	if (changes->marker && (changes->uuids || is_foreign))
+		drop_uuids(changes->marker, is_foreign);
+	if (may_set_up && (changes->any || is_foreign))
+		text = set_up();
+	if (environ != original)
+		sg_environment_update_original(original, environ);
+	return text;
 }
 
 static const char *keep(const char *text)
@@ -54,10 +104,12 @@ static const char *keep(const char *text)
 	return strdup(text);
 }
 
-bool sg_job_enter(const char *inherited_marker, bool is_new_job)
+bool sg_job_enter(const struct sg_env_changes *changes, bool may_set_up)
 {
-	const char *text = is_new_job ? set_up() : inherited_marker;
+	const char *text = changes->marker;
 
+	if (changes->any || changes->uuids || names_other_host(text))
+		text = enter_slowly(changes, may_set_up);
 	marker_text = text ? keep(text) : NULL;
 	return marker_text;
 }
@@ -92,7 +144,7 @@ const char *sg_job_title(void)
 	return sg_job()->slot.name[0] ? marker.slot.name : "this job";
 }
 
-bool sg_job_exists(void)
+const char *sg_job_marker_text(void)
 {
 	return marker_text;
 }
@@ -105,6 +157,7 @@ bool sg_job_is_on(void)
 bool sg_job_needs_exit_time(void)
 {
 	return marker_text &&
-	       (is_decoded || sg_marker_has_first_pid(marker_text, sg_machine_pid())) &&
+	       (is_decoded ||
+	        sg_marker_has_first_pid(marker_text, (int)sg_machine_call(SYS_getpid, NULL))) &&
 	       !sg_is_privileged();
 }

@@ -7,9 +7,10 @@
 bool sg_is_privileged(void);
 
 /* Sets up a new job, or joins the marker's. Returns whether the process is then in a job. */
-bool sg_job_enter(const char *inherited_marker, bool is_new_job);
+bool sg_job_enter(const struct sg_env_changes *changes, bool may_set_up);
 
-bool sg_job_exists(void);
+/* The marker's text, or NULL outside a job. */
+const char *sg_job_marker_text(void);
 
 /* Whether there is a job whose policy wants the vendors' libraries hooked. */
 bool sg_job_is_on(void);

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "core/base/system.h"
@@ -53,19 +52,22 @@ static bool is_named(const char *name, const char *wanted)
 void sg_programs_prepare(void)
 {
 	const char *name = program_invocation_short_name ?: "";
-	bool is_apptainer = is_named(name, "apptainer") || is_named(name, "singularity");
+	bool is_discovery = is_named(name, SG_DISCOVERY_PROGRAM),
+	     is_smi = is_named(name, "nvidia-smi");
 
-	if ((!is_apptainer && !is_named(name, SG_DISCOVERY_PROGRAM)) ||
+	if (!(is_discovery || is_smi || is_named(name, "apptainer") ||
+	      is_named(name, "singularity")) ||
 	    sg_loader_has_earlier_shim())
 		return;
 
 	SG_KEEP_ERRNO;
-	bool is_in_job = sg_job_exists();
 
-	if (!getauxval(AT_SECURE) && (!is_in_job || sg_job()->policy.mode != SG_MODE_OFF)) {
-		if (!is_apptainer)
-			sg_discovery_repair();
-		else if (is_in_job)
-			sg_apptainer_prepare();
-	}
+	if (sg_job_marker_text() ? !sg_job_is_on() : !is_discovery || sg_is_privileged())
+		return;
+	if (is_discovery)
+		sg_discovery_repair();
+	else if (is_smi)
+		sg_nvidia_smi_prepare();
+	else
+		sg_apptainer_prepare();
 }

@@ -1,7 +1,7 @@
 /* The few programs that the shim treats specially, before their main function runs. */
 #pragma once
 
-/* Does one of the next two, if this is such a program. Keeps errno. */
+/* Does whichever of the following applies to this program. Keeps errno. */
 void sg_programs_prepare(void);
 
 /* Carries the job into the container that Apptainer or Singularity is about to start. */
@@ -20,6 +20,9 @@ unsigned sg_apptainer_call_read(char *const *arguments, char *const *env);
 
 /* Keeps condor_gpu_discovery from crashing on an AMD node. Needs no job. */
 void sg_discovery_repair(void);
+
+/* Makes `nvidia-smi -i LIST` mean the slot, where that is the scheduler's own list. */
+void sg_nvidia_smi_prepare(void);
 
 #define SG_SPARE_ARGUMENTS 4
 

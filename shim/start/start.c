@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "api/unknown_exports.h"
+#include "follow/follow.h"
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"
@@ -29,7 +30,11 @@ bool sg_start(void)
 	if (sg_trace_destination(changes.trace) && !&slotgpu_command && !sg_is_privileged())
 		sg_trace_start(changes.trace);
 	is_active = sg_traced_to;
-	is_active |= sg_job_enter(changes.marker, changes.any && !&slotgpu_command);
+	if (sg_job_enter(&changes, !&slotgpu_command)) {
+		is_active = true;
+		if (!&slotgpu_command)
+			sg_follow_start();
+	}
 	return is_active;
 }
 

@@ -1,5 +1,5 @@
 /*
- * The three moments at which the shim looks for new libraries, and its only exports.
+ * The three moments at which the shim looks for new libraries.
  *
  * 1. __gmon_start__, which the _init of a normal library calls after relocation and before its
  *    constructors. So a constructor that uses a GPU is already confined.
@@ -21,8 +21,6 @@
 #include "hook/walk.h"
 #include "programs/programs.h"
 #include "start/start.h"
-
-#define EXPORT __attribute__((visibility("default")))
 
 typedef void *dlsym_fn(void *handle, const char *name);
 
@@ -55,7 +53,7 @@ static void on_init(void)
 	scan(NULL);
 }
 
-EXPORT void __gmon_start__(void) __attribute__((alias("on_init")));
+SG_EXPORTED void __gmon_start__(void) __attribute__((alias("on_init")));
 
 __attribute__((constructor)) static void construct(void)
 {
@@ -103,8 +101,8 @@ dlsym_fn *sg_before_dlsym(void *handle, const char *name)
 SG_EXPORTED_ASSEMBLY(dlsym, SG_ASK_AND_JUMP(sg_before_dlsym));
 
 /* gcc's shared AddressSanitizer would end a program in which any preload comes before it. */
-EXPORT const char *__asan_default_options(void);
-EXPORT const char *__asan_default_options(void)
+SG_EXPORTED const char *__asan_default_options(void);
+SG_EXPORTED const char *__asan_default_options(void)
 {
 	return "verify_asan_link_order=0";
 }

@@ -13,7 +13,7 @@ PRELOADS := preload.so preload-dlsym.so
 OTHERS := namesake.so beside/libbeside.so
 
 .PHONY: all profiled
-all: $(VENDORS) $(LINKED) $(OTHERS) routes innocent
+all: $(VENDORS) $(LINKED) $(OTHERS) routes innocent starter
 profiled: routes-profiled linked-profiled
 
 $(VENDORS): SONAME = libcuda.so.1
@@ -39,6 +39,9 @@ routes routes-profiled: routes.c vendor.h
 	$(COMPILE)
 
 innocent: innocent.c vendor.h
+	$(COMPILE)
+
+starter: starter.c
 	$(COMPILE)
 
 $(OTHERS): FLAGS = $(SHARED) -Wl,-rpath,'$$ORIGIN/beside'

@@ -247,7 +247,7 @@ def test_an_environment_from_another_node(nvidia, amd):
 
 
 def test_a_job_that_lost_the_preload_gets_it_back(nvidia):
-    lose = (*job("2"), "sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*:} exec "$@"', "sh")
+    lose = (*job("2"), "busybox", "sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*:} exec "$@"', "sh")  # a static shell
     fix = doctor(nvidia, inside=lose).finding("shim-not-loaded", SHIM)
     assert doctor(nvidia, inside=(*lose, *after(fix))).is_clear().layers["NVML"] == nvidia.pci(2)
 

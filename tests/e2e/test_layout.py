@@ -9,9 +9,9 @@ import pytest
 from simnode import PROGRAMS, ROOT
 
 # Each may use only those before it. A folder that is not listed is in the layer of its parent.
-CORE = [f"shim/core/{name}" for name in "base gpu config scheduler state setup".split()]
+CORE = [f"shim/core/{name}" for name in "base gpu config scheduler state setup child".split()]
 LIBRARY = ["shim/abi", *CORE, *(f"shim/{name}" for name in """
-    hook job job/view job/memory job/time api trace programs start""".split())]
+    hook job job/view job/memory job/time api trace follow programs start""".split())]
 COMMAND = ["shim/abi", *CORE, *(f"tools/{name}" for name in "util query records launch elf".split()), "tools"]
 
 

@@ -6,7 +6,9 @@ import pytest
 from platforms import PLATFORMS, SYSROOTS, on_platforms
 from simnode import SHIM, TESTS
 
-EXPORTS = {"dlsym", "__gmon_start__", "__asan_default_options"}
+EXPORTS = {"dlsym", "__gmon_start__", "__asan_default_options", *"""
+    execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp popen system wordexp
+    chroot setns unshare""".split()}
 IMPORTS = set(re.sub("#.*", "", (TESTS / "bystanders/imports.txt").read_text()).split())
 WEAK_IMPORTS = {"_r_debug", "_dl_debug_addr", "__register_atfork", "slotgpu_command"}
 
@@ -58,9 +60,12 @@ def test_every_import_is_found_and_the_job_is_recorded(host, platform):
 
 @pytest.mark.needs("bystanders")
 def test_a_program_without_a_gpu_asks_the_kernel_for_nothing_but_the_library(host):
+    marker = {"SLOTGPU_MARKER": host.job("none", "printenv", "SLOTGPU_MARKER").out.strip()}
+
     def calls(*preload):
-        trace = host.job("none", "strace", "-f", "-E", f"LD_PRELOAD={' '.join(map(str, preload))}", "true").err
-        return [line for line in trace.splitlines() if re.match(r"(?!mmap|munmap|mprotect|brk|getpid)\w+\(", line)]
+        trace = host.run("strace", "-f", "-E", f"LD_PRELOAD={' '.join(map(str, preload))}", "true",
+                         env=marker).err
+        return [line for line in trace.splitlines() if re.match(r"(?!mmap|munmap|mprotect|brk|getpid|uname)\w+\(", line)]
 
     bare, shimmed = calls(), calls(SHIM)
     first = next(number for number, line in enumerate(shimmed) if SHIM.name in line and line.startswith("open"))

@@ -71,8 +71,8 @@ def test_a_job_can_have_256_gpus_and_one_of_4096_slots(make_large):
     node.tool("map", "--divide", SLOTS // GPUS, "-o", MAP)
     assert node.tool("map", "--check", MAP).lines[-1] == f"ok: {SLOTS} slots"
     shown = "sh", "-c", "echo $CUDA_VISIBLE_DEVICES"
-    assert node.tool("run", "--slot", f"slot{SLOTS}", "--", *shown).lines == [uuid(GPUS - 1)]
-    assert node.job(f"{GPUS - 1}-0 --job all", *shown).lines == [listed(map(uuid, reversed(range(GPUS))))]
+    assert node.tool("run", "--slot", f"slot{SLOTS}", "--export=uuids", *shown).lines == [uuid(GPUS - 1)]
+    assert node.job(f"{GPUS - 1}-0 --job all", "busybox", *shown).lines == [listed(map(uuid, reversed(range(GPUS))))]
     assert [gpu["pci"] for gpu in node.record("all")["gpus"]] == [address(n) for n in reversed(range(GPUS))]
 
 

@@ -99,3 +99,13 @@ def test_a_missing_or_damaged_library_stops_the_job(host):
     assert "cannot find libslotgpu.so" in host.run(tool, "run", "--gpus", "none", "true", status=125).err
     (host.etc / SHIM.name).write_bytes(SHIM.read_bytes()[:5000])
     assert "is damaged" in host.run(tool, "run", "--gpus", "none", "true", status=125).err
+
+
+@pytest.mark.parametrize("option, advice", [
+    ("--limit 1.0", "write 100%"), ("--limit 1", "write 100%"), ("--memory 4", "write 4G"),
+    ("--memory 4294967296", "write 4294967296B"), ("--limit 1%", None), ("--limit 30", None), ("--memory 4M", None),
+    ("--memory 4096", None)])
+def test_a_number_that_was_probably_meant_otherwise_gets_a_message(host, option, advice):
+    result = host.job(f"none {option}", "echo", "ran")
+    assert result.lines == ["ran"]
+    assert [line.startswith(option) and line.endswith(advice) for line in result.messages] == [True] * bool(advice)

@@ -17,7 +17,7 @@ def test_a_cuda_jobs_whole_enumeration(nvidia):
     assert any(re.fullmatch(r"loaded libcuda.so.1 from /.*/cuda-compat/libcuda.so.1", line) for line in lines)
     expected = [
         f"_CONDOR_AssignedGPUs=CUDA3,CUDA1 gives the GPUs: {', '.join(nvidia.pci(3, 1))}",
-        f'CUDA_VISIBLE_DEVICES held "CUDA3,CUDA1" and becomes "{nvidia.uuid(3)},{nvidia.uuid(1)}"',
+        'CUDA_VISIBLE_DEVICES held "CUDA3,CUDA1" and becomes "0,1"',
         f'the runtime reads CUDA_VISIBLE_DEVICES, which holds "1", and gets "{nvidia.uuid(1)}"',
         f"open /dev/nvidia{nvidia.gpus[1]['minor']}: ok",
         f"open /dev/nvidia{nvidia.gpus[0]['minor']}: denied, as it is not in the slot",

@@ -1,7 +1,8 @@
 """A job's own visibility variables pick within its slot, and never reach outside."""
 import pytest
-from marks import each_pair_once, on, on_each_vendor, on_hip
-from simnode import python
+from assignments import htcondor, slurm, slurm_cards
+from marks import each_pair_once, each_value_once, on, on_each_vendor, on_hip
+from simnode import TOOL, python
 
 AMD_VARIABLES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]
 
@@ -60,21 +61,95 @@ def test_libcuda_still_refuses_a_duplicate(node, stack):
     assert result.lines[-1] == "error 101"
 
 
+def variables(result):
+    return dict(line.split("=", 1) for line in result.lines if line.split("=")[0] in AMD_VARIABLES)
+
+
 def exported(node, slot, **options):
-    lines = node.job(slot, "env", **options).lines
-    return dict(line.split("=", 1) for line in lines if line.split("=")[0] in AMD_VARIABLES)
+    return variables(node.job(slot, "env", **options))
 
 
-def test_nvidia_gets_numbers_only_where_they_are_safe(nvidia):
-    assert exported(nvidia, "0,1") == {"CUDA_VISIBLE_DEVICES": "0,1"}
-    assert exported(nvidia, "3,1") == {"CUDA_VISIBLE_DEVICES": f"{nvidia.uuid(3)},{nvidia.uuid(1)}"}
-    assert exported(nvidia, "3,1 --export indices") == {"CUDA_VISIBLE_DEVICES": "0,1"}
-    assert exported(nvidia, "none") == {"CUDA_VISIBLE_DEVICES": "-1"}
+def test_a_job_gets_numbers_on_every_card(nvidia, amd):
+    for node in nvidia, amd:
+        assert [exported(node, slot) for slot in ("0,1", "3,1", "2", "none")] == [
+            {"CUDA_VISIBLE_DEVICES": value} for value in ("0,1", "0,1", "0", "-1")]
 
 
-def test_amd_gets_uuids_for_rocr_and_numbers_for_frameworks(amd):
-    assert exported(amd, "3,1") == {"ROCR_VISIBLE_DEVICES": f"{amd.uuid(3)},{amd.uuid(1)}",
-                                    "CUDA_VISIBLE_DEVICES": "0,1"}
+def test_uuids_can_be_asked_for(nvidia, amd):
+    assert exported(nvidia, "3,1 --export uuids") == {"CUDA_VISIBLE_DEVICES": f"{nvidia.uuid(3)},{nvidia.uuid(1)}"}
+    assert exported(amd, "3,1 --export uuids") == {"ROCR_VISIBLE_DEVICES": f"{amd.uuid(3)},{amd.uuid(1)}",
+                                                   "CUDA_VISIBLE_DEVICES": "0,1"}
+
+
+def test_a_job_gets_the_kind_of_value_that_its_scheduler_gave(nvidia, amd):
+    def given(node, env, *command):
+        return variables(node.run(*command, "env", bare=True, env=env))
+
+    assert given(nvidia, slurm(nvidia, 3, 1)) == given(amd, slurm(amd, 3, 1)) == {"CUDA_VISIBLE_DEVICES": "0,1"}
+    assert given(nvidia, htcondor(nvidia, 3, 1)) == {"CUDA_VISIBLE_DEVICES": f"{nvidia.uuid(3)},{nvidia.uuid(1)}"}
+    assert given(nvidia, htcondor(nvidia, 3, 1), TOOL, "run", "--gpus=1") == {"CUDA_VISIBLE_DEVICES": nvidia.uuid(1)}
+    assert given(nvidia, htcondor(nvidia, 3, 1, by_uuid=False)) == {"CUDA_VISIBLE_DEVICES": "0,1"}
+    assert given(amd, htcondor(amd, 3, 1)) == {"CUDA_VISIBLE_DEVICES": "0,1"}
+
+
+@each_value_once
+@on_each_vendor
+@pytest.mark.parametrize("cards", [(1,), (1, 2), (0, 3), (2, 3)], ids=str)
+@pytest.mark.parametrize("scheduler, source", [(slurm, "SLURM_JOB_GPUS"), (htcondor, "_CONDOR_AssignedGPUs")])
+def test_the_schedulers_own_list_means_the_slot(node, stack, cards, scheduler, source):
+    env = scheduler(node, *cards)
+    slot = node.run(stack.client, "list", bare=True, env=env).listed
+    assert sorted(slot) == node.pci(*cards)
+    for variable in AMD_VARIABLES if stack.vendor == "amd" else AMD_VARIABLES[:1]:
+        script = f'export {variable}="${source}"; printenv {variable} >&2; {stack.client} list'
+        result = node.run("sh", "-c", script, bare=True, env=env)
+        assert (result.listed, result.err) == (slot, ",".join(map(str, range(len(cards)))) + "\n")
+
+
+@on("hip6", "driver")
+def test_that_list_means_the_slot_when_the_program_itself_copies_it(node, stack):
+    ask = "hip_addresses(hip())" if stack.vendor == "amd" else "cuda_addresses(cuda())"
+    result = node.run(*python(f"""
+        import os
+        from gpuapi import *
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["SLURM_JOB_GPUS"]
+        show({ask})
+    """), bare=True, env={"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": "1,2"})
+    assert (sorted(result.json), result.err) == (sorted(slurm_cards(node)[1:3]), "")
+
+
+def test_in_a_step_the_whole_jobs_list_means_the_steps_cards(nvidia):
+    env = {"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": "1,2,3", "SLURM_STEP_ID": 0, "SLURM_STEP_GPUS": "2,3"}
+    result = nvidia.run("sh", "-c", "CUDA_VISIBLE_DEVICES=$SLURM_JOB_GPUS cu-client list", bare=True, env=env)
+    assert (result.listed, result.err) == (slurm_cards(nvidia)[2:], "")
+
+
+@pytest.mark.parametrize("option, cards", [("-i ", "1,2"), ("--id=", "1"), ("-i ", "3")])
+def test_nvidia_smi_takes_the_schedulers_list(nvidia, option, cards):
+    result = nvidia.run("sh", "-c", f"nvidia-smi {option}$SLURM_JOB_GPUS --query-gpu=pci.bus_id --format=csv,noheader",
+                        bare=True, env={"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": cards})
+    assert [line.lower()[4:] for line in result.lines] == [slurm_cards(nvidia)[int(i)] for i in cards.split(",")]
+
+
+@each_value_once
+@on_each_vendor
+@pytest.mark.parametrize("value, folded", [("3", "1"), ("2,3,4", "0,1"), ("3,1", "1"), ("1,2", "1,0")])
+def test_a_child_gets_a_folded_list_and_the_guard_still_says_so(node, stack, value, folded):
+    result = node.job("3,1 --guard fold", "env", f"CUDA_VISIBLE_DEVICES={value}", "sh", "-c",
+                      f"echo x $CUDA_VISIBLE_DEVICES; {stack.client} list")
+    assert (result.lines[0], result.listed) == (f"x {folded}", node.pci(*([3, 1][int(i)] for i in folded.split(","))))
+    assert [message.split(":")[0] for message in result.messages] == [f"CUDA_VISIBLE_DEVICES={value}"]
+    assert node.record()["guarded_calls"] == 1
+
+
+@pytest.mark.parametrize("value", ["", "-1", "7"])
+def test_an_inherited_value_that_is_dropped_is_reported(nvidia, value):
+    env = {"CUDA_VISIBLE_DEVICES": value, "HIP_VISIBLE_DEVICES": value}
+    for result in (nvidia.job("3,1", "cu-client", "list", env=env),
+                   nvidia.run("cu-client", "list", bare=True, env={**env, "SLOTGPU_GPUS": "3,1"})):
+        assert result.listed == nvidia.pci(3, 1)
+        assert [message.split(" was set before the job")[0] for message in result.messages] == [
+            f"CUDA_VISIBLE_DEVICES={value}"]
 
 
 def test_an_images_own_choice_survives_entry(amd):

@@ -65,9 +65,8 @@ def test_without_a_slot_the_preload_changes_nothing(node, stack):
 
 
 @on_each_vendor
-def test_a_child_that_loses_the_preload_stays_on_the_slot(node, stack):
-    command = ["env", f"LD_PRELOAD={PROGRAMS}/lib/libgpusim.so", stack.client, "list"]
-    assert node.job("3,1 --export auto", *command).listed == node.pci(3, 1)
+def test_a_child_that_leaves_the_job_stays_on_the_slot(node, stack):
+    assert node.job("3,1", "env", "SLOTGPU_LEAVE=1", stack.client, "list").listed == node.pci(3, 1)
 
 
 @pytest.mark.needs("cudart")

@@ -32,7 +32,8 @@ static void find_job(struct sg_doctor_state *doctor)
 
 	setup->env = environ;
 	sg_marker_env_changes(environ, &changes);
-	doctor->has_marker = changes.marker && !changes.any;
+	doctor->has_marker =
+		changes.marker && !changes.any && !sg_marker_is_foreign(changes.marker);
 	if (!doctor->has_marker) {
 		enum sg_job_setup_outcome outcome = sg_job_setup_plan(setup);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
+#include "core/setup/own_variables.h"
 #include "state.h"
 
 /* What the variables make of one vendor's GPUs. */
@@ -31,15 +32,14 @@ static char *const *environment(const struct sg_doctor_state *doctor)
 static void begin_replay(struct replay *replay, struct sg_doctor_state *doctor,
                          enum sg_vendor vendor)
 {
-	static const struct sg_variables none;
 	const struct sg_marker *marker = &doctor->setup.marker;
 
 	*replay = (struct replay){.doctor = doctor, .vendor = vendor};
 	SG_EACH_GPU(gpu, doctor->is_confined ? &marker->slot.gpus : &doctor->offered)
 		if (gpu->vendor == vendor && replay->gpus.count < SG_MAX_GPUS)
 			sg_gpus_append(&replay->gpus, gpu);
-	sg_visibility_own(environment(doctor), doctor->is_confined ? &marker->exported : &none,
-	                  &replay->own);
+	sg_own_variables(doctor->is_confined ? marker : &(struct sg_marker){0}, environment(doctor),
+	                 &replay->own);
 	if (!doctor->is_confined)
 		replay->own.value[SG_ORDINAL] = NULL; /* only the shim makes HIP obey it */
 	sg_visibility_resolve(&replay->gpus, &replay->own, SG_READ_RUNTIME,

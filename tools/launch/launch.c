@@ -5,6 +5,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "launch/supervisor.h"
 #include "query/node.h"
 #include "query/runtime_devices.h"
 #include "records/record.h"
@@ -55,6 +56,7 @@ static enum sg_job_setup_outcome plan_with(const struct sg_settings *settings,
 	*setup = (struct sg_job_setup){.env = environ,
 	                               .options = *settings,
 	                               .wants_record = true,
+	                               .prints_warning = true,
 	                               .complete_node = complete_node};
 	return sg_job_setup_plan(setup);
 }
@@ -86,9 +88,13 @@ const char *sg_launch_commit(struct sg_job_setup *setup, enum sg_job_setup_outco
 
 	if (outcome == SG_READY)
 		environ = sg_or_die(sg_job_setup_commit(setup));
-
+	if (setup->warning[0] && marker->policy.mode == SG_MODE_ENFORCE)
+		sg_complain("%s", setup->warning);
 	if (marker->policy.mode != SG_MODE_OFF)
 		sg_preload_add(library);
+	if (marker->policy.mode != SG_MODE_OFF && outcome == SG_READY)
+		sg_command_parent =
+			(struct sg_parent){sg_env_get(environ, SG_MARKER_VARIABLE), library};
 	return setup->has_ledger ? marker->ledgers[marker->ledger_count - 1] : NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -145,8 +146,18 @@ static int follow(const struct signal_probe *signal_probe, pid_t child, const si
 	}
 }
 
+struct sg_parent sg_command_parent;
+
 void sg_execute(char **command)
 {
+	struct sg_executable executable = {AT_FDCWD, command[0], .is_on_path = true};
+	struct sg_child child;
+	size_t bytes = sg_command_parent.marker
+	                       ? sg_child_plan(&child, &sg_command_parent, &executable, environ)
+	                       : 0;
+
+	if (bytes)
+		environ = sg_child_environment(&child, sg_or_die(malloc(bytes)));
 	execvp(command[0], command);
 
 	int status = errno == ENOENT ? SG_EXIT_NOT_FOUND : SG_EXIT_CANNOT_EXECUTE;

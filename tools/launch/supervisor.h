@@ -1,7 +1,12 @@
 /* Runs a command as a child, for when there is work to do after it, and stays out of its way. */
 #pragma once
 
+#include "core/child/child.h"
+
 enum { SG_EXIT_OWN_FAILURE = 125, SG_EXIT_CANNOT_EXECUTE = 126, SG_EXIT_NOT_FOUND = 127 };
+
+/* Once this names a job, the command starts as the job's own children do. */
+extern struct sg_parent sg_command_parent;
 
 /* Becomes the command, or exits as `env` would. */
 _Noreturn void sg_execute(char **command);

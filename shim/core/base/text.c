@@ -158,6 +158,8 @@ static bool make_room(struct sg_buffer *buffer, size_t more)
 {
 	if (buffer->length + more <= buffer->capacity)
 		return true;
+	if (buffer->is_fixed)
+		return false;
 
 	size_t capacity = 2 * (buffer->length + more) + 128;
 	char *data = realloc(buffer->data, capacity);

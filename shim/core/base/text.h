@@ -56,6 +56,7 @@ struct sg_buffer {
 	char *data;
 	size_t length, capacity;
 	bool failed;
+	bool is_fixed; /* `data` is the caller's, so it never grows and must not be taken */
 };
 
 void sg_buffer_add(struct sg_buffer *buffer, const char *format, ...) SG_PRINTF(2);

@@ -1,5 +1,7 @@
 #include "core/config/settings.h"
 
+#include "core/base/system.h"
+
 const struct sg_setting_names sg_setting_names[SG_SETTING_COUNT] = {
 	[SG_SET_SLOT] = {"slot", "SLOTGPU_SLOT"},
 	[SG_SET_GPUS] = {"gpus", "SLOTGPU_GPUS"},
@@ -10,3 +12,9 @@ const struct sg_setting_names sg_setting_names[SG_SETTING_COUNT] = {
 	[SG_SET_GUARD] = {"guard", "SLOTGPU_GUARD"},
 	[SG_SET_EXPORT] = {"export", "SLOTGPU_EXPORT"},
 };
+
+void sg_settings_read(char *const *env, struct sg_settings *settings)
+{
+	for (int i = 0; i < SG_SETTING_COUNT; i++)
+		settings->value[i] = sg_env_setting(env, sg_setting_names[i].variable);
+}

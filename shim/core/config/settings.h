@@ -26,3 +26,5 @@ extern const struct sg_setting_names {
 struct sg_settings {
 	const char *value[SG_SETTING_COUNT];
 };
+
+void sg_settings_read(char *const *env, struct sg_settings *settings);

@@ -5,8 +5,6 @@
 
 #include "core/base/text.h"
 
-#define NO_GPU "-1" /* an empty value shows every GPU in HIP 5 */
-
 /* The index that the runtime gives `gpu` when it finds only `gpus`. */
 static int rank_among(const struct sg_gpus *gpus, const struct sg_gpu *gpu)
 {
@@ -28,7 +26,7 @@ static bool all_have_uuids(const struct sg_gpus *gpus)
 
 /* By UUID where that is possible, as it holds whatever else the runtime finds. */
 static char *name_picked(const struct sg_gpus *slot, const struct sg_pick *pick,
-                         const struct sg_gpus *found)
+                         const struct sg_gpus *found, const struct sg_gpus *also_found)
 {
 	bool by_uuid = all_have_uuids(slot);
 	struct sg_buffer list = {0};
@@ -43,41 +41,31 @@ static char *name_picked(const struct sg_gpus *slot, const struct sg_pick *pick,
 		if (by_uuid)
 			sg_buffer_add(&list, "%s%s", comma, gpu->uuid);
 		else
-			sg_buffer_add(&list, "%s%d", comma, rank_among(found, gpu));
+			sg_buffer_add(&list, "%s%d", comma,
+			              rank_among(found, gpu) + rank_among(also_found, gpu));
 	}
 	if (!list.length)
-		sg_buffer_add(&list, NO_GPU);
+		sg_buffer_add(&list, SG_NO_GPU);
 	return sg_buffer_take(&list);
 }
 
-char *sg_export_private(const struct sg_gpus *slot, const struct sg_pick *pick)
+char *sg_export_private(const struct sg_gpus *slot, const struct sg_gpus *siblings,
+                        const struct sg_pick *pick)
 {
-	return name_picked(slot, pick, slot);
+	return name_picked(slot, pick, slot, siblings);
 }
 
-/* Whether 0..n-1 would name the slot even in a child that has lost the preload. */
-static bool numbers_are_safe(const struct sg_gpus *slot, const struct sg_gpus *node)
+bool sg_export_bare_numbers(const struct sg_gpus *slot, const struct sg_gpus *node, char **numbers)
 {
-	const struct sg_gpu *last = &slot->at[slot->count - 1];
+	struct sg_buffer list = {0};
 
+	*numbers = NULL;
+	if (all_have_uuids(slot))
+		return true;
 	SG_EACH_GPU(gpu, slot)
-		if (gpu->runtime_index == SG_UNKNOWN ||
-		    (gpu < last &&
-		     (gpu->runtime_index >= gpu[1].runtime_index || !sg_gpu_can_open(gpu))))
-			return false;
-	if (rank_among(node, last) != slot->count - 1)
-		return false;
-
-	/* Another vendor's runtime may read the same variable, and another model may come first. */
-	SG_EACH_GPU(gpu, node) {
-		bool is_alike = gpu->vendor == slot->at[0].vendor && !sg_gpu_is_mig(gpu) &&
-		                (!sg_vendor(gpu->vendor)->puts_fastest_first ||
-		                 strcmp(gpu->model, slot->at[0].model) == 0);
-
-		if (!is_alike && gpu->vendor != SG_OPENCL && sg_gpu_can_open(gpu))
-			return false;
-	}
-	return true;
+		sg_buffer_add(&list, "%s%d", list.length ? "," : "",
+		              sg_gpu_can_open(gpu) ? rank_among(node, gpu) : SG_UNKNOWN);
+	return (*numbers = sg_buffer_take(&list));
 }
 
 static char *count_up(int count)
@@ -102,17 +90,19 @@ bool sg_export_variables(const struct sg_gpus *slot, const struct sg_gpus *node,
 
 	/* This variable hides the GPUs of CUDA and of HIP alike. */
 	if ((!has_cards || vendor->index_variable != SG_CUDA_VISIBLE) &&
-	    !(value[SG_CUDA_VISIBLE] = strdup(NO_GPU)))
+	    !(value[SG_CUDA_VISIBLE] = strdup(SG_NO_GPU)))
 		return false;
 	if (!has_cards)
 		return true;
-	if (style == SG_EXPORT_AUTO)
-		style = numbers_are_safe(slot, node) ? SG_EXPORT_INDICES : SG_EXPORT_UUIDS;
+
+	/* NVML counts cards, so only their UUIDs tell a framework that these are instances. */
+	if (style == SG_EXPORT_AUTO && sg_gpu_is_mig(&slot->at[0]))
+		style = SG_EXPORT_UUIDS;
 
 	/* Without UUIDs the list holds ranks, which are unknown if the runtime sorts by speed. */
 	sg_pick_all(&all, slot->count);
 	if (style == SG_EXPORT_UUIDS && (all_have_uuids(slot) || !vendor->puts_fastest_first) &&
-	    !(value[vendor->driver_variable] = name_picked(slot, &all, node)))
+	    !(value[vendor->driver_variable] = name_picked(slot, &all, node, &(struct sg_gpus){0})))
 		return false;
 	if (!value[vendor->index_variable])
 		value[vendor->index_variable] = count_up(slot->count);

@@ -5,6 +5,8 @@
 #include "core/base/text.h"
 
 #define LARGEST_SIZE (UINT64_C(1) << 60)
+#define FEWEST_LIKELY_MIB 200
+#define MOST_LIKELY_MIB 1000000
 
 struct decimal {
 	uint64_t whole, fraction, scale;
@@ -114,6 +116,35 @@ bool sg_limits_parse_weight(struct sg_limits *limits, const char *text, struct s
 bool sg_limits_parse_time(struct sg_limits *limits, const char *text, struct sg_error *error)
 {
 	return parse_percent(text, &limits->time_ppm, error);
+}
+
+bool sg_limits_doubt_memory(const char *text, struct sg_error *doubt)
+{
+	struct decimal number;
+	const char *unit = scan_decimal(text, &number);
+
+	if (!unit || *unit || (number.whole >= FEWEST_LIKELY_MIB && number.whole < MOST_LIKELY_MIB))
+		return false;
+	if (number.whole < FEWEST_LIKELY_MIB)
+		sg_error_set(
+			doubt,
+			"counts MiB, too few for most programs to start; for GiB, write %.32sG",
+			text);
+	else
+		sg_error_set(doubt, "counts MiB, more than any card has; for bytes, write %.32sB",
+		             text);
+	return true;
+}
+
+bool sg_limits_doubt_time(const char *text, struct sg_error *doubt)
+{
+	struct decimal number;
+	const char *unit = scan_decimal(text, &number);
+
+	if (!unit || *unit || number.whole != 1 || number.fraction)
+		return false;
+	sg_error_set(doubt, "means 1%% of the time; for all of it, write 100%%");
+	return true;
 }
 
 bool sg_limits_any(const struct sg_limits *limits)

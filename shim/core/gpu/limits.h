@@ -27,6 +27,10 @@ bool sg_limits_parse_memory(struct sg_limits *limits, const char *text, struct s
 bool sg_limits_parse_weight(struct sg_limits *limits, const char *text, struct sg_error *error);
 bool sg_limits_parse_time(struct sg_limits *limits, const char *text, struct sg_error *error);
 
+/* For text that has parsed. Whether it probably means something else; `doubt` then says what. */
+bool sg_limits_doubt_memory(const char *text, struct sg_error *doubt);
+bool sg_limits_doubt_time(const char *text, struct sg_error *doubt);
+
 bool sg_limits_any(const struct sg_limits *limits);
 
 /* Keeps the smaller of each limit. */

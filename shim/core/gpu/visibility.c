@@ -191,18 +191,46 @@ void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables
 	apply(slot, own, visible->upper_variable, fold, visible);
 }
 
-bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value)
+/* How many GPUs the variable picks on its own. */
+static int count_picked(const struct sg_gpus *slot, enum sg_variable variable, const char *value,
+                        struct sg_out_of_range *out_of_range)
 {
 	if (!slot->count)
-		return false;
+		return 0;
 
 	struct list_reader reader = {.slot = slot, .dialect = dialect_of(slot, variable)};
-	struct sg_out_of_range out_of_range = {0};
 	struct sg_pick pick;
 
 	sg_pick_all(&reader.among, slot->count);
-	read_list(&reader, value, &pick, &out_of_range);
-	return pick.count && !out_of_range.found && !sg_pick_has_repeat(&pick);
+	read_list(&reader, value, &pick, out_of_range);
+	return sg_pick_has_repeat(&pick) ? 0 : pick.count;
+}
+
+bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value)
+{
+	struct sg_out_of_range out_of_range = {0};
+
+	return count_picked(slot, variable, value, &out_of_range) && !out_of_range.found;
+}
+
+bool sg_visibility_covers(const struct sg_gpus *slot, enum sg_variable variable, const char *value)
+{
+	return count_picked(slot, variable, value, &(struct sg_out_of_range){0}) == slot->count;
+}
+
+bool sg_visibility_is_read(const struct sg_gpus *slot, enum sg_variable variable)
+{
+	struct sg_variables only = {0};
+	struct sg_visible visible;
+
+	only.value[variable] = "";
+	sg_visibility_resolve(slot, &only, SG_READ_RUNTIME, false, &visible);
+	return !visible.program.count;
+}
+
+bool sg_is_uuid_list(const char *value)
+{
+	return sg_skip_prefix(value, "GPU-") || sg_skip_prefix(value, "MIG-");
 }
 
 void sg_visibility_own(char *const *env, const struct sg_variables *exported,

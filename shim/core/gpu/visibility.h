@@ -43,6 +43,14 @@ void sg_visibility_resolve(const struct sg_gpus *slot, const struct sg_variables
 /* Whether the variable, on its own, picks at least one GPU and none outside the slot. */
 bool sg_visibility_fits(const struct sg_gpus *slot, enum sg_variable variable, const char *value);
 
+/* Whether it picks every GPU of the slot, as a list that runs past the last one may. */
+bool sg_visibility_covers(const struct sg_gpus *slot, enum sg_variable variable, const char *value);
+
+/* Whether a runtime of the slot's GPUs reads the variable. The slot has some. */
+bool sg_visibility_is_read(const struct sg_gpus *slot, enum sg_variable variable);
+
+bool sg_is_uuid_list(const char *value);
+
 /* The first of those variables that the job has set, or SG_UNKNOWN. */
 #define SG_FIRST_SET(own, ...) sg_visibility_first_set(own, (const int[]){__VA_ARGS__, SG_UNKNOWN})
 int sg_visibility_first_set(const struct sg_variables *own, const int *variables);

@@ -22,6 +22,7 @@ struct sg_assignment {
 
 	const char *gpus;     /* a list or "none"; NULL if the map's section for `slot` decides */
 	const char *variable; /* where `gpus` came from, or else `slot` */
+	const char *job_gpus; /* the whole job's list, where a step has its own */
 	int step_gpu_count;   /* on this node, over all of the step's ranks */
 
 	/* Where cards are divided: into how many shares, and what one of them gives. */
@@ -55,6 +56,9 @@ struct sg_scheduler {
 
 	/* A job may start more steps after all of its processes have ended. */
 	bool has_steps;
+
+	/* Its lists number the node's GPUs, also inside a job. Otherwise they number that job's. */
+	bool numbers_node;
 
 	/* Fills in the assignment from its `env`. False, with no change, if it finds no job. */
 	bool (*read)(struct sg_assignment *assignment);

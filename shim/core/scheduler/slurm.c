@@ -68,6 +68,7 @@ static bool read_assignment(struct sg_assignment *assignment)
 	}
 	assignment->variable = variable;
 	assignment->gpus = gpus ? gpus : "none";
+	assignment->job_gpus = sg_env_setting(env, "SLURM_JOB_GPUS");
 	SG_COPY(assignment->job, job);
 	SG_COPY(assignment->user, sg_env_get(env, "SLURM_JOB_USER"));
 	SG_COPY(assignment->group, sg_env_get(env, "SLURM_JOB_ACCOUNT"));
@@ -182,6 +183,7 @@ const struct sg_scheduler sg_slurm = {
                  {.name = "SLURM_TASK_PID", .is_optional = true}},
 	.sets = {[SG_CUDA_VISIBLE] = true, [SG_ROCR_VISIBLE] = true, [SG_ORDINAL] = true},
 	.has_steps = true,
+	.numbers_node = true,
 	.read = read_assignment,
 	.resolve = resolve,
 };

@@ -9,12 +9,15 @@
 
 const char *const sg_container_prefixes[] = {"APPTAINERENV_", "SINGULARITYENV_", NULL};
 
-/* The entry's name if it is one that entering a job replaces, else NULL. */
+/* The entry's name if it is one that entering a job replaces or removes, else NULL. */
 static const char *replaced_name(const char *entry)
 {
-	for (int i = 0; i <= SG_VARIABLE_COUNT; i++) {
-		const char *name =
-			i < SG_VARIABLE_COUNT ? sg_variable_names[i] : SG_MARKER_VARIABLE;
+	static const char own_names[][16] = {SG_MARKER_VARIABLE, SG_INSIDE_VARIABLE,
+	                                     SG_UUIDS_VARIABLE};
+
+	for (size_t i = 0; i < SG_VARIABLE_COUNT + SG_COUNT(own_names); i++) {
+		const char *name = i < SG_VARIABLE_COUNT ? sg_variable_names[i]
+		                                         : own_names[i - SG_VARIABLE_COUNT];
 		const char *rest = sg_skip_prefix(entry, name);
 
 		if (rest && *rest == '=')
@@ -29,47 +32,60 @@ void sg_environment_note(struct sg_buffer *changes, const char *prefix, const ch
 	sg_buffer_add(changes, "%s%s%s%s%c", prefix, name, value ? "=" : "", value ?: "", '\0');
 }
 
-#define EACH_CHANGE(change, text, size) \
-	for (char *(change) = (text); (change) < (text) + (size); (change) += strlen(change) + 1)
+#define EACH_CHANGE(change, changes)                                                            \
+	for (char *(change) = (changes)->data; (change) != (changes)->data + (changes)->length; \
+	     (change) += strlen(change) + 1)
 
-static bool is_changed(const char *entry, char *text, size_t size)
+static bool is_changed(const char *entry, const struct sg_buffer *changes)
 {
-	EACH_CHANGE(change, text, size) {
+	EACH_CHANGE(change, changes) {
+		if (*entry != *change)
+			continue;
+
 		size_t length = strcspn(change, "=");
 
-		if (*entry == *change && strncmp(entry, change, length) == 0 &&
-		    entry[length] == '=')
+		if (strncmp(entry, change, length) == 0 && entry[length] == '=')
 			return true;
 	}
 	return false;
 }
 
+size_t sg_environment_count(char *const *env, const struct sg_buffer *changes)
+{
+	size_t count = 1;
+
+	for (; *env; env++)
+		count++;
+	EACH_CHANGE(change, changes)
+		count++;
+	return count;
+}
+
+char **sg_environment_merge(char *const *env, const struct sg_buffer *changes, char **entries)
+{
+	char **next = entries;
+
+	for (; *env; env++)
+		if (!is_changed(*env, changes))
+			*next++ = *env;
+	EACH_CHANGE(change, changes)
+		if (strchr(change, '='))
+			*next++ = change;
+	*next = NULL;
+	return entries;
+}
+
 char **sg_environment_apply(char *const *env, struct sg_buffer *changes)
 {
-	size_t size = changes->length, room = 1, count = 0;
-	SG_AUTO_FREE char *text = sg_buffer_take(changes);
-
-	if (!text)
-		return NULL;
-	for (char *const *entry = env; *entry; entry++)
-		room++;
-	EACH_CHANGE(change, text, size)
-		room++;
-
-	char **built = calloc(1, room * sizeof *built + size);
+	struct sg_buffer kept = {.length = changes->length};
+	SG_AUTO_FREE char *text = kept.data = sg_buffer_take(changes);
+	size_t count = text ? sg_environment_count(env, &kept) : 0;
+	char **built = text ? malloc(count * sizeof *built + kept.length) : NULL;
 
 	if (!built)
 		return NULL;
-
-	char *kept = memcpy(built + room, text, size);
-
-	for (char *const *entry = env; *entry; entry++)
-		if (!is_changed(*entry, kept, size))
-			built[count++] = *entry;
-	EACH_CHANGE(change, kept, size)
-		if (strchr(change, '='))
-			built[count++] = change;
-	return built;
+	kept.data = memcpy(built + count, text, kept.length);
+	return sg_environment_merge(env, &kept, built);
 }
 
 char **sg_environment_build(char *const *env, const char *marker,
@@ -94,6 +110,8 @@ char **sg_environment_build(char *const *env, const char *marker,
 				sg_environment_note(&changes, *prefix, name, variables->value[i]);
 		}
 	}
+	sg_environment_note(&changes, "", SG_INSIDE_VARIABLE, NULL);
+	sg_environment_note(&changes, "", SG_UUIDS_VARIABLE, NULL);
 	sg_buffer_add(&changes, "%s%c", marker, '\0');
 	return sg_environment_apply(env, &changes);
 }

@@ -11,9 +11,16 @@ extern const char *const sg_container_prefixes[];
 void sg_environment_note(struct sg_buffer *changes, const char *prefix, const char *name,
                          const char *value);
 
+/* The most entries that `env` has after those changes, with its NULL. */
+size_t sg_environment_count(char *const *env, const struct sg_buffer *changes);
+
+/* Fills `entries` with `env` after those changes. It shares their strings, and allocates nothing.
+ */
+char **sg_environment_merge(char *const *env, const struct sg_buffer *changes, char **entries);
+
 /*
- * A copy of `env` with those changes, which it frees. It is one block of memory, but shares the
- * other strings with `env`. NULL if memory ran out.
+ * The same in one new block of memory, which shares only the strings of `env`. Frees the changes.
+ * NULL if memory ran out.
  */
 char **sg_environment_apply(char *const *env, struct sg_buffer *changes);
 

@@ -3,6 +3,14 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 
+void sg_job_setup_warn(struct sg_job_setup *setup, const char *subject, const char *predicate)
+{
+	size_t used = strlen(setup->warning);
+
+	sg_format(setup->warning + used, sizeof setup->warning - used, "%s%.100s %s",
+	          used ? ". " : "", subject, predicate);
+}
+
 static void merge_settings(struct sg_job_setup *setup, const struct sg_settings *variables)
 {
 	const char *const *options = setup->options.value;
@@ -41,6 +49,14 @@ static bool fail_in_setting(struct sg_job_setup *setup, int setting, struct sg_e
 	return SG_FAIL_IN(error, "%s: ", text);
 }
 
+static void warn_of_setting(struct sg_job_setup *setup, int setting, const char *doubt)
+{
+	char text[100];
+
+	format_setting(setup, setting, text, sizeof text);
+	sg_job_setup_warn(setup, text, doubt);
+}
+
 static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 {
 	struct sg_policy *policy = &setup->marker.policy;
@@ -70,6 +86,10 @@ static bool plan_limits(struct sg_job_setup *setup, struct sg_error *error)
 		return fail_in_setting(setup, SG_SET_WEIGHT, error);
 	if (limit && !sg_limits_parse_time(&asked, limit, error))
 		return fail_in_setting(setup, SG_SET_LIMIT, error);
+	if (memory && sg_limits_doubt_memory(memory, error))
+		warn_of_setting(setup, SG_SET_MEMORY, error->text);
+	if (limit && sg_limits_doubt_time(limit, error))
+		warn_of_setting(setup, SG_SET_LIMIT, error->text);
 	sg_limits_narrow(&setup->marker.slot.limits, &asked);
 	return true;
 }
@@ -163,31 +183,67 @@ static void enter_pilot(struct sg_job_setup *setup)
 		marker->slot.is_granted = true;
 	}
 	setup->is_inside = true;
-	SG_COPY(setup->parent, marker->job);
+}
+
+/* Nothing of another machine's job holds here. Only what it exported is kept, to be known again. */
+static void read_foreign_marker(struct sg_job_setup *setup, const char *text)
+{
+	struct sg_marker foreign;
+
+	sg_marker_decode(&foreign, text);
+	setup->marker.exported = foreign.exported;
+	foreign.exported = (struct sg_variables){0};
+	sg_marker_free(&foreign);
+}
+
+/* As when a script sets SLURM_JOB_ID for a framework's sake, in a job that is not Slurm's. */
+static bool is_imitation(const struct sg_assignment *assignment, const char *outer_marker)
+{
+	return !sg_env_get(assignment->env, assignment->variable) &&
+	       !sg_marker_field(outer_marker, assignment->scheduler->job_variables[0].name);
 }
 
 /* Returns whether anything gives this process a slot. */
 static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes *changes)
 {
+	struct sg_assignment *assignment = &setup->assignment;
 	const char *const *settings = setup->settings.value;
 	bool names_gpus = settings[SG_SET_SLOT] || settings[SG_SET_GPUS];
+	bool is_foreign = sg_marker_is_foreign(changes->marker);
 
-	if (changes->marker && !changes->scheduler) {
+	if (is_foreign) {
+		read_foreign_marker(setup, changes->marker);
+	} else if (changes->marker && (!changes->scheduler || changes->inside)) {
 		setup->is_inside = sg_marker_decode(&setup->marker, changes->marker);
 		if (!setup->is_inside)
 			sg_marker_free(&setup->marker);
 	}
-	if (setup->is_inside) {
-		setup->keeps_gpus = !names_gpus;
-		SG_COPY(setup->parent, setup->marker.job);
-		return true;
-	}
-	setup->wants_record = true;
-	sg_assignment_read(&setup->assignment, setup->env, changes->scheduler);
-	if (setup->assignment.pilot)
+
+	/* Variables that have not changed describe the outer job, or the other machine's. */
+	if (changes->scheduler || !(setup->is_inside || is_foreign))
+		sg_assignment_read(assignment, setup->env, changes->scheduler);
+	if (setup->is_inside && assignment->scheduler && is_imitation(assignment, changes->marker))
+		*assignment = (struct sg_assignment){0};
+	if (assignment->pilot && !setup->is_inside)
 		enter_pilot(setup);
-	SG_COPY(setup->marker.slot.name, setup->assignment.slot);
-	return setup->assignment.scheduler || names_gpus;
+	if (assignment->scheduler)
+		SG_COPY(setup->marker.slot.name, assignment->slot);
+	SG_COPY(setup->parent, setup->marker.job);
+
+	/* A step that the job has started by itself stays in the job's record. */
+	bool is_step = assignment->job[0] && strcmp(assignment->job, setup->parent) == 0;
+
+	setup->wants_record |= !setup->is_inside || (assignment->scheduler && !is_step);
+	setup->keeps_gpus = setup->is_inside && !assignment->scheduler && !names_gpus;
+	return setup->is_inside || assignment->scheduler || names_gpus;
+}
+
+static bool copy_outer_gpus(struct sg_job_setup *setup, struct sg_error *error)
+{
+	SG_EACH_GPU(gpu, &setup->marker.slot.gpus)
+		if (!sg_gpus_add(&setup->outer_gpus, gpu))
+			return SG_NO_MEMORY(error);
+	return true;
 }
 
 enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
@@ -197,11 +253,13 @@ enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
 	struct sg_env_changes changes;
 
 	sg_marker_env_changes(setup->env, &changes);
+	if (sg_marker_is_foreign(changes.marker))
+		sg_settings_read(setup->env, &changes.settings); /* none was applied here */
 	merge_settings(setup, &changes.settings);
 	if (!find_origin(setup, &changes))
 		return SG_NO_JOB;
 	describe_assignment(setup);
-	if (plan(setup, &error))
+	if (copy_outer_gpus(setup, &error) && plan(setup, &error))
 		return SG_READY;
 
 	sg_gpus_free(&marker->slot.gpus);
@@ -218,6 +276,7 @@ void sg_job_setup_free(struct sg_job_setup *setup)
 {
 	sg_marker_free(&setup->marker);
 	sg_site_free(&setup->site);
+	sg_gpus_free(&setup->outer_gpus);
 	free(setup->assignment.pilot);
 	setup->assignment.pilot = NULL;
 }

@@ -17,15 +17,18 @@ struct sg_job_setup {
 	char *const *env;
 	struct sg_settings options; /* these override their variables */
 	bool wants_record;          /* of its own, even inside another job */
+	bool prints_warning;        /* otherwise the job does, when it first asks for a GPU */
 	sg_complete_node_fn *complete_node;
 
 	struct sg_marker marker;
 	struct sg_site site;
 	struct sg_assignment assignment;
 	struct sg_settings settings;
+	struct sg_gpus outer_gpus; /* the outer job's */
 	char parent[SG_JOB_ID_SIZE], assigned_by[256];
-	bool is_inside;  /* an outer job */
-	bool keeps_gpus; /* the outer job's, unchanged */
+	char warning[SG_MESSAGE_SIZE]; /* the job runs, but probably not as it was meant to */
+	bool is_inside;                /* an outer job */
+	bool keeps_gpus;               /* the outer job's, unchanged */
 	bool has_policy_file, has_ledger, has_other_ranks;
 	bool has_wrong_setting; /* the job was refused for its own mistake, not the node's */
 	bool has_wrong_option;  /* and that was in an option, not in a variable */
@@ -36,6 +39,12 @@ enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup);
 
 /* Makes the ledger and applies `local_cpus`. Returns the job's environment, or NULL. */
 char **sg_job_setup_commit(struct sg_job_setup *setup);
+
+/* The part of that which chooses the job's visibility variables. False if memory ran out. */
+bool sg_job_setup_variables(struct sg_job_setup *setup, struct sg_variables *variables);
+
+/* Adds a sentence to the setup's warning. */
+void sg_job_setup_warn(struct sg_job_setup *setup, const char *subject, const char *predicate);
 
 /* The environment that sg_job_setup_commit returned stays valid. */
 void sg_job_setup_free(struct sg_job_setup *setup);

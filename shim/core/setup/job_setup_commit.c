@@ -9,7 +9,6 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/base/trace.h"
-#include "core/gpu/export.h"
 #include "core/setup/affinity.h"
 #include "core/setup/environment.h"
 #include "core/setup/ranks.h"
@@ -25,7 +24,6 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
 	const char *job = setup->settings.value[SG_SET_JOB] ?: setup->assignment.job;
 	int capacity = marker->slot.gpus.count;
-	struct utsname system;
 
 	/* Later steps of a named job may bring other GPUs, and an observed job may use any. */
 	if ((*job || marker->policy.mode == SG_MODE_OBSERVE) && setup->site.gpus.count > capacity)
@@ -44,9 +42,8 @@ static void describe_job(const struct sg_job_setup *setup, struct sg_ledger_iden
 		SG_COPY(identity->job, job);
 	else
 		SG_FORMAT(identity->job, "%012" PRIx64, sg_random() >> 16);
-	if (uname(&system) == 0)
-		SG_COPY(identity->host, system.nodename);
-	sg_boot_id(identity->boot_id);
+	SG_COPY(identity->host, marker->host);
+	SG_COPY(identity->boot_id, marker->boot_id);
 	SG_COPY(identity->parent, setup->parent);
 	SG_COPY(identity->slot, marker->slot.name);
 	SG_COPY(identity->user, setup->assignment.user);
@@ -112,8 +109,10 @@ static void begin_record(struct sg_job_setup *setup)
 	if (marker->note[0])
 		sg_ledger_note(ledger, marker->note);
 	setup->has_other_ranks =
-		is_rank(setup) && sg_ranks_meet(&marker->slot, &setup->site.gpus, ledger,
-	                                        setup->assignment.step_gpu_count);
+		is_rank(setup) &&
+		sg_ranks_meet(&marker->slot,
+	                      setup->is_inside ? &setup->outer_gpus : &setup->site.gpus, ledger,
+	                      setup->assignment.step_gpu_count);
 	sg_status_file_post(path, ledger, SG_UNKNOWN, false);
 	sg_ledger_unmap(ledger);
 
@@ -122,57 +121,29 @@ static void begin_record(struct sg_job_setup *setup)
 	marker->ledger_count += setup->has_ledger;
 }
 
-/* Whether the value lists exactly the slot, in the runtime's numbering of the whole node. */
-static bool is_host_numbering(const struct sg_gpus *slot, const char *value)
-{
-	int entries = 0;
-
-	for (uint64_t index; (value = sg_scan_number(value, &index)); value += *value == ',') {
-		bool in_slot = false;
-
-		SG_EACH_GPU(gpu, slot)
-			in_slot |= (uint64_t)gpu->runtime_index == index;
-		if (!in_slot)
-			return false;
-		entries++;
-	}
-	return entries == slot->count;
-}
-
-/* Keeps the visibility variables that the job chose, and drops those that number the whole node. */
-static void keep_own_variables(const struct sg_job_setup *setup, struct sg_variables *kept)
-{
-	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
-	const struct sg_gpus *slot = &setup->marker.slot.gpus;
-
-	sg_visibility_own(setup->env, &setup->marker.exported, kept);
-	for (enum sg_variable i = 0; i < SG_VARIABLE_COUNT && !setup->keeps_gpus; i++) {
-		const char *value = kept->value[i];
-
-		if (value &&
-		    ((scheduler && scheduler->sets[i]) || !sg_visibility_fits(slot, i, value) ||
-		     is_host_numbering(slot, value)))
-			kept->value[i] = NULL;
-	}
-}
-
-static bool plan_variables(struct sg_job_setup *setup, struct sg_variables *variables)
+/* Ranks that have jobs of their own still reach each other's cards, as NCCL expects. */
+static bool find_siblings(struct sg_job_setup *setup)
 {
 	struct sg_marker *marker = &setup->marker;
 
-	if (marker->policy.mode != SG_MODE_ENFORCE) {
-		sg_visibility_own(setup->env, &(struct sg_variables){0}, variables);
+	if (!marker->slot.gpus.count) {
+		sg_gpus_free(&marker->siblings);
 		return true;
 	}
-	keep_own_variables(setup, variables);
-	sg_export_free(&marker->exported);
-	if (!sg_export_variables(&marker->slot.gpus, &setup->site.gpus, marker->policy.export,
-	                         &marker->exported))
-		return false;
-	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
-		if (!variables->value[i])
-			variables->value[i] = marker->exported.value[i];
+	SG_EACH_GPU(gpu, &setup->outer_gpus)
+		if (!sg_gpus_find(&marker->slot.gpus, gpu->id) &&
+		    !sg_gpus_add(&marker->siblings, gpu))
+			return false;
 	return true;
+}
+
+static void name_machine(struct sg_marker *marker)
+{
+	struct utsname system;
+
+	if (uname(&system) == 0)
+		SG_COPY(marker->host, system.nodename);
+	sg_boot_id(marker->boot_id);
 }
 
 static void trace_setup(const struct sg_job_setup *setup, const struct sg_variables *variables)
@@ -213,19 +184,18 @@ char **sg_job_setup_commit(struct sg_job_setup *setup)
 	struct sg_marker *marker = &setup->marker;
 	struct sg_variables variables;
 
+	name_machine(marker);
 	if (setup->wants_record && marker->policy.local_cpus &&
 	    marker->policy.mode == SG_MODE_ENFORCE)
 		sg_affinity_keep_near(&marker->slot.gpus);
 	if (setup->wants_record && marker->policy.mode != SG_MODE_OFF &&
 	    marker->ledger_count < SG_MAX_NESTING)
 		begin_record(setup);
-	if (!plan_variables(setup, &variables))
+	if (!find_siblings(setup) || !sg_job_setup_variables(setup, &variables))
 		return NULL;
+	if (!marker->note[0] && !setup->prints_warning)
+		SG_COPY(marker->note, setup->warning);
 
-	SG_AUTO_FREE char *choice =
-		setup->has_other_ranks
-			? sg_ranks_choose(&marker->slot.gpus, &marker->exported, &variables)
-			: NULL;
 	SG_AUTO_FREE char *text = sg_marker_encode(marker, setup->env);
 
 	trace_setup(setup, &variables);

@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/export.h"
 
 #define VERSION "1"
+
+static const char list_keys[SG_LIST_COUNT][8] = {"given", "whole", "rank", "bare"};
 
 /* ---- Fields ---- */
 
@@ -82,6 +85,28 @@ bool sg_marker_field_equals(const char *field, const char *value)
 	return false;
 }
 
+void sg_marker_field_copy(const char *field, char *to, size_t size)
+{
+	while (--size && (*to = next_char(&field)))
+		to++;
+	*to = '\0';
+}
+
+bool sg_marker_is_foreign(const char *text)
+{
+	const char *boot = sg_marker_field(text, "boot");
+	char boot_id[SG_BOOT_ID_SIZE] = "";
+	struct utsname system;
+
+	if (!boot || uname(&system) != 0 ||
+	    sg_marker_field_equals(sg_marker_field(text, "host"), system.nodename))
+		return false;
+
+	/* A container may have a name of its own, but it shares the kernel. */
+	sg_boot_id(boot_id);
+	return boot_id[0] && !sg_marker_field_equals(boot, boot_id);
+}
+
 bool sg_marker_has_first_pid(const char *text, int pid)
 {
 	const char *field = sg_marker_field(text, "pid");
@@ -92,12 +117,12 @@ bool sg_marker_has_first_pid(const char *text, int pid)
 
 /* ---- Encoding ---- */
 
-static void add_gpu(struct sg_buffer *out, const struct sg_gpu *gpu)
+static void add_gpu(struct sg_buffer *out, const char *key, const struct sg_gpu *gpu)
 {
 	const char *const texts[] = {gpu->id, gpu->pci, gpu->uuid, gpu->model};
 
 	/* Adding 1 keeps SG_UNKNOWN from needing a sign. */
-	sg_buffer_add(out, "+gpu=%u@%d@%d@%d@%" PRIu64 "@%d@%d",
+	sg_buffer_add(out, "+%s=%u@%d@%d@%d@%" PRIu64 "@%d@%d", key,
 	              sg_vendor(gpu->vendor)->marker_number, gpu->minor + 1, gpu->runtime_index + 1,
 	              gpu->shares_uuid, gpu->memory_bytes, gpu->first_unit, gpu->unit_count);
 	for (size_t i = 0; i < SG_COUNT(texts); i++) {
@@ -115,6 +140,7 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	char value[SG_AMOUNT_SIZE];
 
 	sg_buffer_add(&out, SG_MARKER_VARIABLE "=" VERSION "+pid=%d", marker->first_pid);
+	add_field(&out, "host", marker->host[0] ? marker->host : NULL);
 	for (size_t row = 0; row < SG_SCHEDULER_COUNT; row++)
 		SG_EACH_JOB_VARIABLE(i, row) {
 			const struct sg_job_variable *variable =
@@ -132,6 +158,9 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	for (int i = 0; sg_policy_keys[i]; i++)
 		if (sg_policy_get(&marker->policy, i, value, sizeof value))
 			add_field(&out, sg_policy_keys[i], value);
+	for (int i = 0; i < SG_LIST_COUNT; i++)
+		add_field(&out, list_keys[i], marker->lists[i]);
+	add_field(&out, "boot", marker->boot_id[0] ? marker->boot_id : NULL);
 	add_field(&out, "job", marker->job);
 	add_field(&out, "slot", slot->name);
 	add_field(&out, "note", marker->note[0] ? marker->note : NULL);
@@ -141,7 +170,9 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	for (int i = 0; i < marker->ledger_count; i++)
 		add_field(&out, "ledger", marker->ledgers[i]);
 	SG_EACH_GPU(gpu, &slot->gpus)
-		add_gpu(&out, gpu);
+		add_gpu(&out, "gpu", gpu);
+	SG_EACH_GPU(gpu, &marker->siblings)
+		add_gpu(&out, "sibling", gpu);
 	add_field(&out, "end", ""); /* so that a marker that was cut short is noticed */
 	return sg_buffer_take(&out);
 }
@@ -159,7 +190,7 @@ static bool cut_numbers(char **rest, uint64_t *numbers, size_t count)
 	return true;
 }
 
-static bool read_gpu(struct sg_gpus *gpus, char *rest)
+static bool read_gpu(struct sg_gpus *gpus, char *rest, bool has_room)
 {
 	enum sg_vendor vendor = 0;
 	uint64_t numbers[7];
@@ -186,7 +217,9 @@ static bool read_gpu(struct sg_gpus *gpus, char *rest)
 	if (cut_numbers(&rest, numbers, 2))
 		gpu.part = (struct sg_limits){.memory_bytes = numbers[0],
 		                              .memory_ppm = (uint32_t)numbers[1]};
-	return sg_gpus_add(gpus, &gpu);
+	if (has_room)
+		gpus->at[gpus->count++] = gpu;
+	return has_room || sg_gpus_add(gpus, &gpu);
 }
 
 static bool read_limits(struct sg_slot *slot, char *rest)
@@ -201,18 +234,25 @@ static bool read_limits(struct sg_slot *slot, char *rest)
 	return true;
 }
 
+static char *keep(const struct sg_marker *marker, char *value)
+{
+	return marker->is_borrowed ? value : strdup(value);
+}
+
 static bool read_field(struct sg_marker *marker, const char *key, char *value)
 {
 	struct sg_error unused;
 
 	if (strcmp(key, "gpu") == 0)
-		return read_gpu(&marker->slot.gpus, value);
+		return read_gpu(&marker->slot.gpus, value, marker->is_borrowed);
+	if (strcmp(key, "sibling") == 0)
+		return marker->is_borrowed || read_gpu(&marker->siblings, value, false);
 	if (strcmp(key, "limits") == 0)
 		return read_limits(&marker->slot, value);
 	unescape(value);
 	if (strcmp(key, "ledger") == 0)
 		return marker->ledger_count < SG_MAX_NESTING &&
-		       (marker->ledgers[marker->ledger_count++] = strdup(value));
+		       (marker->ledgers[marker->ledger_count++] = keep(marker, value));
 	for (int i = 0; sg_policy_keys[i]; i++)
 		if (strcmp(key, sg_policy_keys[i]) == 0)
 			return sg_policy_set(&marker->policy, key, value, &unused);
@@ -221,9 +261,16 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
 		if (strcmp(key, sg_variable_names[i]) == 0)
 			return !marker->exported.value[i] &&
-			       (marker->exported.value[i] = strdup(value));
+			       (marker->exported.value[i] = keep(marker, value));
+	for (int i = 0; i < SG_LIST_COUNT; i++)
+		if (strcmp(key, list_keys[i]) == 0)
+			return !marker->lists[i] && (marker->lists[i] = keep(marker, value));
 	if (strcmp(key, "job") == 0)
 		SG_COPY(marker->job, value);
+	else if (strcmp(key, "host") == 0)
+		SG_COPY(marker->host, value);
+	else if (strcmp(key, "boot") == 0)
+		SG_COPY(marker->boot_id, value);
 	else if (strcmp(key, "slot") == 0)
 		SG_COPY(marker->slot.name, value);
 	else if (strcmp(key, "note") == 0)
@@ -231,13 +278,10 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 	return true;
 }
 
-bool sg_marker_decode(struct sg_marker *marker, const char *text)
+/* Cuts `rest` into pieces. */
+static bool read_fields(struct sg_marker *marker, char *rest)
 {
-	SG_AUTO_FREE char *copy = strdup(text);
-	char *rest = copy;
-
-	*marker = (struct sg_marker){.slot.is_granted = true};
-	if (!copy || strcmp(sg_strsep(&rest, "+"), VERSION) != 0 || !sg_marker_field(text, "end"))
+	if (!sg_marker_field(rest, "end") || strcmp(sg_strsep(&rest, "+"), VERSION) != 0)
 		return false;
 	for (char *value; (value = sg_strsep(&rest, "+"));) {
 		const char *key = sg_strsep(&value, "=");
@@ -248,9 +292,41 @@ bool sg_marker_decode(struct sg_marker *marker, const char *text)
 	return true;
 }
 
+bool sg_marker_decode(struct sg_marker *marker, const char *text)
+{
+	SG_AUTO_FREE char *copy = strdup(text);
+
+	*marker = (struct sg_marker){.slot.is_granted = true};
+	return read_fields(marker, copy);
+}
+
+static size_t room_for_gpus(const char *text)
+{
+	size_t bytes = 0;
+
+	while ((text = sg_marker_field(text, "gpu")))
+		bytes += sizeof(struct sg_gpu);
+	return bytes;
+}
+
+size_t sg_marker_room(const char *text)
+{
+	return room_for_gpus(text) + strlen(text) + 1;
+}
+
+bool sg_marker_decode_in(struct sg_marker *marker, const char *text, void *room)
+{
+	*marker = (struct sg_marker){.slot.gpus.at = room, .is_borrowed = true};
+	return read_fields(marker,
+	                   memcpy((char *)room + room_for_gpus(text), text, strlen(text) + 1));
+}
+
 void sg_marker_free(struct sg_marker *marker)
 {
 	sg_gpus_free(&marker->slot.gpus);
+	sg_gpus_free(&marker->siblings);
+	for (int i = 0; i < SG_LIST_COUNT; i++)
+		free(marker->lists[i]);
 	sg_export_free(&marker->exported);
 	for (int i = 0; i < marker->ledger_count; i++)
 		free(marker->ledgers[i]);

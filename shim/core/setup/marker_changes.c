@@ -62,6 +62,8 @@ static void take_entry(const char *text, struct job_values *values, struct sg_en
 	if (memcmp(entry.head, OWN_PREFIX, HEAD_SIZE) == 0) {
 		take_if_named(&entry, SG_MARKER_VARIABLE, &changes->marker);
 		take_if_named(&entry, SG_TRACE_VARIABLE, &changes->trace);
+		take_if_named(&entry, SG_INSIDE_VARIABLE, &changes->inside);
+		take_if_named(&entry, SG_UUIDS_VARIABLE, &changes->uuids);
 		for (int i = 0; i < SG_SETTING_COUNT; i++)
 			take_if_named(&entry, sg_setting_names[i].variable,
 			              &changes->settings.value[i]);
@@ -116,6 +118,14 @@ static const struct sg_scheduler *changed_scheduler(const char *marker,
 	return NULL;
 }
 
+const struct sg_scheduler *sg_marker_changed_scheduler(const char *text, char *const *env)
+{
+	struct job_values values[SG_SCHEDULER_COUNT] = {0};
+
+	read_variables(env, values, &(struct sg_env_changes){0});
+	return changed_scheduler(text, values);
+}
+
 void sg_marker_env_changes(char *const *env, struct sg_env_changes *changes)
 {
 	struct job_values values[SG_SCHEDULER_COUNT] = {0};
@@ -128,7 +138,7 @@ void sg_marker_env_changes(char *const *env, struct sg_env_changes *changes)
 	changes->any = changes->scheduler != NULL;
 
 	/* A new job of the scheduler's applies every setting again. */
-	const char *applied = changes->scheduler ? NULL : changes->marker;
+	const char *applied = changes->scheduler && !changes->inside ? NULL : changes->marker;
 
 	for (int i = 0; i < SG_SETTING_COUNT; i++) {
 		const char **value = &changes->settings.value[i];

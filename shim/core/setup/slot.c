@@ -114,13 +114,28 @@ static struct sg_scope scope_for(const struct sg_slot *slot, const struct sg_sit
 	                        : node_scope(site);
 }
 
+/* Drops the GPUs that the slot lacks. The others keep their own caps and compute units. */
+static void keep_within(const struct sg_slot *slot, struct sg_gpus *gpus)
+{
+	int kept = 0;
+
+	SG_EACH_GPU(gpu, gpus) {
+		const struct sg_gpu *had = sg_gpus_find(&slot->gpus, gpu->id);
+
+		if (had)
+			gpus->at[kept++] = *had;
+	}
+	gpus->count = kept;
+}
+
 bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
                              const struct sg_assignment *assignment, struct sg_error *error)
 {
 	/* The map speaks of the node's slots, and a pilot's have the same names. */
 	const struct sg_map_slot *section =
-		assignment->pilot ? NULL : section_for(site, assignment->slot);
-	struct sg_scope scope = scope_for(slot, site);
+		slot->is_granted ? NULL : section_for(site, assignment->slot);
+	bool numbers_node = assignment->scheduler->numbers_node;
+	struct sg_scope scope = numbers_node ? node_scope(site) : scope_for(slot, site);
 	struct sg_grant grant = {.shares = 1};
 
 	SG_COPY(slot->name, assignment->slot);
@@ -128,6 +143,8 @@ bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
 		if (!assignment->scheduler->resolve(assignment, &scope, &grant, error))
 			return SG_FAIL_IN(error, "%s=%.100s: ", assignment->variable,
 			                  assignment->gpus);
+		if (numbers_node && slot->is_granted)
+			keep_within(slot, &grant.gpus);
 		take_gpus(slot, grant.gpus);
 		take_shares(slot, &grant.share, grant.shares);
 		if (assignment->shares_per_card > 1)

@@ -9,6 +9,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/gpu/export.h"
+#include "core/setup/own_variables.h"
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"
@@ -32,21 +33,45 @@ static void overwrite(char *target, const char *text)
 
 /*
  * HIP and AMD's OpenCL find their variable in `environ` before they start ROCr, keep a pointer to
- * its text, and parse that afterwards. So a folded list has to replace the text where it lies. It
- * is never longer, and means the same to a child.
+ * its text, and parse that afterwards. So a list that is folded or copied has to be replaced where
+ * it lies. The numbers are never longer, and mean the same to a child.
  */
-static void fold_in_place(const struct sg_visible *visible, const char *value)
+static void rewrite_in_place(const struct sg_gpus *gpus, const struct sg_visible *visible,
+                             enum sg_variable variable, const char *value)
 {
+	const struct sg_vendor_row *vendor = sg_vendor(gpus->at[0].vendor);
 	struct sg_buffer list = {0};
 
-	for (int i = 0; i < visible->program.count; i++)
-		sg_buffer_add(&list, "%s%d", i ? "," : "",
-		              sg_pick_find(&visible->driver, visible->program.at[i]));
+	if (!vendor->runtime_library[0] || variable == vendor->driver_variable ||
+	    (int)variable == visible->lower_variable)
+		return;
+	sg_own_add_numbers(&list, gpus, visible, variable);
 
 	SG_AUTO_FREE char *text = sg_buffer_take(&list);
 
 	if (text && *text)
 		overwrite((char *)value, text);
+}
+
+/* A list that was folded for this process is reported for as long as the result stands. */
+static void report_earlier_fold(const struct sg_gpus *gpus, enum sg_reader reader,
+                                struct sg_variables own, const struct sg_pick *program)
+{
+	const char *folded = sg_env_get(environ, SG_FOLDED_VARIABLE);
+	struct sg_visible was;
+
+	for (int i = 0; folded && i < SG_VARIABLE_COUNT; i++) {
+		const char *value = sg_skip_prefix(folded, sg_variable_names[i]);
+
+		if (!value || *value++ != '=')
+			continue;
+		own.value[i] = value;
+		sg_visibility_resolve(gpus, &own, reader, true, &was);
+		if (was.out_of_range[i].found && was.program.count == program->count &&
+		    memcmp(was.program.at, program->at, program->count) == 0)
+			sg_guard_out_of_range_entry(sg_variable_names[i], value,
+			                            &was.out_of_range[i]);
+	}
 }
 
 void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct sg_visible *visible)
@@ -56,16 +81,19 @@ void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct s
 	struct sg_variables own;
 
 	sg_recorder_open();
-	sg_visibility_own(environ, &job->exported, &own);
+	sg_own_variables(job, environ, &own);
 	sg_visibility_resolve(gpus, &own, reader, fold, visible);
-	for (int i = 0; i < SG_VARIABLE_COUNT; i++) {
-		if (!visible->out_of_range[i].found)
-			continue;
-		sg_guard_out_of_range_entry(sg_variable_names[i], own.value[i],
-		                            &visible->out_of_range[i]);
-		if (fold && i == visible->upper_variable &&
-		    sg_vendor(gpus->at[0].vendor)->runtime_library[0])
-			fold_in_place(visible, own.value[i]);
+	if (fold)
+		report_earlier_fold(gpus, reader, own, &visible->program);
+	for (int i = 0; i < SG_VARIABLE_COUNT && gpus->count; i++) {
+		const char *value = sg_env_get(environ, sg_variable_names[i]);
+		bool is_out = visible->out_of_range[i].found;
+
+		if (is_out)
+			sg_guard_out_of_range_entry(sg_variable_names[i], value,
+			                            &visible->out_of_range[i]);
+		if ((fold && is_out) || sg_own_is_copied(job, i, value))
+			rewrite_in_place(gpus, visible, i, value);
 	}
 }
 
@@ -136,7 +164,8 @@ static char *private_list(enum sg_vendor vendor)
 
 	sg_view_resolve(gpus, reader_of(vendor), &visible);
 	report_closed_files(gpus);
-	return keep_for_ever(sg_export_private(gpus, &visible.driver)) ?: "-1";
+	return keep_for_ever(sg_export_private(gpus, &sg_job()->siblings, &visible.driver))
+	               ?: SG_NO_GPU;
 }
 
 /* HSA_CU_MASK for the GPUs that ROCr is about to find, or NULL if the slot has no ranges. */
@@ -193,6 +222,9 @@ static bool denies(enum sg_vendor vendor, const char *path)
 	/* The card of a MIG instance that no map describes could be any. */
 	SG_EACH_GPU(gpu, sg_slot_gpus_of(&sg_job()->slot, vendor))
 		if (gpu->minor == minor || gpu->minor == SG_UNKNOWN)
+			return false;
+	SG_EACH_GPU(gpu, &sg_job()->siblings)
+		if (gpu->vendor == vendor && gpu->minor == minor)
 			return false;
 
 	/* EPERM, as from a device cgroup. After one EACCES, ROCm gives up on all GPUs. */

@@ -210,7 +210,8 @@ static void check_view(char *const *env, const struct sg_marker *marker)
 		for (int i = 0; i < visible.program.count; i++)
 			MUST(visible.program.at[i] < slot->count);
 
-		SG_AUTO_FREE char *list = sg_export_private(slot, &visible.driver);
+		SG_AUTO_FREE char *list =
+			sg_export_private(slot, &(struct sg_gpus){0}, &visible.driver);
 
 		for (char *rest = list, *name; (name = sg_strsep(&rest, ","));)
 			MUST(strcmp(name, "-1") == 0 || sg_gpus_identify(slot, "", name));
