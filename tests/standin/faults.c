@@ -2,7 +2,7 @@
  * A preload that gives the simulated node three faults which its files cannot. It goes before the
  * simulator.
  *
- * $FAULT_DENIED   device files, with spaces between them, that a device cgroup would deny
+ * $FAULT_DENIED   files, with spaces between them, that a device cgroup would deny
  * $FAULT_MOUNTS   a file to read in place of /proc/self/mounts
  * $FAULT_VERSION  a version for NVIDIA's kernel module, which then refuses the libraries
  */
@@ -29,7 +29,8 @@ static bool is_denied(const char *path)
 {
 	const char *found = *path ? strstr(getenv("FAULT_DENIED") ?: "", path) : NULL;
 
-	if (!found || strncmp(path, "/dev/", 5) != 0 || !strchr(" ", found[strlen(path)]))
+	if (!found || *path != '/' || strlen(path) < strlen("/dev/kfd") ||
+	    !strchr(" ", found[strlen(path)]))
 		return false;
 	errno = EPERM;
 	return true;

@@ -244,25 +244,18 @@ bool sg_doctor_wants_any(const struct sg_doctor_state *doctor, const struct sg_g
 	return false;
 }
 
-/* ROCm's runtimes do not tell a card's partitions apart, so any that is still free will do. */
+/* A card may be in two of OpenCL's platforms, and is then shown once. */
 static const struct sg_gpu *match(const struct sg_runtime_device *found,
                                   const struct sg_gpus *among, const struct sg_gpus *taken)
 {
 	const struct sg_runtime_query just_this = {.at = (struct sg_runtime_device *)found,
 	                                           .count = 1};
-	const char *pci = found->device.pci;
-	const struct sg_gpu *sibling = NULL;
 
-	SG_EACH_GPU(gpu, among) {
-		if (sg_gpus_find(taken, gpu->id))
-			continue;
-		if (sg_runtime_devices_find(&just_this, found->api, gpu))
+	SG_EACH_GPU(gpu, among)
+		if (!sg_gpus_find(taken, gpu->id) &&
+		    sg_runtime_devices_find(&just_this, found->api, gpu))
 			return gpu;
-		if (!sibling && gpu->vendor == SG_AMD && *pci &&
-		    strncmp(gpu->pci, pci, strlen(pci) - 1) == 0)
-			sibling = gpu;
-	}
-	return sibling;
+	return NULL;
 }
 
 struct sg_gpus sg_doctor_shown(const struct sg_doctor_state *doctor,

@@ -1,6 +1,8 @@
 /* How HIP is asked for its devices. */
-#include "core/gpu/amd.h"
+#include <unistd.h>
+
 #include "core/base/text.h"
+#include "core/gpu/amd.h"
 #include "enumerate.h"
 #include "runtime_devices.h"
 
@@ -24,26 +26,24 @@ static void enumerate_hip(void)
 	if (!SG_NEED(hipGetDeviceCount, &count))
 		return;
 
-	char previous[SG_PCI_SIZE] = "", pci[32] = "";
+	struct sg_rocr_agents agents = {0};
+	char pci[32] = "";
 
-	for (int i = 0, partition = 0; i < count; i++) {
+	sg_rocr_agents_read(&agents, sg_runtime_rocr_function, SG_READ_RUNTIME, environ);
+	for (int i = 0; i < count; i++) {
 		struct sg_runtime_device found = sg_runtime_device_make(SG_API_HIP, i);
 		struct sg_opencl_device *device = &found.device;
 
 		if (!SG_CALL(hipDeviceGetPCIBusId, pci, (int)sizeof pci - 1, i) ||
 		    !sg_pci_parse(pci, device->pci))
 			continue;
-
-		/* HIP prints function 0 for each of a card's partitions, which come in order. */
-		partition = strcmp(previous, device->pci) == 0 ? partition + 1 : 0;
-		SG_COPY(previous, device->pci);
-		if (partition)
-			device->pci[strlen(device->pci) - 1] = (char)('0' + partition);
+		sg_rocr_agents_complete(&agents, SG_LACKS_FUNCTION, device->pci);
 		SG_CALL(hipDeviceGetName, device->model, (int)sizeof device->model - 1, i);
 		SG_CALL(hipDeviceTotalMem, &device->memory_bytes, i);
 		ask_hip_properties(i, &found.properties);
 		sg_runtime_report(&found);
 	}
+	sg_gpus_free(&agents.gpus);
 }
 
 static const char *name_code(int code)

@@ -59,6 +59,13 @@ void *sg_runtime_function(const char *name)
 	return dlsym(library, name);
 }
 
+void *sg_runtime_rocr_function(const char *name)
+{
+	void *rocr = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
+
+	return rocr ? dlsym(rocr, name) : NULL;
+}
+
 bool sg_runtime_keep_failure(const char *call, int code)
 {
 	if (code && !status.code) {

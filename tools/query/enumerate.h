@@ -36,6 +36,7 @@ _Noreturn void sg_runtime_enumerate(const struct sg_runtime *runtime, int parent
 
 void sg_runtime_report(const struct sg_runtime_device *found);
 void *sg_runtime_function(const char *name);
+void *sg_runtime_rocr_function(const char *name); /* NULL unless the runtime has loaded ROCr */
 bool sg_runtime_keep_failure(const char *call, int code);
 
 /* Calls a function that turns a code into text. NULL if the library lacks it. */

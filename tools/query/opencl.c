@@ -1,4 +1,6 @@
 /* How OpenCL's loader is asked for the devices of all platforms. */
+#include <unistd.h>
+
 #include "enumerate.h"
 #include "runtime_devices.h"
 #include "util/array.h"
@@ -19,21 +21,24 @@ static void enumerate_opencl(void)
 	                                          sg_runtime_function("clGetDeviceInfo")};
 
 	for (cl_uint p = 0; p < platform_count && p < MOST_HANDLES; p++) {
+		struct sg_rocr_agents agents = {0};
 		cl_uint count = 0;
 
 		if (!SG_CALL(clGetDeviceIDs, platforms[p], (cl_device_type)CL_DEVICE_TYPE_ALL,
 		             MOST_HANDLES, devices, &count))
 			continue;
+		sg_rocr_agents_read(&agents, sg_runtime_rocr_function, SG_READ_OPENCL, environ);
 		for (cl_uint i = 0; i < count && i < MOST_HANDLES; i++) {
 			struct sg_runtime_device found =
 				sg_runtime_device_make(SG_API_OPENCL, SG_UNKNOWN);
 
-			sg_opencl_describe(&queries, platforms[p], devices[i], (int)i,
+			sg_opencl_describe(&queries, &agents, platforms[p], devices[i], (int)i,
 			                   &found.device);
 			if (found.device.is_gpu)
 				found.index = gpu_count++;
 			sg_runtime_report(&found);
 		}
+		sg_gpus_free(&agents.gpus);
 	}
 }
 

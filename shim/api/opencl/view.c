@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "api/cards.h"
 #include "core/base/array.h"
@@ -68,11 +69,13 @@ static struct sg_card *card_of(const struct sg_opencl_device *device, const stru
 static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 {
 	const struct sg_opencl_queries queries = {real_clGetPlatformInfo, real_clGetDeviceInfo};
+	struct sg_rocr_agents agents = {0};
 	cl_device_id ids[MOST_DEVICES];
 	cl_uint count = 0;
 
 	if (real_clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &count))
 		return;
+	sg_rocr_agents_read(&agents, sg_loader_find, SG_READ_OPENCL, environ);
 	for (cl_uint i = 0; i < count && i < MOST_DEVICES; i++) {
 		struct sg_cl_device *larger = sg_array_grow(devices, device_count, sizeof *larger);
 		struct sg_opencl_device device;
@@ -80,10 +83,10 @@ static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 		if (!larger) {
 			sg_recorder_degrade(
 				"out of memory, so OpenCL may show GPUs outside the slot");
-			return;
+			break;
 		}
 		devices = larger;
-		sg_opencl_describe(&queries, platform, ids[i], (int)i, &device);
+		sg_opencl_describe(&queries, &agents, platform, ids[i], (int)i, &device);
 
 		const struct sg_gpu *gpu = sg_opencl_identify(&sg_job()->slot.gpus, &device);
 
@@ -95,6 +98,7 @@ static void add_platform(cl_platform_id platform, const struct sg_pick *pick)
 			ids[i], platform, rank_of(&device, gpu, pick), card,
 			strcmp(device.platform_suffix, "AMD") == 0 && sg_loader_has("libamdocl64")};
 	}
+	sg_gpus_free(&agents.gpus);
 }
 
 static void build(void)

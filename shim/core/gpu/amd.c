@@ -12,6 +12,7 @@
 #include "core/gpu/visibility.h"
 
 #define KFD_NODES "/sys/devices/virtual/kfd/kfd/topology/nodes"
+#define MOST_PARTITIONS 8 /* as many as an address has functions */
 
 void sg_amd_architecture(const struct sg_gpu *gpu, char name[SG_ARCHITECTURE_SIZE])
 {
@@ -64,6 +65,24 @@ static void kfd_address(const char *properties, char pci[SG_PCI_SIZE])
 	              (unsigned)number_field(properties, "location_id"), pci);
 }
 
+/* A card's partitions are the functions of its address, and only the first is a PCI device. */
+static void partition_address(const char *pci, int partition, char address[SG_PCI_SIZE])
+{
+	sg_format(address, SG_PCI_SIZE, "%.*s%d", (int)strlen(pci) - 1, pci, partition);
+}
+
+static void read_model(const struct sg_gpu_search *search, struct sg_gpu *gpu)
+{
+	char card[SG_PCI_SIZE], target[SG_ARCHITECTURE_SIZE];
+
+	partition_address(gpu->pci, 0, card);
+	if (!sg_search_read_pci(search, gpu->pci, "product_name", gpu->model, sizeof gpu->model))
+		sg_search_read_pci(search, card, "product_name", gpu->model, sizeof gpu->model);
+	sg_amd_architecture(gpu, target);
+	if (!gpu->model[0] && target[0])
+		SG_FORMAT(gpu->model, "AMD %s", target);
+}
+
 static void add_kfd_gpu(struct sg_gpu_search *search, const char *path, const char *properties,
                         int index)
 {
@@ -91,10 +110,7 @@ static void add_kfd_gpu(struct sg_gpu_search *search, const char *path, const ch
 		SG_FORMAT(gpu.uuid, "GPU-%016" PRIx64, unique_id);
 	if (sg_read_text(path, "mem_banks/0/properties", text, sizeof text))
 		gpu.memory_bytes = number_field(text, "size_in_bytes");
-	sg_search_read_pci(search, pci, "product_name", gpu.model, sizeof gpu.model);
-	sg_amd_architecture(&gpu, text);
-	if (!gpu.model[0])
-		SG_FORMAT(gpu.model, "AMD %s", text);
+	read_model(search, &gpu);
 	sg_search_add(search, &gpu);
 }
 
@@ -135,16 +151,84 @@ static void visit_render_node(struct sg_gpu_search *search, const char *path, co
 	gpu.minor = minor;
 	if (sg_search_read_pci(search, pci, "unique_id", text, sizeof text) && text[0])
 		SG_FORMAT(gpu.uuid, "GPU-%s", text);
+	read_model(search, &gpu);
 	sg_search_add(search, &gpu);
 }
+
+/* ---- Partitions whose KFD nodes are hidden ---- */
+
+static bool is_card(const struct sg_gpu *gpu)
+{
+	return gpu->vendor == SG_AMD && gpu->pci[strlen(gpu->pci) - 1] == '0';
+}
+
+/* 0 if the card's mode does not tell. In CPX it has one for each of its chiplets. */
+static int count_partitions(const struct sg_gpu_search *search, const struct sg_gpu *card)
+{
+	static const char modes[][4] = {"SPX", "DPX", "TPX", "QPX"};
+	char mode[8];
+
+	sg_search_read_pci(search, card->pci, "current_compute_partition", mode, sizeof mode);
+	for (size_t i = 0; i < SG_COUNT(modes); i++)
+		if (strcmp(mode, modes[i]) == 0)
+			return (int)i + 1;
+	return 0;
+}
+
+/* The render nodes that follow a card's are kept for its partitions, in any mode. */
+static void add_partitions(struct sg_gpu_search *search, struct sg_gpu card, int count)
+{
+	char path[PATH_MAX], pci[SG_PCI_SIZE];
+
+	for (int i = 1; i < count && i < MOST_PARTITIONS; i++) {
+		SG_FORMAT(path, "%s/sys/class/drm/renderD%d", search->root, card.minor + i);
+		if (access(path, F_OK) != 0)
+			return;
+		SG_FORMAT(path, "%s/sys/class/drm/renderD%d/device/vendor", search->root,
+		          card.minor + i);
+		if (access(path, F_OK) == 0)
+			return; /* another card's */
+		partition_address(card.pci, i, pci);
+
+		struct sg_gpu gpu = sg_gpu_make(SG_AMD, pci);
+
+		gpu.minor = card.minor + i;
+		gpu.numa_node = card.numa_node;
+		SG_COPY(gpu.model, card.model);
+		if (!sg_gpus_find(search->gpus, pci))
+			sg_search_add(search, &gpu);
+	}
+}
+
+/* The cards whose modes do not tell have equal parts of the KFD nodes that the others leave. */
+static void add_hidden_partitions(struct sg_gpu_search *search, int kfd_nodes)
+{
+	const struct sg_gpus *gpus = search->gpus;
+	int untold_cards = 0;
+
+	SG_EACH_GPU(gpu, gpus) {
+		int count = is_card(gpu) ? count_partitions(search, gpu) : 0;
+
+		kfd_nodes -= count;
+		untold_cards += is_card(gpu) && !count;
+	}
+	for (int i = 0, known = gpus->count; i < known; i++)
+		if (is_card(&gpus->at[i]))
+			add_partitions(search, gpus->at[i],
+			               count_partitions(search, &gpus->at[i])
+			                       ?: kfd_nodes / (untold_cards ?: 1));
+}
+
+/* ---- The row ---- */
 
 /* ROCm numbers GPUs in the order of these nodes. */
 static void discover(struct sg_gpu_search *search)
 {
 	char path[PATH_MAX], properties[4096];
 	bool has_hidden_node = false;
+	int index = 0;
 
-	for (int node = 0, index = 0;; node++) {
+	for (int node = 0;; node++) {
 		SG_FORMAT(path, "%s" KFD_NODES "/%d", search->root, node);
 		if (access(path, F_OK) != 0)
 			break;
@@ -156,8 +240,10 @@ static void discover(struct sg_gpu_search *search)
 			add_kfd_gpu(search, path, properties, index++);
 		}
 	}
-	if (has_hidden_node)
+	if (has_hidden_node) {
 		sg_search_directory(search, "/sys/class/drm", visit_render_node);
+		add_hidden_partitions(search, index);
+	}
 }
 
 void sg_amd_choose_variables(const struct sg_variables *own, enum sg_reader reader,

@@ -62,7 +62,9 @@ static void ask_address(const struct device_query *query, struct sg_opencl_devic
 		device->lacks_domain =
 			!ask(query, SG_CL_DEVICE_PCI_DOMAIN_NV, &info.domain, sizeof info.domain);
 	}
-	if (info.domain || info.bus || info.device || info.function)
+
+	/* A virtual machine may have each card at 00:00.0 of a domain of its own. */
+	if (device->lacks_domain || info.domain || info.bus || info.device || info.function)
 		sg_pci_format(info.domain, info.bus << 8 | info.device << 3 | info.function,
 		              device->pci);
 }
@@ -77,8 +79,9 @@ static void ask_uuid(const struct device_query *query, struct sg_opencl_device *
 		sg_uuid_format(uuid, device->uuid);
 }
 
-void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id platform,
-                        cl_device_id device, int index, struct sg_opencl_device *description)
+void sg_opencl_describe(const struct sg_opencl_queries *queries, struct sg_rocr_agents *agents,
+                        cl_platform_id platform, cl_device_id device, int index,
+                        struct sg_opencl_device *description)
 {
 	struct device_query query = {.queries = queries, .device = device};
 	char *extensions = ask_text(&query, CL_DEVICE_EXTENSIONS);
@@ -99,6 +102,9 @@ void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id 
 
 	query.extensions = extensions;
 	ask_address(&query, description);
+	if (description->lacks_domain && strcmp(description->platform_suffix, "AMD") == 0)
+		description->lacks_domain =
+			!sg_rocr_agents_complete(agents, SG_LACKS_DOMAIN, description->pci);
 	ask_uuid(&query, description);
 	free(extensions);
 	free(model);

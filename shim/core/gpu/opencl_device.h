@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/opencl.h"
-#include "core/gpu/gpu.h"
+#include "core/gpu/rocr_agents.h"
 
 /* The loader's functions. */
 struct sg_opencl_queries {
@@ -20,8 +20,10 @@ struct sg_opencl_device {
 	bool lacks_domain;                         /* it did not tell, so the address has 0000 */
 };
 
-void sg_opencl_describe(const struct sg_opencl_queries *queries, cl_platform_id platform,
-                        cl_device_id device, int index, struct sg_opencl_device *description);
+/* Call it for each of a platform's devices in order, with agents that were read for that one. */
+void sg_opencl_describe(const struct sg_opencl_queries *queries, struct sg_rocr_agents *agents,
+                        cl_platform_id platform, cl_device_id device, int index,
+                        struct sg_opencl_device *description);
 
 /* Whether the name opencl:PLATFORM:N refers to the device's platform. Sets `index` to N. */
 bool sg_opencl_names_platform(const char *name, const struct sg_opencl_device *device, int *index);
