@@ -1,5 +1,7 @@
 /* What a command line of Apptainer or Singularity asks for. */
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
@@ -27,33 +29,65 @@ static bool is_one_of(const char *word, const char *words)
 	return SG_FORMAT(spaced, " %s ", word) && strstr(words, spaced);
 }
 
-/* An unknown flag is assumed to take a value. At worst, we read one word past the flags. */
-static bool takes_value(const char *name)
+/* The options of exec, run, shell, test and instance start in Apptainer 1.5 and SingularityCE 4.5.
+ */
+static const char with_value[] =
+	" add-caps app apply-cgroups authfile bind blkio-weight blkio-weight-device cdi-dirs containlibs "
+	"cpu-shares cpus cpuset-cpus cpuset-mems cwd data device dmtcp-launch dmtcp-restart dns docker-host "
+	"docker-password docker-username drop-caps env env-file fusemount home hostname memory "
+	"memory-reservation memory-swap mount netns-path network network-args no-env no-mount overlay "
+	"pem-path pid-file pids-limit proot pwd runscript-timeout scratch security shell tmpdir workdir ";
+static const char without_value[] =
+	" allow-setuid boot cleanenv compat compat32 contain containall disable-cache docker-login fakeroot "
+	"ignore-fakeroot-command ignore-subuid ignore-userns intel-hpu ipc keep-layers keep-privs net "
+	"no-compat no-eval no-home no-https no-init no-nv no-oci no-pid no-privs no-rocm no-setgroups "
+	"no-tmp-sandbox no-umask nohttps nv nvccli oci oom-kill-disable passphrase pid rocm sharens sif-fuse "
+	"tmp-sandbox underlay unsquash userns uts writable writable-tmpfs ";
+
+static bool looks_like_image(const char *word)
 {
-	if (strchr(name, '=') ||
-	    ((sg_skip_prefix(name, "no-") || sg_skip_prefix(name, "ignore-")) &&
-	     strcmp(name, "no-mount") != 0))
-		return false;
-	return !is_one_of(
-		name,
-		" allow-setuid cleanenv compat contain containall disable-cache fakeroot ipc keep-privs "
-		"net nv nvccli oci pid rocm sharens underlay unsquash userns uts writable writable-tmpfs ");
+	const char *suffix = strrchr(word, '.');
+	char path[PATH_MAX];
+
+	return strstr(word, "://") ||
+	       (suffix && is_one_of(suffix, " .img .sif .simg .sqfs .sqsh ")) ||
+	       (SG_FORMAT(path, "%s/.singularity.d", word) && access(path, F_OK) == 0);
 }
 
-/* Returns whether the next word is the value of this one. */
-static bool read_flag(const char *word, unsigned *effects)
+/* An option that is newer than the lists is judged by the word after it. */
+static bool takes_value(const char *name, const char *next)
+{
+	if (strchr(name, '=') || is_one_of(name, without_value))
+		return false;
+	return is_one_of(name, with_value) || (*next != '-' && !looks_like_image(next));
+}
+
+/* As Go reads a boolean. */
+static bool is_true(const char *value)
+{
+	return value && *value && strchr("1tT", *value);
+}
+
+/* Whether an option is turned on, given what follows its name. */
+static bool is_on(const char *rest)
+{
+	return rest && (!*rest || is_true(sg_skip_prefix(rest, "=")));
+}
+
+/* Returns whether `next`, which may be NULL, is the value of this word. */
+static bool read_flag(const char *word, const char *next, unsigned *effects)
 {
 	const char *name = sg_skip_prefix(word, "--");
-	size_t letters = name ? 0 : strcspn(word, "BHSWos");
+	size_t letters = name ? 0 : strcspn(word, "BHSWos=");
 
 	for (const struct flag *flag = flags; flag < flags + SG_COUNT(flags); flag++) {
-		const char *rest = name ? sg_skip_prefix(name, flag->name) : NULL;
+		const char *letter = flag->letter ? memchr(word, flag->letter, letters) : NULL;
 
-		if ((rest && (!*rest || strcmp(rest, "=true") == 0)) ||
-		    (flag->letter && memchr(word, flag->letter, letters)))
+		if ((name && is_on(sg_skip_prefix(name, flag->name))) ||
+		    (letter && (letter[1] != '=' || is_on(letter + 1))))
 			*effects |= flag->effects;
 	}
-	return name ? takes_value(name) : word[letters] && !word[letters + 1];
+	return next && (name ? takes_value(name, next) : word[letters] && !word[letters + 1]);
 }
 
 static void read_variables(char *const *env, unsigned *effects)
@@ -66,8 +100,7 @@ static void read_variables(char *const *env, unsigned *effects)
 		const char *value = sg_env_setting(env, name);
 
 		SG_FORMAT(name, "SINGULARITY_%s", flag->variable);
-		value = value ?: sg_env_setting(env, name);
-		if (value && strchr("1tT", *value))
+		if (is_true(value ?: sg_env_setting(env, name)))
 			*effects |= flag->effects;
 	}
 }
@@ -77,15 +110,16 @@ unsigned sg_apptainer_call_read(char *const *arguments, char *const *env)
 	unsigned effects = SG_STARTS_CONTAINER;
 
 	/* Global flags come first, and the loader's own words if that was run by hand. */
-	while (*arguments && !is_one_of(*arguments, " build exec run shell start "))
+	while (*arguments && !is_one_of(*arguments, " build exec run shell start test "))
 		arguments++;
 	if (!*arguments || strcmp(*arguments, "build") == 0)
 		return 0;
 	read_variables(env, &effects);
 
 	/* The flags end at the image. */
-	for (arguments++; *arguments && **arguments == '-'; arguments++)
-		if (read_flag(*arguments, &effects) && arguments[1])
+	for (arguments++; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0;
+	     arguments++)
+		if (read_flag(*arguments, arguments[1], &effects))
 			arguments++;
 	return effects;
 }
