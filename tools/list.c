@@ -97,24 +97,25 @@ static json_t *describe_all(const struct sg_runtime_query *query, const struct s
 	return list;
 }
 
-static void print_json(const struct sg_node *node, const struct sg_gpus *others)
+static void print_json(const struct sg_node *node, const struct sg_gpus *gpus,
+                       const struct sg_gpus *others)
 {
 	json_auto_t *result =
 		sg_or_die(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
-	                            "gpus", describe_all(&node->query, node->scope.gpus),
-	                            "other_devices", describe_all(&node->query, others)));
+	                            "gpus", describe_all(&node->query, gpus), "other_devices",
+	                            describe_all(&node->query, others)));
 
 	sg_json_print(result);
 }
 
-static void print_table(const struct sg_node *node, const struct sg_gpus *others)
+static void print_table(const struct sg_node *node, const struct sg_gpus *gpus,
+                        const struct sg_gpus *others)
 {
 	enum { FIRST_API = 7 };
 	const char *headings[FIRST_API + SG_API_COUNT] = {">GPU", "MODEL",  ">MEMORY", "PCI",
 	                                                  "UUID", "DEVICE", ">NUMA"};
 	char api_headings[SG_API_COUNT][16];
 	struct sg_table table = {.headings = headings, .columns = SG_COUNT(headings)};
-	const struct sg_gpus *gpus = node->scope.gpus;
 
 	SG_EACH_API(api) {
 		SG_FORMAT(api_headings[api], ">%s", sg_runtimes[api]->title);
@@ -136,14 +137,17 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *others
 static int list(int argc, char **argv)
 {
 	SG_AUTO_NODE struct sg_node node = {0};
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
 	SG_AUTO_GPUS struct sg_gpus others = {0};
 	bool as_json = false;
 
 	sg_next_option(argc, argv, (const struct sg_option[]){{"json", .flag = &as_json}, {0}});
 	sg_expect_no_argument(argc, argv);
 	sg_node_load(&node);
+	sg_gpus_append_all(&gpus, node.scope.gpus);
+	sg_node_keep_usable(&node, &gpus);
 	find_other_devices(&node, &others);
-	(as_json ? print_json : print_table)(&node, &others);
+	(as_json ? print_json : print_table)(&node, &gpus, &others);
 	return SG_EXIT_OK;
 }
 

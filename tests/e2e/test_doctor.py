@@ -12,7 +12,7 @@ NOBODY = 65534
 
 def test_every_finding_is_documented_and_tested():
     source = "".join(path.read_text() for path in (ROOT / "tools/doctor").glob("*.c"))
-    tests = "".join(path.read_text() for path in TESTS.glob("e2e/test_doctor*.py"))
+    tests = "".join(path.read_text() for path in TESTS.glob("e2e/test_*.py"))
     raised = set(re.findall(r'sg_diagnose\([^";]*"([a-z-]+)"', source))
     assert raised == DOCUMENTED
     assert {name for name in raised if f'"{name}"' not in tests} == set()

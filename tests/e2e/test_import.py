@@ -2,7 +2,7 @@
 import re
 
 import pytest
-from simnode import CACHE, TOOL
+from simnode import CACHE, STANDIN_MIG, TOOL
 
 DISCOVERY = CACHE / "condor25/libexec/condor/condor_gpu_discovery"
 UUID = "5368a050-1111-2222-3333-44444444444"
@@ -58,6 +58,27 @@ def test_a_card_with_mig_instances_counts_only_through_them(amd):
   MIG 3g.20gb Device 1: (UUID: MIG-GPU-{UUID}0/12/0)
 GPU 1: NVIDIA A100-SXM4-40GB (UUID: GPU-{UUID}2)
 """)) == [f"MIG-{UUID}1", f"MIG-GPU-{UUID}0/12/0", f"GPU-{UUID}2"]
+
+
+@pytest.mark.parametrize("text, instance", [
+    (f'DetectedGPUs="GPU-5368a050, MIG-GPU-{UUID}0/1/0, GPU-77777777"', f"MIG-GPU-{UUID}0/1/0"),
+    (f'DetectedGPUs="MIG-GPU-{UUID}0/1/0, CUDA0, GPU-77777777"\nCUDA0DeviceUuid="{UUID}0"\n'
+     'CUDA0DevicePciBusId="0000:A0:00.0"', f"MIG-GPU-{UUID}0/1/0"),
+    ('DetectedGPUs="GPU-11111111, MIG-5368a050, GPU-77777777"\nGPU_11111111=[ DevicePciBusId="0000:A0:00.0"; ]\n'
+     f'MIG_5368a050=[ DeviceUuid="MIG-{UUID}1"; DevicePciBusId="0000:A0:00.0"; ]', f"MIG-{UUID}1")])
+def test_another_nodes_mig_parent_gets_no_slot(amd, text, instance):
+    assert slots(imported(amd, text)) == [instance, "GPU-77777777"]
+
+
+def test_this_nodes_mig_parent_gets_no_slot_and_fails_the_check(nvidia):
+    """The file has two of the first card's three instances, and none of the second's."""
+    nvidia.env.update(STANDIN_MIG)
+    text = f'DetectedGPUs="{nvidia.uuid(0)}, MIG-00000000, MIG-02000000, {nvidia.uuid(1)}, {nvidia.uuid(2)}"'
+    assert sorted(slot[:6] for slot in slots(imported(nvidia, text))) == [
+        nvidia.pci(2)[0][:6], "MIG-00", "MIG-02", "MIG-10", "MIG-11", "MIG-12"]
+    nvidia.map("[slot a]\ngpus = 0\n[slot b]\ngpus = MIG-00000000\n")
+    message, = nvidia.tool("map", "--check", "/etc/slotgpu/slots.map", status=1).messages
+    assert f"slots.map:2: the GPU {nvidia.pci(0)[0]} is split into MIG instances" in message
 
 
 @pytest.mark.parametrize("text, expected", [

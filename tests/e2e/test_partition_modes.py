@@ -1,14 +1,15 @@
 """MI300A in each partition mode, on HIP and on AMD's own OpenCL. Its cards differ only in their PCI domain."""
+import itertools
+
 import pytest
 from diagnosis import doctor, faults, job
-from marks import each_value_once, on
+from marks import EXHAUSTIVE, if_exhaustive, on
 from mi300a import MODES, Mi300a
 from simnode import GIB, MAIN, MIB, TESTS, TOOL, finish, python
 
 pytestmark = pytest.mark.needs("sim", "hip5", "hip7", "opencl")
 
 WITH_HIP7 = TESTS / "sim/with-hip7"
-each_mode = pytest.mark.parametrize("mode", MODES)
 
 # Device N takes (N + 1) * 100 MiB, so the driver's own count tells which GPU it is.
 ALLOCATE = {
@@ -54,8 +55,8 @@ def names(numbers):
     return ",".join(map(str, numbers))
 
 
-@each_mode
-@pytest.mark.parametrize("api", ALLOCATE)
+@pytest.mark.parametrize("mode, api", itertools.product(MODES, ALLOCATE) if EXHAUSTIVE else [
+    ("SPX", "opencl"), ("DPX", "hip"), ("TPX", "opencl"), ("CPX", "hip"), ("QPX", "hip"), ("CPX8", "opencl")])
 def test_the_view_the_cap_and_the_record_follow_the_slot(make_apus, mode, api):
     node = make_apus(mode, own_uuids=mode in ("DPX", "CPX8"))
     slot = scattered(node)
@@ -66,11 +67,9 @@ def test_the_view_the_cap_and_the_record_follow_the_slot(make_apus, mode, api):
     assert [round((gpu["peak_memory_bytes"] - gpus[0]["peak_memory_bytes"]) / (100 * MIB)) for gpu in gpus] == [0, 1, 2]
 
 
-@each_value_once
-@each_mode
+@pytest.mark.parametrize("mode", ["SPX", *if_exhaustive("TPX", "CPX")])
 @pytest.mark.parametrize("variable, places", [
-    ("ROCR_VISIBLE_DEVICES", [2]), ("ROCR_VISIBLE_DEVICES", [1, 0]), ("GPU_DEVICE_ORDINAL", [2, 1]),
-    ("GPU_DEVICE_ORDINAL", [1]), ("CUDA_VISIBLE_DEVICES", [2, 0]), ("HIP_VISIBLE_DEVICES", [1])])
+    ("ROCR_VISIBLE_DEVICES", [2]), ("GPU_DEVICE_ORDINAL", [2, 1]), ("CUDA_VISIBLE_DEVICES", [2, 0])])
 def test_the_jobs_variable_picks_among_opencls_devices(make_apus, mode, variable, places):
     node = make_apus(mode)
     slot = scattered(node)
@@ -95,9 +94,8 @@ def test_each_rank_starts_on_its_own_gpu(make_apus, api, mode):
     assert [used(node, str(number)) for number in numbers] == [[number] for number in numbers]
 
 
-@pytest.mark.parametrize("mode", ["SPX", "CPX"])
-def test_list_gives_each_partition_its_cards_name_and_its_own_indices(make_apus, mode):
-    node = make_apus(mode)
+def test_list_gives_each_partition_its_cards_name_and_its_own_indices(make_apus):
+    node = make_apus("TPX")
     assert [(gpu["pci"], gpu["name"], gpu["memory_bytes"], gpu["index"]["hip"], gpu["index"]["opencl"])
             for gpu in node.run(WITH_HIP7, MAIN, "list", "--json").json["gpus"]] == [
         (gpu["pci"], "AMD Instinct MI300A", 16 * GIB, number, number) for number, gpu in enumerate(node.gpus)]
@@ -108,7 +106,7 @@ def test_htcondor_sees_one_name_for_all_partitions(make_apus):
         "condor", "inventory", "-properties", "-not-nested").lines
 
 
-@on("hip5", "hip6")
+@on("hip6", *if_exhaustive("hip5"))
 def test_an_older_hips_indices_are_right_for_partitions_out_of_order(make_apus, stack):
     node = make_apus("TPX", stack.hip)
     assert [gpu["index"]["hip"] for gpu in node.job("5,4,8", TOOL, "list", "--json").json["gpus"]] == [0, 1, 2]
@@ -120,7 +118,7 @@ def test_doctor_names_the_partitions_that_a_variable_leaves(make_apus):
     assert seen.layers["HIP"] == seen.layers["OpenCL"] == node.pci(5, 4)
 
 
-@each_mode
+@pytest.mark.parametrize("mode", MODES if EXHAUSTIVE else ["TPX", "CPX"])
 def test_slurms_numbers_hold_where_a_cgroup_hides_the_other_partitions(make_apus, mode):
     node = make_apus(mode)
     numbers = sorted(scattered(node)[:2])

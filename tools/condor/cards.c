@@ -36,6 +36,7 @@ void sg_cards_find(const struct sg_node *node, const char *only, struct sg_gpus 
 		if (gpu->vendor != SG_OPENCL && !sg_layout_is_split(&node->all, gpu) &&
 		    (!only || is_listed(node, gpu, only)))
 			sg_gpus_append(cards, gpu);
+	sg_node_keep_usable(node, cards);
 }
 
 void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_id_style style,

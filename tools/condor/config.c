@@ -7,6 +7,7 @@
 #include "core/base/system.h"
 #include "core/state/state.h"
 #include "launch/launch.h"
+#include "query/runtime_devices.h"
 #include "util/array.h"
 #include "util/cli.h"
 
@@ -168,6 +169,10 @@ static bool write_for_node(struct condor_request *request, struct sg_buffer *out
 		               "this runs inside a job; for a startd that does too, add --pilot");
 	if (!cards.count && drop_in.slots.layout != SG_AS_THEY_ARE)
 		return SG_FAIL(error, "there is no GPU to make slots from; see `slotgpu list`");
+	SG_EACH_GPU(card, &cards)
+		if (drop_in.slots.shares > 1 &&
+		    !sg_runtime_devices_check_sharing(&node.query, card, error))
+			return false;
 	if (!sg_drop_in_write(&drop_in, out, error))
 		return false;
 	if (!marker)

@@ -138,10 +138,14 @@ static void keep_cards(struct inventory *inventory, const struct sg_node *node)
 	const char *id;
 	json_t *card;
 
-	SG_EACH_PART(kept, inventory->options.kept, ", ")
-		if (*kept && !sg_cards_named(&node->all, kept))
+	SG_EACH_PART(kept, inventory->options.kept, ", ") {
+		const struct sg_gpu *gpu = sg_cards_named(&node->all, kept);
+		struct sg_error unused;
+
+		if (*kept && (!gpu || !sg_node_check_usable(node, gpu, &unused)))
 			json_object_set_new(inventory->cards, kept,
 			                    json_pack("{ss}", "Lost", "true"));
+	}
 	json_object_foreach(inventory->cards, id, card)
 		json_object_set_new(card, SG_CARD_ID, json_sprintf("\"%s\"", id));
 }

@@ -19,21 +19,6 @@ const char *sg_container_prefix(void)
 	return access("/.singularity.d", F_OK) == 0 ? "APPTAINER" : NULL;
 }
 
-bool sg_container_has_own_dev(void)
-{
-	SG_AUTO_FREE char *mounts = sg_read_file("/proc/self/mounts", NULL);
-	char *rest = mounts;
-	bool is_kernels = false;
-
-	for (char *line; (line = sg_strsep(&rest, "\n"));) {
-		const char *type = sg_skip_prefix(line + strcspn(line, " "), " /dev ");
-
-		if (type)
-			is_kernels = sg_skip_prefix(type, "devtmpfs ") != NULL;
-	}
-	return !is_kernels;
-}
-
 /* Says where the next lines belong, and returns how their variables start. */
 static const char *fix_from_outside(json_t *finding)
 {

@@ -1,6 +1,7 @@
 /* What `doctor` knows of containers, and of Apptainer's options --rocm and --nv. */
 #pragma once
 
+#include "core/gpu/container.h"
 #include "diagnosis.h"
 #include "util/array.h"
 
@@ -9,9 +10,6 @@
 
 /* "APPTAINER" or "SINGULARITY", the start of its variables' names, inside that; else NULL. */
 const char *sg_container_prefix(void);
-
-/* Whether a container or a sandbox made this /dev, so that it has only what was passed in. */
-bool sg_container_has_own_dev(void);
 
 /* Adds the lines that set a container's LD_LIBRARY_PATH from outside it. */
 void sg_fix_by_setting_container_path(json_t *finding, const char *library_path);

@@ -30,8 +30,7 @@ static bool is_faulty(const char *tool)
 	return sg_discovery_is_faulty(file.bytes, file.size);
 }
 
-/* The command that HTCondor is set to find GPUs with, or "". */
-static const char *configured_command(void)
+const char *sg_htcondor_inventory_command(void)
 {
 	FILE *answer = popen(
 		"timeout 10 condor_config_val MACHINE_RESOURCE_INVENTORY_GPUs 2>/dev/null </dev/null",
@@ -85,7 +84,7 @@ void sg_check_htcondor(struct sg_doctor_state *doctor)
 	    sg_gpus_have_vendor(&doctor->offered, SG_NVIDIA))
 		return;
 
-	const char *command = configured_command();
+	const char *command = sg_htcondor_inventory_command();
 	bool has_hip = finds_hip(tool, &tried);
 	SG_AUTO_GPUS struct sg_gpus lost = sg_doctor_lost(doctor, SG_API_OPENCL, SG_AMD);
 

@@ -187,6 +187,50 @@ static void check_modes(struct sg_doctor_state *doctor, const struct sg_gpu *gpu
 	}
 }
 
+static void check_sharing(struct sg_doctor_state *doctor, const struct sg_gpu *gpu)
+{
+	struct sg_error unused;
+	const char *why = sg_runtime_devices_check_sharing(&doctor->plain, gpu, &unused)
+	                          ? NULL
+	                          : sg_doctor_why_shared(doctor, gpu);
+
+	if (!why)
+		return;
+
+	json_t *finding = sg_diagnose(
+		doctor->out, SG_FAULT, "nvidia-exclusive-mode",
+		"%s is shared, but takes one process at a time, so a second job fails", gpu->id);
+
+	sg_evidence(finding,
+	            "NVML gives its compute mode as Exclusive_Process, and MPS is not running");
+	sg_evidence(finding, "%s", why);
+	sg_fix(finding, "sudo nvidia-smi -i %s -c DEFAULT", gpu->pci);
+}
+
+/* The library never asks NVML, and HTCondor names cards by UUID. */
+static void check_uuids(struct sg_doctor_state *doctor)
+{
+	const char *path = sg_map_path(environ);
+	struct sg_site site = {0};
+	struct sg_error unused;
+	json_t *note = NULL;
+
+	if (!doctor->is_job && sg_site_load(&site, path, NULL, &unused)) {
+		SG_EACH_GPU(gpu, &site.gpus) {
+			if (gpu->vendor != SG_NVIDIA || gpu->uuid[0] || sg_container_lacks(gpu))
+				continue;
+			if (!note)
+				note = sg_diagnose(
+					doctor->out, SG_NOTE, "nvidia-uuid-unknown",
+					"under a bare preload, a job that is given its GPU by UUID gets none");
+			sg_evidence(note, "neither /proc nor %s has the UUID of %s", path, gpu->id);
+		}
+	}
+	if (note)
+		sg_fix(note, "slotgpu map -o %s", sg_phrase_quoted(path));
+	sg_site_free(&site);
+}
+
 static void check_order(struct sg_doctor_state *doctor)
 {
 	const char *order = sg_env_get(environ, "CUDA_DEVICE_ORDER");
@@ -282,9 +326,13 @@ static void check(struct sg_doctor_state *doctor)
 		return;
 	check_start(doctor, SG_API_CUDA);
 	check_start(doctor, SG_API_NVML);
-	SG_EACH_GPU(gpu, &doctor->offered)
-		if (gpu->vendor == SG_NVIDIA && sg_doctor_wants(doctor, gpu))
+	SG_EACH_GPU(gpu, &doctor->offered) {
+		if (gpu->vendor == SG_NVIDIA && sg_doctor_wants(doctor, gpu)) {
 			check_modes(doctor, gpu);
+			check_sharing(doctor, gpu);
+		}
+	}
+	check_uuids(doctor);
 	check_order(doctor);
 	check_address_space(doctor);
 	check_compiler(doctor);

@@ -55,7 +55,8 @@ static void note_new_cards(struct sg_doctor_state *doctor, const struct sg_map *
 	json_t *note = NULL;
 
 	SG_EACH_GPU(gpu, &doctor->node) {
-		if (!map->inventory.count || sg_gpus_find(&map->inventory, gpu->id))
+		if (!map->inventory.count || sg_gpus_find(&map->inventory, gpu->id) ||
+		    sg_container_lacks(gpu))
 			continue;
 		if (!note)
 			note = sg_diagnose(

@@ -97,6 +97,12 @@ bool sg_gpu_is_integrated(const struct sg_gpu *gpu);
 /* Whether the bus has a GPU of that vendor, with or without a driver. */
 bool sg_bus_has_vendor(enum sg_vendor vendor);
 
+/* What lets several jobs have the card at once, or NULL. */
+const char *sg_doctor_why_shared(const struct sg_doctor_state *doctor, const struct sg_gpu *gpu);
+
+/* The command that HTCondor is set to find GPUs with, or "". */
+const char *sg_htcondor_inventory_command(void);
+
 /* The version of NVIDIA's kernel module, or "". */
 const char *sg_nvidia_module_version(void);
 

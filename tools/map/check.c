@@ -7,8 +7,10 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/config/policy.h"
+#include "core/gpu/container.h"
 #include "core/setup/slot.h"
 #include "query/node.h"
+#include "query/runtime_devices.h"
 #include "util/amount.h"
 #include "util/cli.h"
 #include "util/layout.h"
@@ -28,6 +30,15 @@ struct check {
 	int problems;
 };
 
+static bool check_whole(const struct sg_site *site, const struct sg_gpu *gpu,
+                        struct sg_error *error)
+{
+	return !sg_layout_is_split(&site->gpus, gpu) ||
+	       SG_FAIL(error,
+	               "the GPU %s is split into MIG instances; name those, from `slotgpu list`",
+	               gpu->id);
+}
+
 /* Returns whether the slot works. `gpus` starts empty. */
 static bool resolve_slot(const struct sg_site *site, const struct sg_runtime_query *query,
                          const struct sg_map_slot *slot, struct sg_gpus *gpus,
@@ -38,7 +49,7 @@ static bool resolve_slot(const struct sg_site *site, const struct sg_runtime_que
 	if (!sg_site_slot_gpus(site, slot, gpus, error))
 		return false;
 	SG_EACH_GPU(gpu, gpus)
-		if (!sg_node_check_opencl(query, gpu, error))
+		if (!sg_node_check_opencl(query, gpu, error) || !check_whole(site, gpu, error))
 			return SG_FAIL_IN(error, "%s:%d: ", site->map.path, slot->line);
 	return true;
 }
@@ -127,6 +138,20 @@ static void tabulate_slot(struct check *check, const struct sg_map_slot *slot)
 	add_row(check, slot, gpus.count || slot->gpus ? text : "as HTCondor assigns");
 }
 
+static void check_cards(struct check *check)
+{
+	struct sg_error error;
+
+	SG_EACH_GPU(gpu, &check->site.gpus) {
+		int slots = check->demands[gpu - check->site.gpus.at].slots;
+
+		if ((slots && !sg_node_check_usable(&check->node, gpu, &error)) ||
+		    (slots > 1 &&
+		     !sg_runtime_devices_check_sharing(&check->node.query, gpu, &error)))
+			report(check, error.text);
+	}
+}
+
 static void note_replaced_cards(const struct sg_site *site)
 {
 	SG_EACH_GPU(recorded, &site->map.inventory) {
@@ -163,7 +188,7 @@ static void note_sharing(const struct check *check)
 
 		if (demand->slots > 1)
 			note_shared_card(demand, gpu);
-		else if (!demand->slots && !check->problems &&
+		else if (!demand->slots && !check->problems && !sg_container_lacks(gpu) &&
 		         !sg_layout_is_split(&check->site.gpus, gpu))
 			printf("note: no slot has the GPU %s\n", gpu->id);
 	}
@@ -182,6 +207,7 @@ static void check_loaded(struct check *check)
 	sg_map_verify(&check->site, &check->node.query, &problems);
 	SG_EACH(problem, &problems)
 		report(check, *problem);
+	check_cards(check);
 	note_replaced_cards(&check->site);
 	if (check->table.count)
 		sg_table_print(&check->table);

@@ -67,6 +67,71 @@ bool sg_import_share(struct sg_import *import, const char *name, struct sg_error
 	return true;
 }
 
+void sg_import_describe(struct sg_import *import, const char *pci, const char *uuid)
+{
+	struct sg_gpu *gpu = &import->gpus.at[import->order[import->share_count - 1]];
+
+	if (!gpu->pci[0])
+		sg_pci_parse(pci, gpu->pci);
+	if (!gpu->uuid[0])
+		SG_COPY(gpu->uuid, uuid);
+}
+
+/* Older drivers name an instance MIG-GPU-<its card's UUID>/N/M. */
+static bool has_instance(const struct sg_gpus *gpus, const struct sg_gpu *card)
+{
+	SG_EACH_GPU(gpu, gpus) {
+		if (!sg_gpu_is_mig(gpu) || sg_gpu_is_mig(card))
+			continue;
+		if ((card->pci[0] && strcmp(gpu->pci, card->pci) == 0) ||
+		    (sg_skip_prefix(gpu->id, "MIG-GPU-") &&
+		     sg_uuid_starts_with(gpu->id + strlen("MIG-"), card->uuid)))
+			return true;
+	}
+	return false;
+}
+
+/* Where the file lists only the card, each of its shares is one of each of its instances here. */
+static bool add_unlisted_instances(struct sg_import *import, struct sg_error *error)
+{
+	for (int i = 0, listed = import->gpus.count; i < listed; i++) {
+		struct sg_gpu card = import->gpus.at[i];
+
+		if (!has_instance(import->node->gpus, &card) || has_instance(&import->gpus, &card))
+			continue;
+		SG_EACH_GPU(gpu, import->node->gpus)
+			for (int share = 0; share < card.shares && sg_gpu_is_mig(gpu) &&
+			                    strcmp(gpu->pci, card.pci) == 0;
+			     share++)
+				if (!sg_import_share(import, gpu->id, error))
+					return false;
+	}
+	return true;
+}
+
+/* A card that is split into MIG instances counts only through them. */
+static void drop_split_cards(struct sg_import *import)
+{
+	SG_AUTO_FREE int *places =
+		sg_or_die(calloc((size_t)import->gpus.count + 1, sizeof *places));
+	struct sg_gpus kept = {0};
+	int share_count = 0;
+
+	SG_EACH_GPU(gpu, &import->gpus) {
+		bool is_split = has_instance(&import->gpus, gpu);
+
+		places[gpu - import->gpus.at] = is_split ? SG_UNKNOWN : kept.count;
+		if (!is_split)
+			sg_gpus_append(&kept, gpu);
+	}
+	for (int i = 0; i < import->share_count; i++)
+		if (places[import->order[i]] != SG_UNKNOWN)
+			import->order[share_count++] = places[import->order[i]];
+	sg_gpus_free(&import->gpus);
+	import->gpus = kept;
+	import->share_count = share_count;
+}
+
 static const struct sg_import_format *recognise(const char *text)
 {
 	static const struct sg_import_format *const formats[] = {
@@ -105,8 +170,10 @@ bool sg_import_file(struct sg_import *import, const char *path, struct sg_error 
 			"%s is not the output of condor_gpu_discovery (DetectedGPUs=...) or of nvidia-smi -L "
 			"(GPU 0: ...), nor a gres.conf (Name=gpu File=...)",
 			import->source);
-	return format->parse(import, text, error) &&
-	       (import->share_count || SG_FAIL(error, "%s lists no GPU", import->source));
+	if (!format->parse(import, text, error) || !add_unlisted_instances(import, error))
+		return false;
+	drop_split_cards(import);
+	return import->share_count || SG_FAIL(error, "%s lists no GPU", import->source);
 }
 
 void sg_import_free(struct sg_import *import)

@@ -30,6 +30,9 @@ bool sg_import_add_slots(const struct sg_import *import, struct sg_map *map,
 /* Adds one share of the GPU with that name. */
 bool sg_import_share(struct sg_import *import, const char *name, struct sg_error *error);
 
+/* Tells what else the file says of the GPU that was added last. Either may be "". */
+void sg_import_describe(struct sg_import *import, const char *pci, const char *uuid);
+
 /* The next line without its blanks, or NULL. Skips comments, and counts in `number`. */
 char *sg_import_line(char **text, int *number);
 

@@ -96,37 +96,39 @@ static void find_property(const struct lines *lines, const char *id, const char 
 	value[strcspn(value, "\"; \t\n]")] = '\0';
 }
 
-/* The most stable of the card's names. A MIG instance has its parent's address, if any. */
-static void find_name(const struct lines *lines, const char *id, char name[SG_ID_SIZE])
+/* Takes the most stable of the card's names. A MIG instance has its parent's address, if any. */
+static bool share(struct sg_import *import, const struct lines *lines, const char *id,
+                  struct sg_error *error)
 {
-	char uuid[SG_ID_SIZE], address[SG_ID_SIZE];
+	char uuid[SG_ID_SIZE], address[SG_ID_SIZE], other_name[SG_ID_SIZE], pci[SG_PCI_SIZE] = "";
 
 	find_property(lines, id, "DeviceUuid", uuid);
 	find_property(lines, id, "DevicePciBusId", address);
-	if (sg_skip_prefix_any_case(uuid, "MIG-") || sg_skip_prefix_any_case(id, "MIG-"))
-		sg_copy(name, SG_ID_SIZE, sg_skip_prefix_any_case(uuid, "MIG-") ? uuid : id);
-	else if (sg_pci_parse(address, name))
-		return;
-	else if (uuid[0])
-		sg_format(name, SG_ID_SIZE, "GPU-%s",
-		          sg_skip_prefix_any_case(uuid, "GPU-") ?: uuid);
+	if (sg_skip_prefix_any_case(uuid, "MIG-"))
+		SG_COPY(other_name, uuid);
+	else if (uuid[0] && !sg_skip_prefix_any_case(id, "MIG-"))
+		SG_FORMAT(other_name, "GPU-%s", sg_skip_prefix_any_case(uuid, "GPU-") ?: uuid);
 	else
-		sg_copy(name, SG_ID_SIZE, id);
+		SG_COPY(other_name, id);
+
+	bool is_by_address =
+		sg_pci_parse(address, pci) && !sg_skip_prefix_any_case(other_name, "MIG-");
+
+	if (!sg_import_share(import, is_by_address ? pci : other_name, error))
+		return false;
+	sg_import_describe(import, pci,
+	                   sg_skip_prefix_any_case(other_name, "GPU-") ? other_name : "");
+	return true;
 }
 
 static bool share_each(struct sg_import *import, char *ids, const char *text,
                        struct sg_error *error)
 {
 	struct lines lines = sort_lines(text);
-	char name[SG_ID_SIZE];
 	bool ok = true;
 
-	for (const char *id; ok && (id = sg_strsep(&ids, ", \t\"'"));) {
-		if (!*id)
-			continue;
-		find_name(&lines, id, name);
-		ok = sg_import_share(import, name, error);
-	}
+	for (const char *id; ok && (id = sg_strsep(&ids, ", \t\"'"));)
+		ok = !*id || share(import, &lines, id, error);
 	free(lines.at);
 	return ok;
 }

@@ -7,9 +7,11 @@
 #include "check.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/gpu/container.h"
 #include "map/format.h"
 #include "map/import.h"
 #include "query/node.h"
+#include "query/runtime_devices.h"
 #include "util/cli.h"
 #include "util/layout.h"
 #include "util/output_file.h"
@@ -73,7 +75,8 @@ static bool add_named(const struct sg_node *node, char *definition, struct sg_ma
 	bool ok = sg_names_resolve(&node->scope, definition, 0, &gpus, NULL, error);
 
 	SG_EACH_GPU(gpu, &gpus)
-		ok = ok && sg_node_check_opencl(&node->query, gpu, error);
+		ok = ok && sg_node_check_opencl(&node->query, gpu, error) &&
+		     sg_node_check_usable(node, gpu, error);
 	ok = ok && sg_layout_add(map, name, &gpus, error);
 	return ok || SG_FAIL_IN(error, "--slot %.64s: ", name);
 }
@@ -89,9 +92,26 @@ static bool build_imported(const struct map_request *request, const struct sg_no
 	                   ? sg_layout_deal(layout, &import.gpus, map, error)
 	                   : sg_import_add_slots(&import, map, error));
 
+	SG_EACH_GPU(gpu, &import.gpus)
+		if (ok && !import.is_foreign && !sg_node_check_usable(node, gpu, error))
+			sg_complain("%s", error->text);
 	*is_here = !import.is_foreign;
 	sg_import_free(&import);
 	return ok;
+}
+
+static bool build_dealt(const struct map_request *request, const struct sg_node *node,
+                        struct sg_map *map, struct sg_error *error)
+{
+	SG_AUTO_GPUS struct sg_gpus gpus = {0};
+
+	sg_gpus_append_all(&gpus, node->scope.gpus);
+	sg_node_keep_usable(node, &gpus);
+	SG_EACH_GPU(gpu, &gpus)
+		if (request->layout.copies > 1 &&
+		    !sg_runtime_devices_check_sharing(&node->query, gpu, error))
+			sg_complain("%s", error->text);
+	return sg_layout_deal(&request->layout, &gpus, map, error);
 }
 
 static bool build(const struct map_request *request, const struct sg_node *node, struct sg_map *map,
@@ -102,13 +122,13 @@ static bool build(const struct map_request *request, const struct sg_node *node,
 	for (int i = 0; i < request->named_count; i++)
 		if (!add_named(node, request->named[i], map, error))
 			return false;
-	if (request->source
-	            ? !build_imported(request, node, map, &is_here, error)
-	            : !request->named_count &&
-	                      !sg_layout_deal(&request->layout, node->scope.gpus, map, error))
+	if (request->source ? !build_imported(request, node, map, &is_here, error)
+	                    : !request->named_count && !build_dealt(request, node, map, error))
 		return false;
+
+	/* A broken card is recorded, so that the others keep their indices. */
 	SG_EACH_GPU(gpu, &node->all)
-		if (is_here && gpu->vendor != SG_OPENCL)
+		if (is_here && gpu->vendor != SG_OPENCL && !sg_container_lacks(gpu))
 			sg_gpus_append(&map->inventory, gpu);
 	return true;
 }

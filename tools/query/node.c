@@ -6,6 +6,8 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/gpu/container.h"
+#include "core/gpu/numbering.h"
 #include "core/setup/job_setup.h"
 #include "runtime_devices.h"
 #include "util/cli.h"
@@ -28,6 +30,15 @@ static bool find_job_gpus(struct sg_gpus *gpus)
 	return is_confined;
 }
 
+/* A scheduler that runs in a container counts only the cards that were passed in. */
+static void index_as_runtimes_do_here(struct sg_gpus *gpus)
+{
+	SG_AUTO_FREE int *indices = sg_or_die(sg_numbering_make(SG_INDEX_BY_RUNTIME, gpus, true));
+
+	SG_EACH_GPU(gpu, gpus)
+		gpu->runtime_index = indices[gpu - gpus->at];
+}
+
 void sg_node_load(struct sg_node *node)
 {
 	bool is_job = find_job_gpus(&node->job);
@@ -35,6 +46,8 @@ void sg_node_load(struct sg_node *node)
 	sg_gpus_discover(&node->all);
 	sg_runtime_query_run(&node->query, SG_ALL_APIS, &node->all);
 	sg_runtime_devices_complete(&node->query, &node->all);
+	if (!is_job)
+		index_as_runtimes_do_here(&node->all);
 	SG_EACH_GPU(gpu, &node->job) {
 		const struct sg_gpu *known = sg_gpus_find(&node->all, gpu->id);
 
@@ -54,6 +67,48 @@ void sg_node_free(struct sg_node *node)
 	sg_runtime_query_free(&node->query);
 	sg_gpus_free(&node->all);
 	sg_gpus_free(&node->job);
+}
+
+static bool check_file(const struct sg_node *node, const struct sg_gpu *gpu, const char *path,
+                       struct sg_error *error)
+{
+	/* A file that is missing after NVML has run will not be made later. */
+	bool opens = node->query.statuses[SG_API_NVML].library[0] && path[0]
+	                     ? access(path, R_OK | W_OK) == 0
+	                     : sg_device_file_can_open(path, gpu->vendor);
+
+	/* On the node itself, jobs have other cgroups than this process. */
+	if (opens || errno == EACCES || (errno == EPERM && !sg_container_has_own_dev()))
+		return true;
+	if (sg_container_has_own_dev())
+		return SG_FAIL(error, "the GPU %s was not passed into this container (%s: %s)",
+		               gpu->id, path, strerror(errno));
+	return SG_FAIL(error, "the GPU %s cannot be used (%s: %s); see `slotgpu doctor`", gpu->id,
+	               path, strerror(errno));
+}
+
+bool sg_node_check_usable(const struct sg_node *node, const struct sg_gpu *gpu,
+                          struct sg_error *error)
+{
+	char path[SG_DEVICE_FILE_SIZE];
+
+	sg_gpu_device_file(gpu, path);
+	return check_file(node, gpu, path, error) &&
+	       check_file(node, gpu, sg_vendor(gpu->vendor)->shared_files[0], error);
+}
+
+void sg_node_keep_usable(const struct sg_node *node, struct sg_gpus *gpus)
+{
+	struct sg_error error;
+	int kept = 0;
+
+	SG_EACH_GPU(gpu, gpus) {
+		if (sg_node_check_usable(node, gpu, &error))
+			gpus->at[kept++] = *gpu;
+		else
+			sg_complain("left out: %s", error.text);
+	}
+	gpus->count = kept;
 }
 
 bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,

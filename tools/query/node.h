@@ -16,6 +16,13 @@ void sg_node_free(struct sg_node *node);
 
 #define SG_AUTO_NODE __attribute__((cleanup(sg_node_free)))
 
+/* Whether jobs could open the GPU's device file. This process's own user need not be allowed to. */
+bool sg_node_check_usable(const struct sg_node *node, const struct sg_gpu *gpu,
+                          struct sg_error *error);
+
+/* Drops those that they could not, and says so. The others keep their numbers. */
+void sg_node_keep_usable(const struct sg_node *node, struct sg_gpus *gpus);
+
 /* Whether the query shows what an opencl:PLATFORM:N name refers to; any other GPU passes. */
 bool sg_node_check_opencl(const struct sg_runtime_query *query, struct sg_gpu *gpu,
                           struct sg_error *error);

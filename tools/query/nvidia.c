@@ -1,7 +1,6 @@
 /* How CUDA and NVML are asked for their devices. */
 #include "abi/nvml.h"
 #include "core/base/text.h"
-#include "core/gpu/discover.h"
 #include "enumerate.h"
 #include "runtime_devices.h"
 #include "util/array.h"
@@ -74,13 +73,16 @@ static void ask_nvml_properties(nvmlDevice_t card, struct sg_properties *propert
 
 static void ask_nvml_modes(nvmlDevice_t card, struct sg_runtime_device *found)
 {
-	enum { MIG_ENABLED = 1, COMPUTE_PROHIBITED = 2 };
+	enum { MIG_ENABLED = 1, COMPUTE_DEFAULT = 0, COMPUTE_PROHIBITED = 2 };
 	unsigned mode = 0, pending = 0;
 
 	found->is_split =
 		SG_CALL(nvmlDeviceGetMigMode, card, &mode, &pending) && mode == MIG_ENABLED;
-	found->forbids_compute =
-		SG_CALL(nvmlDeviceGetComputeMode, card, &mode) && mode == COMPUTE_PROHIBITED;
+	if (!SG_CALL(nvmlDeviceGetComputeMode, card, &mode))
+		return;
+	found->forbids_compute = mode == COMPUTE_PROHIBITED;
+	found->is_exclusive =
+		mode != COMPUTE_DEFAULT && !found->forbids_compute && !found->is_split;
 }
 
 static void enumerate_nvml(void)
@@ -151,20 +153,6 @@ static struct sg_properties merge_properties(const struct sg_runtime_query *quer
 	return properties;
 }
 
-static void add_cards_without_proc_files(const struct sg_runtime_query *query, struct sg_gpus *node)
-{
-	if (sg_gpus_have_vendor(node, SG_NVIDIA))
-		return;
-	SG_EACH(found, query) {
-		struct sg_gpu gpu = sg_gpu_make(SG_NVIDIA, found->device.pci);
-
-		gpu.minor = found->minor;
-		if (found->api == SG_API_NVML && !sg_runtime_device_is_mig(found) && gpu.pci[0])
-			sg_gpus_append(node, &gpu);
-	}
-	sg_discover_number(node);
-}
-
 static void add_instance(const struct sg_runtime_device *found, struct sg_gpus *node)
 {
 	const struct sg_gpu *card = sg_gpus_find(node, found->device.pci);
@@ -180,7 +168,6 @@ static void add_instance(const struct sg_runtime_device *found, struct sg_gpus *
 
 static void add_gpus(const struct sg_runtime_query *query, struct sg_gpus *node)
 {
-	add_cards_without_proc_files(query, node);
 	for (size_t i = 0; i < query->count; i++)
 		if (query->at[i].api == SG_API_NVML && sg_runtime_device_is_mig(&query->at[i]))
 			add_instance(&query->at[i], node);

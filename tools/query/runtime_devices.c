@@ -1,7 +1,10 @@
 #include "runtime_devices.h"
 
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 #define ANY_AMD_MODEL "AMD Radeon Graphics" /* libdrm's name for a card that it does not know */
@@ -38,6 +41,29 @@ struct sg_properties sg_runtime_devices_properties(const struct sg_runtime_query
 	const struct sg_runtime *runtime = sg_runtimes[sg_vendor_api(gpu->vendor)];
 
 	return runtime->properties ? runtime->properties(query, gpu) : (struct sg_properties){0};
+}
+
+/* Its server is then the card's one process, and works for all the others. */
+static bool does_mps_run(void)
+{
+	char socket[PATH_MAX];
+
+	SG_FORMAT(socket, "%s/control",
+	          sg_env_setting(environ, "CUDA_MPS_PIPE_DIRECTORY") ?: "/tmp/nvidia-mps");
+	return access(socket, F_OK) == 0;
+}
+
+bool sg_runtime_devices_check_sharing(const struct sg_runtime_query *query,
+                                      const struct sg_gpu *gpu, struct sg_error *error)
+{
+	const struct sg_runtime_device *found = sg_runtime_devices_find(query, SG_API_NVML, gpu);
+
+	if (!found || !found->is_exclusive || does_mps_run())
+		return true;
+	return SG_FAIL(error,
+	               "the GPU %s is in exclusive-process mode, so a second job on it would fail; "
+	               "to share it, run: sudo nvidia-smi -i %s -c DEFAULT",
+	               gpu->id, gpu->pci);
 }
 
 void sg_runtime_device_opencl_id(const struct sg_runtime_device *found, char id[SG_ID_SIZE])

@@ -14,6 +14,10 @@ const struct sg_runtime_device *sg_runtime_devices_find(const struct sg_runtime_
 struct sg_properties sg_runtime_devices_properties(const struct sg_runtime_query *query,
                                                    const struct sg_gpu *gpu);
 
+/* Whether several processes can compute on the GPU at once. It passes unless NVML objects. */
+bool sg_runtime_devices_check_sharing(const struct sg_runtime_query *query,
+                                      const struct sg_gpu *gpu, struct sg_error *error);
+
 bool sg_runtime_device_is_mig(const struct sg_runtime_device *found);
 
 /* The name opencl:PLATFORM:N for a device. */

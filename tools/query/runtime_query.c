@@ -231,9 +231,7 @@ static bool is_worth_asking(enum sg_api api, const struct sg_gpus *node)
 {
 	enum sg_vendor vendor = sg_runtimes[api]->vendor;
 
-	/* Sandboxes such as gVisor pass NVIDIA's driver through without its files in /proc. */
-	return vendor == SG_OPENCL || sg_gpus_have_vendor(node, vendor) ||
-	       (vendor == SG_NVIDIA && access(sg_vendor(vendor)->shared_files[0], F_OK) == 0);
+	return vendor == SG_OPENCL || sg_gpus_have_vendor(node, vendor);
 }
 
 void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node)

@@ -33,7 +33,7 @@ struct sg_runtime_device {
 	int minor; /* only NVML tells */
 	struct sg_opencl_device device;
 	struct sg_properties properties;
-	bool is_split, forbids_compute; /* only NVML tells: MIG mode, and the compute mode */
+	bool is_split, forbids_compute, is_exclusive; /* only NVML tells: MIG and compute modes */
 };
 
 #define SG_QUERY_TEXT_SIZE 512

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "query/node.h"
+#include "query/runtime_devices.h"
 #include "slurm/commands.h"
 #include "slurm/gres_conf.h"
 #include "util/layout.h"
@@ -66,7 +67,11 @@ static int config(int argc, char **argv)
 		return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
 	sg_slurm_node_name(request.host);
 	sg_node_load(&node);
+	sg_node_keep_usable(&node, &node.all);
 	SG_EACH_GPU(gpu, &node.all) {
+		if (request.shards > 1 &&
+		    !sg_runtime_devices_check_sharing(&node.query, gpu, &error))
+			return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
 		count += gpu->vendor != SG_OPENCL && !sg_layout_is_split(&node.all, gpu);
 		has_instances |= sg_gpu_is_mig(gpu);
 	}

@@ -9,6 +9,7 @@
 #include "core/base/plain_text.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/gpu/container.h"
 #include "slurm/hostlist.h"
 #include "util/cli.h"
 
@@ -237,7 +238,8 @@ static void follow_node(struct sg_gres_conf *conf, const struct sg_gpus *node)
 
 	SG_EACH_GPU(gpu, node) {
 		sg_gpu_device_file(gpu, file);
-		if (takes_all && file[0] && !sg_gpu_is_mig(gpu) && conf->count < SG_MAX_GPUS)
+		if (takes_all && file[0] && !sg_gpu_is_mig(gpu) && !sg_container_lacks(gpu) &&
+		    conf->count < SG_MAX_GPUS)
 			sg_copy(conf->gpus[conf->count++].file, SG_ID_SIZE, file);
 		for (int i = placed; i < conf->count; i++) {
 			struct sg_gres_gpu found = conf->gpus[i];
@@ -259,4 +261,18 @@ void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node
 			return;
 	for (int i = 0; i < conf->count; i++)
 		conf->gpus[i].shards = conf->spread_shards / conf->count;
+}
+
+void sg_gres_conf_load_own(struct sg_gres_conf *conf, const struct sg_gpus *node)
+{
+	char slurm_conf[PATH_MAX], gres_conf[PATH_MAX];
+	struct sg_error unused;
+
+	/* Slurm has accepted these files. If we cannot read them, the usual order holds. */
+	sg_slurm_node_name(conf->node_name);
+	SG_COPY(slurm_conf, sg_env_setting(environ, "SLURM_CONF") ?: "/etc/slurm/slurm.conf");
+	sg_gres_conf_read(conf, slurm_conf, &unused);
+	SG_FORMAT(gres_conf, "%s/gres.conf", dirname(slurm_conf));
+	sg_gres_conf_read(conf, gres_conf, &unused);
+	sg_gres_conf_complete(conf, node);
 }

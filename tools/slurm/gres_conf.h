@@ -33,3 +33,6 @@ bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
 
 /* Takes the node's cards where no file is named, orders all as Slurm does, and spreads shards. */
 void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node);
+
+/* Fills a zeroed `conf` for this node, from the files at $SLURM_CONF or in the usual place. */
+void sg_gres_conf_load_own(struct sg_gres_conf *conf, const struct sg_gpus *node);

@@ -1,5 +1,4 @@
 /* slotgpu slurm prolog: prints what Slurm's TaskProlog has to, to put a task under the preload. */
-#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,29 +10,14 @@
 #include "slurm/gres_conf.h"
 #include "util/preload.h"
 
-static void read_configuration(struct sg_gres_conf *conf)
-{
-	char slurm_conf[PATH_MAX], gres_conf[PATH_MAX];
-	struct sg_error unused;
-
-	/* Slurm has accepted these files. If we cannot read them, the usual order holds. */
-	SG_COPY(slurm_conf, sg_env_setting(environ, "SLURM_CONF") ?: "/etc/slurm/slurm.conf");
-	SG_COPY(gres_conf, slurm_conf);
-	sg_gres_conf_read(conf, slurm_conf, &unused);
-	SG_FORMAT(slurm_conf, "%s/gres.conf", dirname(gres_conf));
-	sg_gres_conf_read(conf, slurm_conf, &unused);
-}
-
 static void export_gres(void)
 {
 	struct sg_gres_conf conf = {0};
 	struct sg_buffer list = {0};
 	SG_AUTO_GPUS struct sg_gpus node = {0};
 
-	sg_slurm_node_name(conf.node_name);
-	read_configuration(&conf);
 	sg_discover("", &node);
-	sg_gres_conf_complete(&conf, &node);
+	sg_gres_conf_load_own(&conf, &node);
 	for (int i = 0; i < conf.count; i++) {
 		sg_buffer_add(&list, "%s%s", list.length ? "," : "", conf.gpus[i].file);
 		if (conf.gpus[i].shards)

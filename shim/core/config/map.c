@@ -185,6 +185,8 @@ static void complete_card(struct sg_gpu *live, const struct sg_gpu *recorded)
 	if (!sg_gpu_has_same_kind_of_file(live, recorded) ||
 	    (live->uuid[0] && !sg_same_word(live->uuid, recorded->uuid)))
 		return; /* the card was replaced */
+	if (live->minor == SG_UNKNOWN)
+		live->minor = recorded->minor;
 	if (!live->memory_bytes)
 		live->memory_bytes = recorded->memory_bytes;
 	if (recorded->model[0])

@@ -10,7 +10,7 @@
  */
 bool sg_discover(const char *root, struct sg_gpus *gpus);
 
-/* Sorts and numbers whole cards again, after some were added from another source. */
+/* Sorts whole cards, and numbers them. */
 void sg_discover_number(struct sg_gpus *gpus);
 
 /* ---- For each vendor's `discover` ---- */

@@ -7,6 +7,7 @@
 
 #include "core/base/array.h"
 #include "core/base/text.h"
+#include "core/gpu/nvidia.h"
 
 #define UUID_KIND_LENGTH 4 /* "GPU-" or "MIG-" */
 
@@ -60,14 +61,20 @@ static int compare_stems(const struct sg_gpu *a, const struct sg_gpu *b)
 	              sg_vendor(b->vendor)->device_file_stem);
 }
 
+bool sg_device_file_can_open(const char *path, enum sg_vendor vendor)
+{
+	if (!path[0] || access(path, R_OK | W_OK) == 0)
+		return true;
+	return errno == ENOENT && sg_vendor(vendor)->makes_device_files &&
+	       sg_nvidia_can_make_device_files();
+}
+
 bool sg_gpu_can_open(const struct sg_gpu *gpu)
 {
 	char path[SG_DEVICE_FILE_SIZE];
 
 	sg_gpu_device_file(gpu, path);
-	if (!path[0] || access(path, R_OK | W_OK) == 0)
-		return true;
-	return errno == ENOENT && sg_vendor(gpu->vendor)->makes_device_files;
+	return sg_device_file_can_open(path, gpu->vendor);
 }
 
 bool sg_gpu_has_same_kind_of_file(const struct sg_gpu *a, const struct sg_gpu *b)

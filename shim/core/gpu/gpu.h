@@ -69,8 +69,12 @@ bool sg_gpu_has_own_uuid(const struct sg_gpu *gpu);
 /* Writes "" if it is not known. */
 void sg_gpu_device_file(const struct sg_gpu *gpu, char path[SG_DEVICE_FILE_SIZE]);
 
-/* Whether a runtime could open the GPU's device file, were nothing of ours in the way. */
+/* Whether a runtime could open the GPU's device file, were nothing of ours in the way. Sets errno.
+ */
 bool sg_gpu_can_open(const struct sg_gpu *gpu);
+
+/* The same for any of a vendor's files. "" passes. */
+bool sg_device_file_can_open(const char *path, enum sg_vendor vendor);
 
 /* That is all a map tells of a card's vendor, and several vendors may use render nodes. */
 bool sg_gpu_has_same_kind_of_file(const struct sg_gpu *a, const struct sg_gpu *b);

@@ -14,6 +14,7 @@
 struct lookup {
 	const struct sg_scope *scope;
 	unsigned flags;
+	bool counts_in_container;
 	struct sg_gpus *result;
 	int times_named[SG_MAX_GPUS];
 	int *indices[2][SG_NUMBERING_COUNT]; /* of the scope's GPUs, then of its inventory */
@@ -90,7 +91,10 @@ static bool take_index(struct lookup *lookup, const struct spelling *spelling, i
 	const struct sg_gpus *gpus = recorded ? scope->inventory : scope->gpus;
 	enum sg_numbering numbering = scope->is_job ? SG_INDEX_BY_POSITION : spelling->numbering;
 	int **made = &lookup->indices[recorded][numbering];
-	const int *indices = *made ?: (*made = sg_numbering_make(numbering, gpus));
+	const int *indices =
+		*made
+			?: (*made = sg_numbering_make(numbering, gpus,
+	                                              lookup->counts_in_container && !recorded));
 
 	if (!indices)
 		return SG_NO_MEMORY(lookup->error);
@@ -199,6 +203,17 @@ static bool take_unknown_mig(struct lookup *lookup, const char *name)
 	return take(lookup, &gpu);
 }
 
+static bool missing_uuid(struct lookup *lookup, const char *name)
+{
+	SG_EACH_GPU(gpu, lookup->scope->gpus)
+		if (gpu->vendor == SG_NVIDIA && !gpu->uuid[0] && can_hold_more(lookup->scope))
+			return SG_FAIL(
+				lookup->error,
+				"cannot find %s, as /proc does not tell the UUID of %s; record it with `slotgpu map -o`",
+				name, gpu->id);
+	return missing(lookup, name);
+}
+
 static bool take_uuid(struct lookup *lookup, const char *name)
 {
 	bool is_mig = sg_skip_prefix_any_case(name, "MIG-");
@@ -224,7 +239,7 @@ static bool take_uuid(struct lookup *lookup, const char *name)
 		return SG_FAIL(lookup->error, "%s is ambiguous: it matches %s", name, candidates);
 	if (found)
 		return take(lookup, found);
-	return is_mig ? take_unknown_mig(lookup, name) : missing(lookup, name);
+	return is_mig ? take_unknown_mig(lookup, name) : missing_uuid(lookup, name);
 }
 
 bool sg_names_split_opencl(const char *name, char platform[SG_ID_SIZE], int *device)
@@ -304,11 +319,16 @@ static bool take_item(struct lookup *lookup, char *item)
 	return true;
 }
 
-bool sg_names_resolve(const struct sg_scope *scope, const char *list, unsigned flags,
-                      struct sg_gpus *gpus, int *shares, struct sg_error *error)
+static bool resolve(const struct sg_scope *scope, const char *list, unsigned flags,
+                    bool counts_in_container, struct sg_gpus *gpus, int *shares,
+                    struct sg_error *error)
 {
-	__attribute__((cleanup(end_lookup))) struct lookup lookup = {
-		.scope = scope, .flags = flags, .result = gpus, .error = error};
+	__attribute__((cleanup(end_lookup))) struct lookup lookup = {.scope = scope,
+	                                                             .flags = flags,
+	                                                             .counts_in_container =
+	                                                                     counts_in_container,
+	                                                             .result = gpus,
+	                                                             .error = error};
 	SG_AUTO_FREE char *copy = strdup(list);
 
 	if (!copy)
@@ -332,6 +352,17 @@ bool sg_names_resolve(const struct sg_scope *scope, const char *list, unsigned f
 			*shares = lookup.times_named[i];
 	}
 	return gpus->count || SG_FAIL(error, "the list of GPUs is empty; write 'none' for no GPU");
+}
+
+/*
+ * An id such as CUDA0 counts a container's cards if HTCondor runs in it, and the node's if only the
+ * job does. A job's container has just its own cards, so then some id is too large or both agree.
+ */
+bool sg_names_resolve(const struct sg_scope *scope, const char *list, unsigned flags,
+                      struct sg_gpus *gpus, int *shares, struct sg_error *error)
+{
+	return resolve(scope, list, flags, true, gpus, shares, error) ||
+	       resolve(scope, list, flags, false, gpus, shares, error);
 }
 
 bool sg_names_mean_none(const char *list)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/system.h"
+#include "core/gpu/container.h"
 
 struct file {
 	const struct sg_gpu *gpu;
@@ -39,7 +40,30 @@ static bool does_opencl_follow_runtime(const struct sg_gpus *gpus)
 	return !sg_gpus_mix_vendors(gpus);
 }
 
-int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus)
+static void skip_cards_not_passed(const struct sg_gpus *gpus, int *indices)
+{
+	bool lacks_any = false;
+
+	for (int i = 0; i < gpus->count; i++) {
+		if (sg_container_lacks(&gpus->at[i])) {
+			indices[i] = SG_UNKNOWN;
+			lacks_any = true;
+		}
+	}
+	for (int i = 0; lacks_any && i < gpus->count; i++) {
+		const struct sg_gpu *gpu = &gpus->at[i];
+
+		if (indices[i] == SG_UNKNOWN)
+			continue;
+		indices[i] = 0;
+		SG_EACH_GPU(other, gpus)
+			indices[i] += indices[other - gpus->at] != SG_UNKNOWN &&
+			              other->vendor == gpu->vendor &&
+			              other->runtime_index < gpu->runtime_index;
+	}
+}
+
+int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus, bool is_containers)
 {
 	int *indices = calloc((size_t)gpus->count + 1, sizeof *indices);
 	int earlier[SG_VENDOR_COUNT] = {0}; /* of each vendor */
@@ -61,6 +85,8 @@ int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus)
 		indices[i] = by[numbering];
 		earlier[gpu->vendor]++;
 	}
+	if (indices && numbering == SG_INDEX_BY_RUNTIME && is_containers)
+		skip_cards_not_passed(gpus, indices);
 	if (indices && numbering == SG_INDEX_BY_DEVICE_FILE && !number_files(gpus, indices)) {
 		free(indices);
 		return NULL;

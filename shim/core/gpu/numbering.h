@@ -13,5 +13,8 @@ enum sg_numbering {
 	SG_NUMBERING_COUNT
 };
 
-/* Each GPU's index or SG_UNKNOWN, for the caller to free. NULL if memory ran out. */
-int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus);
+/*
+ * Each GPU's index or SG_UNKNOWN, for the caller to free. NULL if memory ran out. With
+ * `is_containers`, a runtime's indices skip the cards that were not passed into this container.
+ */
+int *sg_numbering_make(enum sg_numbering numbering, const struct sg_gpus *gpus, bool is_containers);
