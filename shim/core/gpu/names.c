@@ -103,7 +103,7 @@ static bool take_index(struct lookup *lookup, const struct spelling *spelling, i
 			continue;
 
 		const struct sg_gpu *gpu = &gpus->at[i];
-		const struct sg_gpu *live = recorded ? sg_gpus_find(scope->gpus, gpu->id) : gpu;
+		const struct sg_gpu *live = sg_gpus_find(scope->gpus, gpu->id);
 
 		if (!is_spelled(spelling,
 		                live && sg_gpu_has_same_kind_of_file(live, gpu) ? live : gpu))
