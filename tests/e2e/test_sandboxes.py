@@ -64,9 +64,15 @@ def test_a_job_is_told_of_a_card_that_was_not_passed_in_and_keeps_its_others(nod
 
 
 @pytest.mark.parametrize("stack, path", [("hip5", "/dev/kfd"), ("driver", "/dev/nvidiactl")], indirect=["stack"])
-def test_no_card_is_offered_without_the_file_that_all_need(node, path):
+def test_no_card_is_offered_without_the_file_that_all_need(node, stack, path):
     result = node.tool("condor", "inventory", without=[path])
     assert result.lines == ["DetectedGPUs=0"] and path in result.messages[0]
+    assert f"cannot open {path}" in node.job("2", stack.client, "list", without=[path], status=1).messages[0]
+
+
+def test_nvidia_smi_is_told_of_a_card_that_was_not_passed_in(nvidia):
+    message, = nvidia.job("1", "nvidia-smi", "-L", without=[device(nvidia, 1)], status=None).messages
+    assert f"cannot open {device(nvidia, 1)}" in message
 
 
 def test_check_objects_to_a_slot_whose_card_was_not_passed_in(nvidia):

@@ -108,17 +108,29 @@ static enum sg_reader reader_of(enum sg_vendor vendor)
 	return SG_READ_DRIVER;
 }
 
-static void report_closed_files(const struct sg_gpus *gpus)
+/* Each library reads some variable before it gives up, even one that reads no visibility list. */
+static void report_closed_files(enum sg_vendor vendor)
 {
-	char path[SG_DEVICE_FILE_SIZE], text[SG_MESSAGE_SIZE];
+	static atomic_bool is_done[SG_VENDOR_COUNT];
+	char own[SG_DEVICE_FILE_SIZE], text[SG_MESSAGE_SIZE];
+
+	if (atomic_exchange(&is_done[vendor], true))
+		return;
+
+	SG_KEEP_ERRNO;
+	const struct sg_gpus *gpus = sg_slot_gpus_of(&sg_job()->slot, vendor);
 
 	SG_EACH_GPU(gpu, gpus) {
-		if (sg_gpu_can_open(gpu))
+		const char *path = sg_vendor(vendor)->shared_files[0];
+
+		sg_gpu_device_file(gpu, own);
+		if (sg_device_file_can_open(path, vendor))
+			path = own;
+		if (sg_device_file_can_open(path, vendor))
 			continue;
 
 		const char *cause = strerror(errno);
 
-		sg_gpu_device_file(gpu, path);
 		SG_FORMAT(text, "%s has the GPU %s, but cannot open %s: %s", sg_job_title(),
 		          gpu->id, path, cause);
 		sg_recorder_say(text);
@@ -163,7 +175,6 @@ static char *private_list(enum sg_vendor vendor)
 	struct sg_visible visible;
 
 	sg_view_resolve(gpus, reader_of(vendor), &visible);
-	report_closed_files(gpus);
 	return keep_for_ever(sg_export_private(gpus, &sg_job()->siblings, &visible.driver))
 	               ?: SG_NO_GPU;
 }
@@ -192,6 +203,7 @@ static char *cu_mask(void)
 
 static char *confined_value(enum sg_vendor vendor, const char *name)
 {
+	report_closed_files(vendor);
 	if (strcmp(name, sg_variable_names[sg_vendor(vendor)->driver_variable]) == 0)
 		return private_list(vendor);
 
