@@ -69,7 +69,7 @@ GPU-_uuid_, MIG-_uuid_
 	Its device file.
 
 CUDA1, GPU1, OCL1
-	HTCondor's id, which is the index in CUDA, HIP or OpenCL.
+	HTCondor's id, which is the index in CUDA, HIP or OpenCL. In a container without a map, it counts the cards that were passed in.
 
 opencl:_platform_:_n_
 	Device _n_ of the OpenCL platform whose name contains _platform_, or which has that ICD suffix.

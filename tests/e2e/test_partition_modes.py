@@ -106,7 +106,7 @@ def test_htcondor_sees_one_name_for_all_partitions(make_apus):
         "condor", "inventory", "-properties", "-not-nested").lines
 
 
-@on("hip6", *if_exhaustive("hip5"))
+@on("hip5", *if_exhaustive("hip6"))
 def test_an_older_hips_indices_are_right_for_partitions_out_of_order(make_apus, stack):
     node = make_apus("TPX", stack.hip)
     assert [gpu["index"]["hip"] for gpu in node.job("5,4,8", TOOL, "list", "--json").json["gpus"]] == [0, 1, 2]
