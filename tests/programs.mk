@@ -57,6 +57,9 @@ $(STANDIN_ROCRS): tests/standin/rocr.c tests/clients/hsa_new.h $(T)/include/rocr
 $(T)/bin/lsmod: tests/sim/lsmod
 	install -D -m 755 $< $@
 
+$(T)/bin/amd-smi $(T)/bin/rocm-smi: tests/sim/smi-command
+	install -D -m 755 $< $@
+
 # ---- Clients ----
 
 # Every client has the verbs of $(CLIENT). Those of CUDA and HIP share more, and link $(STREAM_CLIENT).
@@ -165,6 +168,7 @@ SIM_PROGRAMS := $(T)/bin/cu-client \
 	$(if $(call have,sim),$(addprefix $(T)/,lib/libgpusim.so lib/libslowclock.so libexec/truth bin/lsmod \
 		mig/libcuda.so.1 mig/libnvidia-ml.so.1)) \
 	$(if $(call have,opencl),$(T)/bin/cl-client $(T)/lib/libstandin-opencl.so) \
+	$(if $(call have,smi),$(T)/bin/amd-smi $(T)/bin/rocm-smi) \
 	$(if $(call have,cuda),$(LINKED)) \
 	$(if $(call have,cudart),$(T)/bin/cuda-client) \
 	$(if $(and $(call have,glibc217),$(call have,hip5),$(call have,hip6)),$(IMAGE)/.complete) \

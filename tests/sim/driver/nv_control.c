@@ -456,10 +456,7 @@ static void process_memory(const struct gpu *gpu, struct process_memory *p, uint
 		struct process_memory_slot *slot = (void *)((char *)&p->first + n * stride);
 
 		slot->status = NV_SUCCESS;
-		slot->bytes = 0;
-		for (unsigned i = 0; i < ledger_account_count(); i++)
-			if (ledger()->accounts[i].pid == slot->pid)
-				slot->bytes += memory_of_account(i, gpu);
+		slot->bytes = memory_of_process(slot->pid, gpu);
 	}
 }
 
