@@ -12,7 +12,43 @@ static void bind(struct sg_binder *binder)
 	bind_hooks(binder);
 }
 
-SG_LIBRARY(sg_libnvml) = {.name = "libnvidia-ml", .bind = bind, .import = sg_view_nvidia_import};
+static void *import(const char *name);
+
+SG_LIBRARY(sg_libnvml) = {.name = "libnvidia-ml", .bind = bind, .import = import};
+
+/*
+ * NVML finds cards through its own exports, as when it lists the nearest, and mixes the answers
+ * with its own indices. So those calls go around our wrappers. It makes its others for nvidia-smi.
+ */
+#define OWN_CALLS(CALL)                                                                            \
+	CALL(nvmlDeviceGetCount, (unsigned *count), count)                                         \
+	CALL(nvmlDeviceGetCount_v2, (unsigned *count), count)                                      \
+	CALL(nvmlDeviceGetHandleByIndex, (unsigned index, nvmlDevice_t *device), index, device)    \
+	CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned index, nvmlDevice_t *device), index, device) \
+	CALL(nvmlDeviceGetHandleByPciBusId, (const void *key, nvmlDevice_t *device), key, device)  \
+	CALL(nvmlDeviceGetHandleByPciBusId_v2, (const void *key, nvmlDevice_t *device), key,       \
+	     device)                                                                               \
+	CALL(nvmlDeviceGetIndex, (nvmlDevice_t device, unsigned *index), device, index)
+
+#define DEFINE_OWN_CALL(function, parameters, ...)    \
+	static nvmlReturn_t own_##function parameters \
+	{                                             \
+		return real_##function(__VA_ARGS__);  \
+	}
+OWN_CALLS(DEFINE_OWN_CALL)
+
+#define IMPORT_OWN_CALL(function, ...)    \
+	if (strcmp(name, #function) == 0) \
+		return own_##function;
+
+static void *import(const char *name)
+{
+	/* A library's imports are patched before it is bound. A further copy never is. */
+	if (!sg_libnvml.base) {
+		OWN_CALLS(IMPORT_OWN_CALL)
+	}
+	return sg_view_nvidia_import(name);
+}
 
 /* NULL if the call goes to NVML unchanged: the job is only observed, or NVML will refuse it. */
 static const struct sg_nvml_view *view_for(const void *result)
@@ -182,6 +218,7 @@ struct device_list {
 	nvmlDevice_t at[SG_MAX_GPUS];
 };
 
+/* In the order of their indices, as NVML gives them. */
 static nvmlReturn_t give_visible(nvmlReturn_t result, const struct sg_nvml_view *view,
                                  const struct device_list *all, unsigned *count,
                                  nvmlDevice_t *devices)
@@ -190,9 +227,14 @@ static nvmlReturn_t give_visible(nvmlReturn_t result, const struct sg_nvml_view 
 
 	if (result != NVML_SUCCESS)
 		return result;
-	for (unsigned i = 0; i < all->count; i++)
-		if (entry_of(view, all->at[i]) && found++ < room)
-			devices[found - 1] = all->at[i];
+	for (int index = 0; index < view->card_count; index++) {
+		for (unsigned i = 0; i < all->count; i++) {
+			const struct sg_nvml_entry *entry = entry_of(view, all->at[i]);
+
+			if (entry && entry->card_index == index && found++ < room)
+				devices[found - 1] = all->at[i];
+		}
+	}
 	*count = found;
 	return room && found > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
