@@ -29,7 +29,7 @@ $(T)/libexec/truth: $(DRIVER)/truth.c $(DRIVER)/ledger.c $(TABLE) $(DRIVER_HEADE
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -o $@ $(filter %.c,$^) -pthread
 
-$(T)/mig/%: tests/standin/mig.c $(TABLE) $(DRIVER_HEADERS)
+$(T)/mig/%: tests/standin/mig.c shim/abi/nvml.h $(TABLE) $(DRIVER_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) -Ishim -I$(DRIVER) $(PRELOAD_FLAGS) -Wl,-soname,$* -o $@ $(filter %.c,$^)
 

@@ -30,3 +30,25 @@ struct sg_nvml_memory_v2 {
 };
 
 #define SG_NVML_MEMORY_V2 ((unsigned)sizeof(struct sg_nvml_memory_v2) | 2u << 24)
+
+/* nvmlProcessUtilizationSample_t */
+struct sg_nvml_sample {
+	unsigned pid;
+	uint64_t time_us;
+	unsigned percentages[4];
+};
+
+/* nvmlProcessUtilizationInfo_v1_t */
+struct sg_nvml_long_sample {
+	uint64_t time_us;
+	unsigned pid, percentages[6];
+};
+
+/* nvmlProcessesUtilizationInfo_v1_t */
+struct sg_nvml_sample_list {
+	unsigned version, count;
+	uint64_t since_us;
+	struct sg_nvml_long_sample *samples;
+};
+
+#define SG_NVML_SAMPLE_LIST_V1 ((unsigned)sizeof(struct sg_nvml_sample_list) | 1u << 24)

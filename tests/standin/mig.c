@@ -4,6 +4,7 @@
  *
  * With $STANDIN_DEAF set, it sees every card, as a library would that our hooks have missed.
  * With $STANDIN_FAULT set to "crash" or "hang", cuInit does that.
+ * $STANDIN_SAMPLES lists the pids for which NVML has a sample of utilisation.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -149,3 +150,24 @@ FUNCTION(nvmlDeviceGetPciInfo_v3, (nvmlDevice_t device, struct sg_nvml_pci *pci)
          snprintf(pci->text, sizeof pci->text, "0000%s", device->gpu->pci), 0)
 FUNCTION(nvmlDeviceGetMemoryInfo, (nvmlDevice_t device, struct sg_nvml_memory *memory),
          (*memory = (struct sg_nvml_memory){memory_of(device), memory_of(device), 0}), 0)
+
+/* As NVML does, it asks for room for as many as it could ever have. */
+#define MOST_SAMPLES 72
+#define GIVE_SAMPLES(samples, count)                                                       \
+	({                                                                                 \
+		char *rest = getenv("STANDIN_SAMPLES") ?: "";                              \
+		unsigned room = (samples) ? (count) : 0, pid;                              \
+                                                                                           \
+		(count) = room < MOST_SAMPLES ? MOST_SAMPLES : 0;                          \
+		while (room >= MOST_SAMPLES && (pid = (unsigned)strtoul(rest, &rest, 10))) \
+			(samples)[(count)++] =                                             \
+				(__typeof__(*(samples))){.pid = pid, .time_us = pid};      \
+		room < MOST_SAMPLES ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;         \
+	})
+
+FUNCTION(nvmlDeviceGetProcessUtilization,
+         (nvmlDevice_t device, struct sg_nvml_sample *samples, unsigned *count), device,
+         GIVE_SAMPLES(samples, *count))
+FUNCTION(nvmlDeviceGetProcessesUtilizationInfo,
+         (nvmlDevice_t device, struct sg_nvml_sample_list *list), device,
+         GIVE_SAMPLES(list->samples, list->count))

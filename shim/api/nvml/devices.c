@@ -1,4 +1,5 @@
 /* Binds NVML, and makes every way of finding a device find only the slot's. */
+#include "api/nvml/processes.h"
 #include "api/nvml/view.h"
 #include "job/job.h"
 #include "job/view/view.h"
@@ -47,7 +48,7 @@ static void *import(const char *name)
 	if (!sg_libnvml.base) {
 		OWN_CALLS(IMPORT_OWN_CALL)
 	}
-	return sg_view_nvidia_import(name);
+	return sg_nvml_processes_import(name) ?: sg_view_nvidia_import(name);
 }
 
 /* NULL if the call goes to NVML unchanged: the job is only observed, or NVML will refuse it. */

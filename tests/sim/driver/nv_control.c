@@ -36,8 +36,6 @@ enum {
 	OWN_ID = 0x20800142,
 	OWN_UUID = 0x2080014a,
 	ENGINE_LIST = 0x20800170,
-	PROCESS_LIST = 0x2080018d,
-	PROCESS_MEMORY = 0x2080018e,
 	COMPUTE_FACTS = 0x20801201,
 	ZCULL_INFO = 0x20801206,
 	SM_ORDER = 0x2080121b,
@@ -423,43 +421,6 @@ static void clock_rates(struct clock_rates *p)
 		p->list[i].khz = p->list[i].source == MEMORY_CLOCK ? 2619000 : 1980000;
 }
 
-/* ---- Processes, for NVML ---- */
-
-struct process_list {
-	uint32_t unused[2], count, pids[950];
-};
-
-static void process_list(const struct gpu *gpu, struct process_list *p)
-{
-	p->count = 0;
-	for (unsigned i = 0; i < ledger_account_count() && p->count < COUNT(p->pids); i++)
-		if (memory_of_account(i, gpu))
-			p->pids[p->count++] = ledger()->accounts[i].pid;
-}
-
-#define PROCESS_MEMORY_SLOTS 200
-
-struct process_memory {
-	uint32_t count;
-	struct process_memory_slot {
-		int32_t pid;
-		uint32_t unused, status;
-		uint64_t bytes;
-	} first; /* slots are longer than this, by an amount that depends on the release */
-};
-
-static void process_memory(const struct gpu *gpu, struct process_memory *p, uint32_t size)
-{
-	size_t stride = (size - offsetof(struct process_memory, first)) / PROCESS_MEMORY_SLOTS;
-
-	for (uint32_t n = 0; n < p->count; n++) {
-		struct process_memory_slot *slot = (void *)((char *)&p->first + n * stride);
-
-		slot->status = NV_SUCCESS;
-		slot->bytes = memory_of_process(slot->pid, gpu);
-	}
-}
-
 /* ---- Dispatch. Answers of a word or two are written in place. ---- */
 
 static bool control_driver(uint32_t command, void *params, uint32_t size)
@@ -557,12 +518,6 @@ static bool control_gpu(const struct gpu *gpu, uint32_t command, void *params, u
 	case CLOCK_RATES:
 		clock_rates(params);
 		break;
-	case PROCESS_LIST:
-		process_list(gpu, params);
-		break;
-	case PROCESS_MEMORY:
-		process_memory(gpu, params, size);
-		break;
 	case SUBDEVICE_COUNT:
 	case CLUSTER_MASK_OLD:
 		word[0] = 1;
@@ -594,6 +549,7 @@ static bool control_gpu(const struct gpu *gpu, uint32_t command, void *params, u
 void nv_control(const struct gpu *gpu, uint32_t command, void *params, uint32_t size)
 {
 	if (!control_driver(command, params, size) &&
+	    !nv_control_processes(gpu, command, params, size) &&
 	    !(gpu && control_gpu(gpu, command, params, size)))
 		trace("unanswered control %#x of %u bytes", command, size);
 }
