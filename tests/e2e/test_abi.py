@@ -6,11 +6,11 @@ import pytest
 from hooks import table
 from simnode import CACHE, ROOT
 
-pytestmark = pytest.mark.needs("cuda", "cudart", "hip7", "opencl")
+pytestmark = pytest.mark.needs("cuda", "cudart", "hip7", "opencl", "smi")
 
 FLAGS = ["-D__HIP_PLATFORM_AMD__", "-DCL_TARGET_OPENCL_VERSION=300", "-w",
          "-I", CACHE / "cudart/13/nvidia/cu13/include", "-idirafter", CACHE / "hip7/usr/include",
-         "-iquote", CACHE / "hip7/usr/include"]
+         "-iquote", CACHE / "hip7/usr/include", "-idirafter", CACHE / "smi/usr/include"]
 HEADERS = {
     "cuda": ["<cuda.h>"],
     "cudart": ["<cuda_runtime_api.h>"],
@@ -19,6 +19,7 @@ HEADERS = {
     "hip": ["<hip/hip_runtime_api.h>"],
     "hsa": ["<hsa/hsa.h>", "<hsa/hsa_ext_amd.h>", "<hsa/amd_hsa_signal.h>"],
     "opencl": ["<CL/cl.h>", "<CL/cl_ext.h>", "<CL/cl_gl.h>"],
+    "smi": ["<stdbool.h>", "<rocm_smi/rocm_smi.h>", "<amd_smi/amdsmi.h>"],
 }
 # Our field, and the vendor's.
 LAYOUTS = {
@@ -44,10 +45,23 @@ LAYOUTS = {
                  ("sg_peer_copy", "ends[0].device", "struct cudaMemcpy3DPeerParms", "srcDevice"),
                  ("sg_peer_copy", "ends[1].device", "struct cudaMemcpy3DPeerParms", "dstDevice")],
     "nvml": [("sg_nvml_pci", "text", "nvmlPciInfo_t", "busId"), ("sg_nvml_memory", "used", "nvmlMemory_t", "used"),
-             ("sg_nvml_memory_v2", "used", "nvmlMemory_v2_t", "used")],
+             ("sg_nvml_memory_v2", "used", "nvmlMemory_v2_t", "used"),
+             ("sg_nvml_sample", "percentages[3]", "nvmlProcessUtilizationSample_t", "decUtil"),
+             ("sg_nvml_long_sample", "pid", "nvmlProcessUtilizationInfo_v1_t", "pid"),
+             ("sg_nvml_long_sample", "percentages[5]", "nvmlProcessUtilizationInfo_v1_t", "ofaUtil"),
+             ("sg_nvml_sample_list", "samples", "nvmlProcessesUtilizationInfo_v1_t", "procUtilArray")],
+    "smi": [("sg_rsmi_identifiers", "index", "rsmi_device_identifiers_t", "smi_device_id"),
+            ("sg_rsmi_event", "index", "rsmi_evt_notification_data_t", "dv_ind"),
+            ("sg_amdsmi_version", "build", "amdsmi_version_t", "build"),
+            ("sg_amdsmi_enumeration", "hip_index", "amdsmi_enumeration_info_t", "hip_id"),
+            ("sg_amdsmi_usage", "used_mib", "amdsmi_vram_usage_t", "vram_used"),
+            ("sg_amdsmi_vram", "total_mib", "amdsmi_vram_info_t", "vram_size"),
+            ("sg_amdsmi_process", "gpu_count", "amdsmi_proc_info_by_pid_t", "num_gpus"),
+            ("sg_amdsmi_process", "gpus[31].index", "amdsmi_proc_info_by_pid_t", "gpus[31].gpu_index")],
     "opencl": [("sg_cl_pci_bus_info", "function", "cl_device_pci_bus_info_khr", "pci_function"),
                ("sg_cl_image", "backing", "cl_image_desc", "buffer")],
 }
+PREFIXES = "cu|hip|hsa_|cl|nvml|rsmi_|amdsmi_"
 ORDINAL = re.compile(r"^(CUdevice|hipDevice_t) \w+$|^int (\w*[dD]ev(ice)?(_?[iI]d|\d)?|ordinal)$")
 
 
@@ -72,7 +86,7 @@ def prototypes(text):
     """Each function's parameters, from a preprocessed header."""
     text = re.sub(r"\(\s*\*\s*(\w*)\s*\)\s*\([^()]*\)", r"*\1", " ".join(text.split()))
     return {name: [part.strip() for part in parameters.split(",") if part.strip() not in ("", "void")]
-            for name, parameters in re.findall(r"\b((?:cu|hip|hsa_|cl|nvml)\w+) ?\(([^(){};]*)\)[^;{]*;", text)}
+            for name, parameters in re.findall(rf"\b((?:{PREFIXES})\w+) ?\(([^(){{}};]*)\)[^;{{]*;", text)}
 
 
 @pytest.mark.parametrize("api", [api for api in HEADERS if api != "cudart"])
@@ -111,6 +125,23 @@ def test_wrappers_take_as_many_arguments_as_the_header_says(gcc, api, path):
                                if "(" in rest and not kind.endswith("WORK")) + ";")
     shared = set(real) & set(ours)
     assert shared and [name for name in shared if len(real[name]) != len(ours[name])] == []
+
+
+def test_every_index_in_rocm_smis_header_is_translated(gcc):
+    real = {name: [i for i, parameter in enumerate(parameters) if parameter.startswith("uint32_t dv_ind")]
+            for name, parameters in prototypes(gcc("smi", "", "-E", "-P")).items() if name.startswith("rsmi_")}
+    ours = {name: list(range(int(rest))) if kind == "INDEXED" else
+            [i for i, argument in enumerate(rest.split("), ")[1].split(", ")) if argument == "index"]
+            for kind, name, rest in table("smi/rsmi.def")}
+    assert len(ours) > 100 and [name for name in real if real[name] != ours.get(name, [])] == []
+
+
+@pytest.mark.parametrize("path", ["smi/rsmi.def", "smi/amdsmi.def"])
+def test_smi_wrappers_pass_on_every_argument(gcc, path):
+    real = prototypes(gcc("smi", "", "-E", "-P"))
+    allowed = {name: range(5) if kind == "INDEXED" else [rest.split(")")[0].count(",") + 1]
+               for kind, name, rest in table(path)}
+    assert allowed and [name for name in allowed if len(real[name]) not in allowed[name]] == []
 
 
 def test_each_enqueue_has_its_event_where_the_table_says(gcc):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from marks import as_root
-from simnode import PROGRAMS, STANDIN_MIG, TOOL, python
+from simnode import PROGRAMS, STANDIN_MIG, TESTS, TOOL, python
 
 HOLD = "cu-client alloc 100 --hold 60"
 WITHOUT_SHIM = f"LD_PRELOAD={PROGRAMS}/lib/libgpusim.so"
@@ -188,3 +188,38 @@ def test_a_pid_namespace_loses_none_of_the_jobs_processes(nvidia):
     own, listed = own_and_listed(nvidia.job(
         "0", "bash", "-c", f'{SCRIPT} hold {HOLD}; unshare --pid --fork --mount-proc "$@"', "-", *program))
     assert listed == own
+
+
+# ---- AMD ----
+
+@pytest.mark.needs("hip7", "smi")
+def test_amds_lists_have_only_the_jobs_processes(amd):
+    neighbour = start_neighbour(amd, "hip-client")
+    program = [TESTS / "sim/with-smi", *python("""
+        from gpuapi import *
+        from smiapi import *
+        library, module, count, entries = rsmi(), amdsmi(), c_uint(), (c_uint * 64)()
+        gpus = module.amdsmi_get_processor_handles()
+        ok(library.rsmi_compute_process_info_get(None, byref(count)))
+        ok(library.rsmi_compute_process_info_get(entries, byref(count)))
+        pids = entries[0:8 * count.value:8]
+        def indices(function):
+            count = c_uint(8)
+            return ok(function(pids[0], entries, byref(count))) or entries[:count.value]
+        show(pids, [process["process_id"] for process in module.amdsmi_get_gpu_compute_process_info()],
+             [[process["pid"] for process in module.amdsmi_get_gpu_process_list(gpu)] for gpu in gpus],
+             {process["pid"]: [gpu["gpu_index"] for gpu in process["gpus"]]
+              for process in module.amdsmi_get_gpu_process_list_by_pid(gpus)},
+             indices(library.rsmi_compute_process_gpus_get),
+             indices(ctypes.CDLL("libamd_smi.so").amdsmi_get_gpu_compute_process_gpus))
+    """)]
+
+    def expected(pid, index, count):
+        return [[pid], [pid], [[pid] * (i == index) for i in range(count)], {str(pid): [index]}, [index], [index]]
+
+    assert amd.run(*program).json == expected(neighbour, 0, 4)
+
+    # The inner job uses only the outer's second card.
+    result = amd.job("3,0", "bash", "-c", f"""{SCRIPT} hold {TOOL} run --gpus 1 -- sh -c '
+        echo $$ >pid; exec hip-client alloc 100 --hold 60' >/dev/null; "$@" """, "-", *program)
+    assert result.json == expected(int((amd.directory / "pid").read_text()), 1, 2)
