@@ -63,9 +63,8 @@ def test_a_program_without_a_gpu_asks_the_kernel_for_nothing_but_the_library(hos
     marker = {"SLOTGPU_MARKER": host.job("none", "printenv", "SLOTGPU_MARKER").out.strip()}
 
     def calls(*preload):
-        trace = host.run("strace", "-f", "-E", f"LD_PRELOAD={' '.join(map(str, preload))}", "true",
-                         env=marker).err
-        return [line for line in trace.splitlines() if re.match(r"(?!mmap|munmap|mprotect|brk|getpid|uname)\w+\(", line)]
+        trace = host.run("strace", "-f", "-E", f"LD_PRELOAD={' '.join(map(str, preload))}", "true", env=marker).err
+        return re.findall(r"^(?!mmap|munmap|mprotect|brk|getpid|uname)\w+\(.*", trace, re.M)
 
     bare, shimmed = calls(), calls(SHIM)
     first = next(number for number, line in enumerate(shimmed) if SHIM.name in line and line.startswith("open"))

@@ -2,7 +2,7 @@
 import pytest
 from assignments import htcondor, slurm, slurm_cards
 from marks import each_pair_once, each_value_once, on, on_each_vendor, on_hip
-from simnode import TOOL, python
+from simnode import TESTS, TOOL, python
 
 AMD_VARIABLES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]
 
@@ -158,3 +158,27 @@ def test_an_images_own_choice_survives_entry(amd):
 
 def test_inherited_host_numbers_are_replaced(nvidia):
     assert nvidia.job("2,3", "cu-client", "list", env={"CUDA_VISIBLE_DEVICES": "2,3"}).listed == nvidia.pci(2, 3)
+
+
+@pytest.mark.needs("smi")
+@pytest.mark.parametrize("guard, value, seen", [("fold", "3", [1]), ("fold", "2,3,4", [0, 1]), ("error", "1,2", [0, 1]),
+                                                ("error", "3", []), ("fold", "1", [1])])
+def test_a_framework_that_applies_the_programs_own_value_to_nvml_or_amdsmi_agrees(nvidia, amd, guard, value, seen):
+    """PyTorch takes the numbers up to the first that the library does not list. 1,2 is the scheduler's own list."""
+    for node, prefix, listing in (nvidia, [], "by_nvml"), (amd, [TESTS / "sim/with-smi"], "by_amdsmi"):
+        result = node.run(*prefix, *python(f"""
+            import itertools, os
+            from gpuapi import *
+            def by_nvml():
+                library, address = nvml(), {{gpu["uuid"]: gpu["pci"] for gpu in {node.gpus}}}
+                count = out(library.nvmlDeviceGetCount_v2, kind=c_int).value
+                return [address[nvml_uuid(library, nvml_device(library, i))] for i in range(count)]
+            def by_amdsmi():
+                import amdsmi
+                amdsmi.amdsmi_init()
+                return [amdsmi.amdsmi_get_gpu_device_bdf(gpu) for gpu in amdsmi.amdsmi_get_processor_handles()]
+            os.environ["CUDA_VISIBLE_DEVICES"] = "{value}"
+            cards = {listing}()
+            show([cards[i] for i in itertools.takewhile(lambda i: i < len(cards), [{value}])])
+        """), bare=True, env={"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": "1,2", "SLOTGPU_GUARD": guard})
+        assert result.json == [slurm_cards(node)[1 + i] for i in seen]

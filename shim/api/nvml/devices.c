@@ -2,6 +2,7 @@
 #include "api/nvml/processes.h"
 #include "api/nvml/view.h"
 #include "job/job.h"
+#include "job/view/variables.h"
 #include "job/view/view.h"
 
 #define SG_BIND_HOOKS bind_hooks
@@ -81,10 +82,12 @@ const struct sg_gpu *sg_nvml_gpu(nvmlDevice_t device)
 static nvmlReturn_t get_count(nvmlReturn_t (*real)(unsigned *), unsigned *count)
 {
 	const struct sg_nvml_view *view = view_for(count);
+	struct sg_pick listing;
 
 	if (!view)
 		return real(count);
-	*count = (unsigned)view->card_count;
+	sg_view_listing(SG_NVIDIA, view->card_count, &listing);
+	*count = (unsigned)listing.count;
 	return NVML_SUCCESS;
 }
 
@@ -102,6 +105,7 @@ static nvmlReturn_t get_by_index(const char *name, nvmlReturn_t (*real)(unsigned
                                  unsigned index, nvmlDevice_t *device)
 {
 	const struct sg_nvml_view *view = view_for(device);
+	struct sg_pick listing;
 	unsigned count;
 
 	if (!view) {
@@ -112,8 +116,9 @@ static nvmlReturn_t get_by_index(const char *name, nvmlReturn_t (*real)(unsigned
 			sg_guard_out_of_range_index(name, SG_NVIDIA, index, (int)count);
 		return result;
 	}
-	for (int i = 0; i < view->count; i++) {
-		if ((unsigned)view->at[i].card_index == index) {
+	sg_view_listing(SG_NVIDIA, view->card_count, &listing);
+	for (int i = 0; i < view->count && index < (unsigned)listing.count; i++) {
+		if (view->at[i].card_index == listing.at[index]) {
 			*device = view->at[i].card;
 			return NVML_SUCCESS;
 		}

@@ -13,6 +13,7 @@
 #include "job/job.h"
 #include "job/memory/quota.h"
 #include "job/view/guard.h"
+#include "job/view/variables.h"
 #include "job/view/view.h"
 
 #define MOST_PLATFORMS 64

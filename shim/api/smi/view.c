@@ -5,6 +5,7 @@
 #include "hook/object.h"
 #include "hook/walk.h"
 #include "job/memory/quota.h"
+#include "job/view/variables.h"
 
 /* NULL if it is not in the slot. Partitions may share a UUID, but never an address. */
 static const struct sg_gpu *gpu_at(uint64_t address)
@@ -29,6 +30,13 @@ void sg_smi_order_make(struct sg_smi_order *order, const uint64_t *addresses, ui
 		for (uint32_t i = 0; i < count; i++)
 			if (found[i] == gpu)
 				order->own_index[order->count++] = (uint16_t)i;
+
+	struct sg_smi_order slot = *order;
+	struct sg_pick listing;
+
+	sg_view_listing(SG_AMD, (int)slot.count, &listing);
+	for (order->count = 0; order->count < (uint32_t)listing.count; order->count++)
+		order->own_index[order->count] = slot.own_index[listing.at[order->count]];
 }
 
 uint32_t sg_smi_order_find(const struct sg_smi_order *order, uint32_t own_index)

@@ -22,12 +22,6 @@ typedef void sg_getenv_observer(const char *name, const char *given);
 extern sg_open_observer *sg_view_on_open;
 extern sg_getenv_observer *sg_view_on_getenv;
 
-/*
- * Applies the job's own variables, as they are now, to `gpus`: the slot's, or an empty list.
- * Hands entries that lie outside to the guard.
- */
-void sg_view_resolve(const struct sg_gpus *gpus, enum sg_reader reader, struct sg_visible *visible);
-
 /* Says that `runtime` found a GPU outside the slot in spite of the hooks, and is refused. */
 void sg_view_report_leak(const char *runtime, const char *pci);
 
