@@ -10,7 +10,7 @@ from simnode import MIB, SHIM, TOOL, finish
 
 pytestmark = pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
 
-ADDED = {"last_refusal": None}
+ADDED = {"last_refusal": None, "unguarded_runtime": None}
 
 
 @pytest.fixture(scope="module")

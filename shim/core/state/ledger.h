@@ -34,6 +34,9 @@ enum sg_message_state { SG_MESSAGE_NONE, SG_MESSAGE_CLAIMED, SG_MESSAGE_WRITTEN 
 /* How a GPU's time was measured; a set of these. */
 enum sg_method { SG_SAMPLED = 1, SG_EVENTS = 2, SG_UNMEASURED = 4 };
 
+/* Kept among a GPU's `methods`, where earlier releases pass over it and copy it to status files. */
+#define SG_UNGUARDED_RUNTIME 8u
+
 /* Written once, before the file gets its name. Text that does not apply is empty. */
 struct sg_ledger_identity {
 	char job[SG_JOB_ID_SIZE], parent[SG_JOB_ID_SIZE];
