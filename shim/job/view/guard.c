@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "abi/cuda.h"
 #include "abi/location.h"
 #include "core/base/text.h"
 #include "hook/thread.h"
@@ -213,12 +214,14 @@ static bool is_enumerating(struct sg_guard_site *site, int ordinal)
 /* A call that selects a GPU is folded. Later calls that only ask about that index are too. */
 static bool should_fold(const struct sg_guarded_call *call, char letter, int ordinal, int count)
 {
+	/* One copy of a runtime may select the GPU, and another ask about it. */
+	static _Atomic uint64_t folded[SG_VENDOR_COUNT][SG_MAX_GPUS / 64];
 	bool enumerates = is_enumerating(call->site, ordinal);
 
 	if (ordinal < count || !count)
 		return false;
 
-	_Atomic uint64_t *selected = &call->api->selected[ordinal % SG_MAX_GPUS / 64];
+	_Atomic uint64_t *selected = &folded[call->api->vendor][ordinal % SG_MAX_GPUS / 64];
 	uint64_t bit = UINT64_C(1) << ordinal % 64;
 
 	if (letter == 's' || (letter == 'h' && !enumerates)) {
@@ -276,9 +279,30 @@ static int pass_on(const struct sg_guarded_call *call)
 	return call->function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
 }
 
+/* The guarded call would start the runtime as well, and fail in the same way. */
+static int ask_for_count(struct sg_guarded_api *api)
+{
+	int count = api->known_count;
+
+	if (count || !api->get_count)
+		return count ?: SG_UNKNOWN;
+
+	int code = api->get_count(&count);
+
+	if (code == CUDA_SUCCESS) {
+		api->known_count = count;
+		return count;
+	}
+
+	/* A runtime that is unloading, or too new for the driver, fails whatever the index. */
+	return code == CUDA_ERROR_NO_DEVICE || !sg_slot_gpus_of(&sg_job()->slot, api->vendor)->count
+	               ? 0
+	               : SG_UNKNOWN;
+}
+
 static int call_checked(struct sg_guarded_call *call)
 {
-	int count = call->api->count();
+	int count = call->api->count ? call->api->count() : ask_for_count(call->api);
 	struct finding finding = {0};
 
 	if (call->api->refusal)

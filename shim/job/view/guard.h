@@ -12,9 +12,12 @@ struct sg_guarded_api {
 	/* How many devices the program sees, or SG_UNKNOWN while the API cannot tell. */
 	int (*count)(void);
 
+	/* Without `count`, a runtime's own function for that, which may be NULL, and its answer. */
+	int (*get_count)(int *count);
+	atomic_int known_count;
+
 	atomic_int refusal;   /* not 0: every guarded call fails with this code */
 	bool takes_locations; /* for the letter 'v' in a call's shape */
-	_Atomic uint64_t selected[SG_MAX_GPUS / 64]; /* indices that were folded when selected */
 };
 
 /* One for each guarded function. Starts as zeros. */
