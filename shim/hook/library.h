@@ -82,6 +82,9 @@ struct sg_hook_callbacks {
 
 	/* Runs outside the loader's lock. `error` is the errno of a patch that failed, or 0. */
 	void (*report)(const char *name, unsigned problems, int error);
+
+	/* Is told of an object that may hold a CUDA runtime, unless its code may be running. */
+	void (*meet_page_aligned_tls)(const struct sg_object *object);
 };
 
 /* For a scan that has found a copy of the library. */

@@ -86,24 +86,20 @@ bool sg_loader_has_earlier_shim(void)
 	return false;
 }
 
-bool sg_loader_search_newest(size_t count, sg_object_test_fn *is_wanted, size_t *first)
+bool sg_loader_visit_newest(size_t count, sg_link_map_fn *visit, void *context, size_t *first)
 {
 	const struct link_map *map = sg_loader_is_glibc() ? _r_debug.r_map : NULL;
-	bool is_found = false;
+	size_t position = 1;
 
 	if (!map)
-		return true;
-	for (*first = 1; map->l_next; map = map->l_next)
-		++*first;
-	for (; map && count; map = map->l_prev, count--, --*first) {
-		struct sg_object object;
-
-		if (!map->l_prev || map->l_ld == _DYNAMIC)
-			continue; /* the program, or the shim */
-		sg_object_name_only(&object, map->l_addr, map->l_ld);
-		is_found |= is_wanted(&object);
-	}
-	return is_found;
+		return false;
+	for (; map->l_next; map = map->l_next)
+		position++;
+	for (; map && count; map = map->l_prev, count--, position--)
+		if (map->l_prev && map->l_ld != _DYNAMIC)
+			visit(map, context);
+	*first = position;
+	return true;
 }
 
 static int ask_if_listed(struct dl_phdr_info *first, size_t size, void *handle)

@@ -17,14 +17,14 @@ void *sg_loader_find_next(const char *name);
 /* Whether another copy of the shim was loaded before this one. Calls nothing. */
 bool sg_loader_has_earlier_shim(void);
 
-typedef bool sg_object_test_fn(const struct sg_object *object);
+typedef void sg_link_map_fn(const struct link_map *map, void *context);
 
 /*
- * Whether one of the `count` newest objects may be wanted, judged by its SONAME alone.
+ * Visits the `count` newest objects but the program and the shim, at far less cost than a walk.
  * Sets `*first` to the position of the oldest of them. Only inside a walk. On musl, whose list
- * may change meanwhile, it is true and sets nothing.
+ * may change meanwhile, it is false and does nothing.
  */
-bool sg_loader_search_newest(size_t count, sg_object_test_fn *is_wanted, size_t *first);
+bool sg_loader_visit_newest(size_t count, sg_link_map_fn *visit, void *context, size_t *first);
 
 /* Reads the object of a handle from dlmopen. False for any other, and when asked twice in a row. */
 bool sg_loader_read_foreign(void *handle, struct sg_object *object);

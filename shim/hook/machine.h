@@ -16,9 +16,12 @@
  *                           the same, but it goes to any function, `instead`.
  *   SG_WAIT_AND_JUMP(wait)  calls wait(first argument, argument), and then jumps to `real`.
  *
- * They keep the integer argument registers only. sg_machine_call is a system call without an
- * import. sg_machine_flush_stores orders earlier stores before later ones, also in a device's
- * memory. sg_machine_tick is a number that changes about every 8 ms, and takes no call to read.
+ * They keep the integer argument registers only.
+ *
+ * sg_machine_call is a system call without an import.
+ * sg_machine_flush_stores orders earlier stores before later ones, also in a device's memory.
+ * sg_machine_tick is a number that changes about every 8 ms, and takes no call to read.
+ * sg_machine_thread_pointer is the address from which this thread's variables are found.
  */
 
 /* clang-format off */
@@ -103,6 +106,14 @@ static inline unsigned sg_machine_tick(void)
 	return high;
 }
 
+static inline unsigned long sg_machine_thread_pointer(void)
+{
+	unsigned long pointer;
+
+	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+	return pointer;
+}
+
 #elif defined(__aarch64__)
 
 #define SG_R_CALL R_AARCH64_JUMP_SLOT
@@ -175,6 +186,14 @@ static inline unsigned sg_machine_tick(void)
 
 	__asm__ volatile("mrs %0, cntvct_el0\n mrs %1, cntfrq_el0" : "=r"(count), "=r"(per_second));
 	return (unsigned)(count / (per_second / 128 + 1));
+}
+
+static inline unsigned long sg_machine_thread_pointer(void)
+{
+	unsigned long pointer;
+
+	__asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+	return pointer;
 }
 
 #else

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 
 #define VERSION_IS_HIDDEN 0x8000
+#define SMALLEST_PAGE 4096
 
 /* glibc relocates these addresses in place, except in the vDSO. musl never does. */
 static void *table(uintptr_t base, const ElfW(Dyn) *entry)
@@ -66,11 +67,57 @@ void sg_object_name_only(struct sg_object *object, uintptr_t base, const ElfW(Dy
 	object->soname = strings ? strings + soname : "";
 }
 
+void sg_object_segments_from_info(struct sg_object *object, const struct dl_phdr_info *info)
+{
+	object->base = info->dlpi_addr;
+	object->segments = info->dlpi_phdr;
+	object->segment_count = info->dlpi_phnum;
+}
+
+/* The base is mapped for certain only if a table lies in its page, as one usually does. */
+bool sg_object_segments_from_dynamic(struct sg_object *object, uintptr_t base,
+                                     const ElfW(Dyn) *dynamic)
+{
+	const ElfW(Ehdr) *header = (const void *)base;
+
+	while (dynamic->d_tag != DT_NULL && dynamic->d_tag != DT_GNU_HASH &&
+	       dynamic->d_tag != DT_HASH && dynamic->d_tag != DT_SYMTAB)
+		dynamic++;
+	if (dynamic->d_tag == DT_NULL || (uintptr_t)table(base, dynamic) - base >= SMALLEST_PAGE ||
+	    __builtin_memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header->e_phoff + header->e_phnum * sizeof *object->segments > SMALLEST_PAGE)
+		return false;
+	object->base = base;
+	object->segments = (const void *)(base + header->e_phoff);
+	object->segment_count = header->e_phnum;
+	return true;
+}
+
+bool sg_object_has_page_aligned_tls(const struct sg_object *object)
+{
+	for (size_t i = 0; i < object->segment_count; i++)
+		if (object->segments[i].p_type == PT_TLS)
+			return object->segments[i].p_align >= SG_TLS_PAGE_BYTES;
+	return false;
+}
+
+bool sg_object_has_code(const struct sg_object *object, const void *code, size_t size)
+{
+	for (size_t i = 0; i < object->segment_count; i++) {
+		const ElfW(Phdr) *segment = &object->segments[i];
+
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+		    segment->p_flags & PF_R && size <= segment->p_filesz &&
+		    (uintptr_t)code - object->base - segment->p_vaddr <= segment->p_filesz - size)
+			return true;
+	}
+	return false;
+}
+
 bool sg_object_from_info(struct sg_object *object, const struct dl_phdr_info *info)
 {
 	object->path = info->dlpi_name ? info->dlpi_name : "";
-	object->segments = info->dlpi_phdr;
-	object->segment_count = info->dlpi_phnum;
+	sg_object_segments_from_info(object, info);
 	for (size_t i = 0; i < info->dlpi_phnum; i++)
 		if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
 			return sg_object_from_dynamic(
@@ -87,11 +134,29 @@ bool sg_object_exports_function(const struct sg_object *object, uint32_t index)
 	       !(object->versions && object->versions[index] & VERSION_IS_HIDDEN);
 }
 
-static bool defines(const struct sg_object *object, uint32_t index, const char *name)
+static bool is_named(const struct sg_object *object, uint32_t index, const char *name)
 {
 	const char *rest = sg_skip_prefix(object->strings + object->symbols[index].st_name, name);
 
-	return rest && !*rest && sg_object_exports_function(object, index);
+	return rest && !*rest;
+}
+
+static bool defines(const struct sg_object *object, uint32_t index, const char *name)
+{
+	return is_named(object, index, name) && sg_object_exports_function(object, index);
+}
+
+bool sg_object_imports(const struct sg_object *object, const char *name)
+{
+	for (size_t kind = 0; kind < SG_COUNT(object->relocations); kind++) {
+		const struct sg_relocations *relocations = &object->relocations[kind];
+
+		for (size_t i = 0; relocations->at && i < relocations->count; i++)
+			if (is_named(object, (uint32_t)ELF64_R_SYM(relocations->at[i].r_info),
+			             name))
+				return true;
+	}
+	return false;
 }
 
 static const uint32_t *gnu_buckets(const uint32_t *header)

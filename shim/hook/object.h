@@ -30,6 +30,24 @@ bool sg_object_from_info(struct sg_object *object, const struct dl_phdr_info *in
 /* Sets the base and the SONAME alone, which is much cheaper. */
 void sg_object_name_only(struct sg_object *object, uintptr_t base, const ElfW(Dyn) *dynamic);
 
+/* These set the base and the segments alone. The second is false if they are not easily found. */
+void sg_object_segments_from_info(struct sg_object *object, const struct dl_phdr_info *info);
+bool sg_object_segments_from_dynamic(struct sg_object *object, uintptr_t base,
+                                     const ElfW(Dyn) *dynamic);
+
+/*
+ * Whether its thread-local variables are aligned to 4 KiB. The CUDA runtime's are, in releases 11.2
+ * to 13.2 and on both processors, and hardly any other code's. Needs the segments.
+ */
+#define SG_TLS_PAGE_BYTES 4096
+bool sg_object_has_page_aligned_tls(const struct sg_object *object);
+
+/* Whether those bytes are instructions of the object's that can be read. Needs the segments. */
+bool sg_object_has_code(const struct sg_object *object, const void *code, size_t size);
+
+/* Whether a relocation names the symbol. */
+bool sg_object_imports(const struct sg_object *object, const char *name);
+
 /* The default version of a function that the object defines, or NULL. */
 ElfW(Sym) *sg_object_function(const struct sg_object *object, const char *name);
 

@@ -1,6 +1,7 @@
 #include "hook/patch.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ static bool find_range(const struct sg_object *object, uintptr_t address, struct
 	return false;
 }
 
-void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value)
+static bool make_writable(struct sg_patch *patch, const void *where)
 {
 	uintptr_t address = (uintptr_t)where;
 	struct sg_patch range = *patch;
@@ -65,11 +66,25 @@ void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value)
 		if (mprotect((void *)range.start, range.end - range.start,
 		             range.protection | PROT_WRITE) != 0) {
 			patch->error = patch->error ? patch->error : errno;
-			return;
+			return false;
 		}
 		*patch = range;
 	}
-	__atomic_store_n((uintptr_t *)where, value, __ATOMIC_RELEASE);
+	return true;
+}
+
+void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value)
+{
+	if (make_writable(patch, where))
+		__atomic_store_n((uintptr_t *)where, value, __ATOMIC_RELEASE);
+}
+
+void sg_patch_code(struct sg_patch *patch, void *where, const void *code, size_t size)
+{
+	if (!make_writable(patch, where))
+		return;
+	memcpy(where, code, size);
+	__builtin___clear_cache(where, (char *)where + size);
 }
 
 int sg_patch_slots(const struct sg_object *object, sg_replace_fn *replace, const void *context)

@@ -1,4 +1,4 @@
-/* Writes into a loaded object's read-only tables, and restores their protection afterwards. */
+/* Writes into a loaded object's code and tables, and restores their protection afterwards. */
 #pragma once
 
 #include "hook/object.h"
@@ -12,6 +12,9 @@ struct sg_patch {
 };
 
 void sg_patch_write(struct sg_patch *patch, void *where, uintptr_t value);
+
+/* Replaces instructions that no thread is running. The rest of their page stays executable. */
+void sg_patch_code(struct sg_patch *patch, void *where, const void *code, size_t size);
 
 /* Returns what should be in the slot of the symbol `name`, or NULL to leave it. */
 typedef void *sg_replace_fn(const void *context, const char *name, void *current);

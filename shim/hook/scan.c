@@ -6,6 +6,7 @@
 #include "core/base/system.h"
 #include "hook/function_names.h"
 #include "hook/loader.h"
+#include "hook/machine.h"
 #include "hook/thread.h"
 #include "hook/walk.h"
 
@@ -15,6 +16,9 @@ extern struct sg_library *const __stop_sg_libraries[] __attribute__((visibility(
 #define EACH_LIBRARY(entry)                                            \
 	for (struct sg_library *const *(entry) = __start_sg_libraries; \
 	     (entry) < __stop_sg_libraries; (entry)++)
+
+/* A CUDA runtime has far more code than this, and code lies before the dynamic section. */
+#define LEAST_RUNTIME_BYTES (128 << 10)
 
 /* glibc's lock on its list already keeps scans apart, but musl has none. */
 static struct sg_mutex lock = SG_MUTEX(NULL);
@@ -26,6 +30,7 @@ struct scan {
 	const struct sg_hook_callbacks *callbacks;
 	uint64_t generation;
 	size_t first_new, position;
+	bool may_have_vendor, may_have_aligned_tls;
 	bool has_bound, has_matched, is_done;
 };
 
@@ -154,9 +159,42 @@ static uint64_t generation_of(const struct dl_phdr_info *info)
 	return info->dlpi_adds + info->dlpi_subs + 1;
 }
 
-static bool is_vendors(const struct sg_object *object)
+/* A quick look, so that most scans need no walk. */
+static void look_at_new(const struct link_map *map, void *context)
 {
-	return entry_for(object) != NULL;
+	struct scan *scan = context;
+	struct sg_object object;
+
+	sg_object_name_only(&object, map->l_addr, map->l_ld);
+	scan->may_have_vendor |= entry_for(&object) != NULL;
+
+	/* Only the loader's own call comes before a new library's constructors. */
+	if (scanned_loads && !scan->generation &&
+	    (uintptr_t)map->l_ld - map->l_addr >= LEAST_RUNTIME_BYTES)
+		scan->may_have_aligned_tls |=
+			!sg_object_segments_from_dynamic(&object, map->l_addr, map->l_ld) ||
+			sg_object_has_page_aligned_tls(&object);
+}
+
+static int find_aligned_tls(struct dl_phdr_info *info, size_t size, void *context)
+{
+	struct scan *scan = context;
+	struct sg_object object;
+
+	(void)size;
+	if (scan->position++ < scan->first_new || !info->dlpi_tls_modid)
+		return 0;
+	sg_object_segments_from_info(&object, info);
+	if (!sg_object_has_page_aligned_tls(&object) || !sg_object_from_info(&object, info))
+		return 0;
+
+	const struct sg_library *library = entry_for(&object);
+	bool is_bound = library && library->base == object.base;
+
+	/* A library that does not announce itself has been running since before this scan. */
+	if (!is_bound && (!scanned_loads || sg_object_imports(&object, "__gmon_start__")))
+		scan->callbacks->meet_page_aligned_tls(&object);
+	return 0;
 }
 
 static void bind_new(struct scan *scan)
@@ -175,11 +213,22 @@ static void scan_list(const struct dl_phdr_info *first, struct scan *scan)
 {
 	/* A further copy may now take the place of one that has gone, so all count as new. */
 	bool has_lost = first->dlpi_subs != scanned_unloads && forget_unloaded();
+	size_t first_new = scanned_objects;
 
-	scan->first_new = has_lost ? 0 : scanned_objects;
-	if (has_lost ||
-	    sg_loader_search_newest(first->dlpi_adds - scanned_loads, is_vendors, &scan->first_new))
+	/* The thread pointer is aligned for the variables of all that loaded with the program. */
+	scan->may_have_aligned_tls =
+		!scanned_loads && sg_machine_thread_pointer() % SG_TLS_PAGE_BYTES == 0;
+	if (!sg_loader_visit_newest(first->dlpi_adds - scanned_loads, look_at_new, scan,
+	                            &first_new) ||
+	    scan->may_have_vendor || has_lost) {
+		scan->first_new = has_lost ? 0 : first_new;
 		bind_new(scan);
+	}
+	if (scan->may_have_aligned_tls) {
+		scan->first_new = first_new;
+		scan->position = 0;
+		sg_walk(find_aligned_tls, scan);
+	}
 	scanned_loads = first->dlpi_adds;
 	scanned_unloads = first->dlpi_subs;
 	scanned_generation = generation_of(first);

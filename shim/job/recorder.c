@@ -185,6 +185,16 @@ void sg_recorder_count_catch(void)
 		members[i].ledger->guarded_calls++;
 }
 
+void sg_recorder_note_unguarded_runtime(void)
+{
+	sg_recorder_open();
+	check_now();
+	SG_EACH_LEDGER(i)
+		for (uint32_t gpu = 0; gpu < members[i].identity.gpu_capacity; gpu++)
+			if (members[i].ledger->gpus[gpu].is_described)
+				members[i].ledger->gpus[gpu].methods |= SG_UNGUARDED_RUNTIME;
+}
+
 void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
                                uint64_t reserved_pages)
 {

@@ -31,6 +31,9 @@ void sg_recorder_leave(void);
 /* Counts one of the guard's catches. */
 void sg_recorder_count_catch(void);
 
+/* Records that the process uses a CUDA runtime whose bad indices the guard would miss. */
+void sg_recorder_note_unguarded_runtime(void);
+
 /* Counts an allocation that found no memory. `reserved_pages` are charged but not held. */
 void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
                                uint64_t reserved_pages);

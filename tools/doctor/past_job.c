@@ -82,6 +82,30 @@ static void check_guard(struct past_run *run, const struct sg_gpus *slot,
 	}
 }
 
+/* Only a note, since a stripped program is no fault, and most name no GPU that they lack. */
+static void check_unguarded(const struct past_run *run, const struct sg_gpus *slot)
+{
+	if (run->row->unguarded_runtime != 1)
+		return;
+
+	json_t *note = sg_diagnose(run->out, SG_NOTE, "job-unguarded",
+	                           "a bad GPU index in %s would have gone unexplained", run->title);
+
+	sg_evidence(
+		note,
+		"it used a static CUDA runtime that the guard could not wrap, as in a stripped program or library");
+	sg_evidence(
+		note,
+		"it had %s, numbered from 0; under any `guard`, cudaSetDevice refuses other numbers with error 101, 'invalid device ordinal'",
+		sg_phrase_count(slot->count, "GPU"));
+	sg_fix(note,
+	       "# If the job failed with that error, number its GPUs from 0. To have it guarded, do not strip it, or link it with:");
+	sg_fix(note, "# nvcc -cudart shared");
+	run->out->all_clear = sg_phrase(
+		"the record of job %s is not conclusive: a bad GPU index would have gone unexplained",
+		run->row->job);
+}
+
 static void check_memory(struct past_run *run)
 {
 	const struct sg_row *row = run->row;
@@ -183,6 +207,7 @@ static void check_run(const struct sg_row *row, void *out)
 	sg_diagnosis_add_layer(out, "used", &used,
 	                       *row->end ? sg_phrase("ended %s", row->end) : "still running");
 	check_guard(&run, &slot, &used);
+	check_unguarded(&run, &slot);
 	check_memory(&run);
 	check_time(&run);
 	check_use(&run, &slot, &used);
@@ -193,8 +218,8 @@ bool sg_check_past_job(struct sg_diagnosis *out, const char *id)
 {
 	struct sg_jobs jobs = {.job = id};
 
-	sg_jobs_visit(&jobs, check_run, out);
 	out->all_clear = sg_phrase("the record of job %s shows no fault", id);
+	sg_jobs_visit(&jobs, check_run, out);
 	return jobs.count ||
 	       SG_EXIT(false,
 	               "no record of job '%s' that this user can read; `slotgpu usage` lists them, on the node that ran the job",

@@ -112,12 +112,13 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	const struct sg_unix_account *owner = sg_unix_user(copy->owner);
 	bool trusts_user = *identity->user &&
 	                   (owner->runs_others_jobs || strcmp(identity->user, owner->name) == 0);
-	bool is_degraded = ledger->is_degraded;
+	bool is_degraded = ledger->is_degraded, is_unguarded = false;
 
 	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
 		if (ledger->gpus[i].is_described)
 			json_array_append_new(gpus, describe_gpu(&ledger->gpus[i], copy));
 		is_degraded |= ledger->gpus[i].methods & SG_UNMEASURED;
+		is_unguarded |= ledger->gpus[i].methods & SG_UNGUARDED_RUNTIME;
 	}
 	put(record, "version", json_integer(SG_RECORD_VERSION));
 	put(record, "job", sg_json_text(*identity->job ? identity->job : "?"));
@@ -141,6 +142,9 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	put(record, "run", json_sprintf("%016" PRIx64, identity->run));
 	put(record, "claimed_user", sg_json_text(trusts_user ? NULL : identity->user));
 	put(record, "last_refusal", describe_last_refusal(ledger));
+
+	/* Never false: the ledger may be of a release that did not look. */
+	put(record, "unguarded_runtime", is_unguarded ? json_true() : json_null());
 	put(record, "gpus", gpus);
 	return record;
 }

@@ -15,7 +15,7 @@
 	FIELD(wall_seconds, NUMBER) FIELD(guarded_calls, NUMBER) \
 	FIELD(refused_allocations, NUMBER) FIELD(degraded, TRUTH) FIELD(assigned_by, TEXT) \
 	FIELD(first_message, TEXT) FIELD(run, TEXT) FIELD(claimed_user, TEXT) \
-	FIELD(last_refusal, TEXT) FIELD(part, NUMBER)
+	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(part, NUMBER)
 #define SG_GPU_FIELDS(FIELD) \
 	FIELD(id, TEXT) FIELD(pci, TEXT) FIELD(uuid, TEXT) FIELD(name, TEXT) \
 	FIELD(share, NUMBER) FIELD(gpu_seconds, NUMBER) FIELD(contended_seconds, NUMBER) \
