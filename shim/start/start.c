@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/cuda/static_runtime.h"
 #include "api/unknown_exports.h"
 #include "follow/follow.h"
 #include "hook/loader.h"
@@ -88,7 +89,8 @@ static void report(const char *name, unsigned problems, int error)
 			name);
 }
 
-const struct sg_hook_callbacks sg_start_callbacks = {meet, bind, import, report};
+const struct sg_hook_callbacks sg_start_callbacks = {meet, bind, import, report,
+                                                     sg_cuda_guard_static_runtime};
 
 /* The job ends at the last time that one of its processes was seen alive. */
 __attribute__((destructor)) static void leave(void)
