@@ -1,10 +1,11 @@
 """`slotgpu doctor --job`, on the records of jobs that really went wrong."""
 import shutil
+import subprocess
 
 import pytest
 from diagnosis import device, doctor
 from marks import timed
-from simnode import STANDIN_MIG, python
+from simnode import PROGRAMS, STANDIN_MIG, python
 
 WORK = ("cu-client", "alloc", "10")
 
@@ -55,3 +56,14 @@ def test_a_card_that_has_gone_since(nvidia):
     nvidia.job("1 --job a", *WORK)
     shutil.rmtree(nvidia.directory / "fs/proc/driver/nvidia/gpus" / nvidia.gpus[1]["pci"])
     doctor(nvidia, "--job", "a").finding("job-gpu-gone", *nvidia.pci(1))
+
+
+@pytest.mark.needs("cudart")
+def test_a_stripped_program_that_worked_gets_a_note_and_no_all_clear(nvidia):
+    subprocess.run(["strip", "-o", nvidia.directory / "stripped", PROGRAMS / "bin/cuda-client"], check=True)
+    for job, program in (("a", "./stripped"), ("b", "cuda-client")):
+        assert nvidia.job(f"1,2 --job {job}", program, "alloc", "10").err == ""
+    stripped, whole = doctor(nvidia, "--job", "a"), doctor(nvidia, "--job", "b")
+    stripped.note("job-unguarded", "job a", "had 2 GPUs", "error 101")
+    assert "would have gone unexplained" in stripped.json["summary"] and "no fault" not in stripped.json["summary"]
+    assert whole.notes == [] and "no fault" in whole.json["summary"]

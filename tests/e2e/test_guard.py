@@ -6,14 +6,14 @@ import pytest
 from marks import on, on_each_vendor
 from simnode import CUDART, python
 
-guarded = on("hip5", "hip6", "hip7", "driver")
+guarded = on("hip5", "hip6", "hip7", "cudart", "driver")
 RANGE = "this job has 2 GPUs, numbered 0 to 1"
 
 
 @guarded
 def test_a_bad_index_gets_the_vendors_code_and_one_line(node, stack):
     result = node.job("3,1", stack.client, "set", "3", status=1)
-    call = "hipSetDevice" if stack.vendor == "amd" else "cuDeviceGet"
+    call = {"hip-client": "hipSetDevice", "cuda-client": "cudaSetDevice", "cu-client": "cuDeviceGet"}[stack.client]
     assert result.lines == ["101"]
     assert result.messages == [f"{call}(3): {RANGE}; pick one of those or request more GPUs"]
     record = node.record()
