@@ -15,6 +15,7 @@ import memory  # noqa: E402
 import records  # noqa: E402
 import schedulers  # noqa: E402
 import sharing  # noqa: E402
+import static_guard  # noqa: E402
 from report import Report  # noqa: E402
 
 BENCHMARKS = {
@@ -27,7 +28,7 @@ BENCHMARKS = {
     "history": records.measure_history, "state": records.measure_state,
     "start": cost.measure_start, "loading": cost.measure_loading, "gpu-start": cost.measure_gpu_start,
     "launch": cost.measure_launch, "mean-launch": cost.measure_mean_launch,
-    "enqueue": cost.measure_enqueue, "run": cost.measure_run,
+    "enqueue": cost.measure_enqueue, "run": cost.measure_run, "static-guard": static_guard.measure,
 }
 
 
