@@ -29,13 +29,16 @@ TOOL_LIBRARIES := $(JANSSON) -lelf -lyajl -lZydis -lzstd -llz4 -lz -lncursesw -l
 .DELETE_ON_ERROR:
 all: $(addprefix $(BUILD)/,slotgpu libslotgpu.so slotgpu-wrapper slotgpu-prolog htcondor.conf)
 
-# shim/hook/cancellation.c wraps these.
-CANCELLATION_POINTS := open openat close read write pread pwrite nanosleep sigtimedwait getpwuid_r
+# cancellation.c and versions.c in shim/hook stand in for these.
+WRAPPED := open openat close read write pread pwrite nanosleep sigtimedwait getpwuid_r \
+	memcpy pipe2 futimens sched_getaffinity sched_setaffinity
 
 # Bound lazily: most processes of a job use no GPU, and should pay for no import.
+# Two segments take the loader less work than four.
 $(BUILD)/libslotgpu.so: $(SHIM)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libslotgpu.so -Wl,-z,defs,-z,nodelete,-z,lazy \
-		-Wl,--version-script=shim/exports.map $(CANCELLATION_POINTS:%=-Wl,--wrap=%) -o $@ $^
+		-Wl,-z,noseparate-code \
+		-Wl,--version-script=shim/exports.map $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^
 
 # The shim knows our programs by the symbols that they export.
 link_program = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--export-dynamic-symbol='slotgpu_*' -o $@ $^ \

@@ -60,16 +60,18 @@ static int pass_on(const struct exec_call *call, char *const *env)
 }
 
 /* What is mapped after vfork stays in the parent. So a thread frees it when it next comes here. */
-static SG_THREAD_LOCAL void *mapped;
-static SG_THREAD_LOCAL size_t mapped_bytes;
+static SG_THREAD_LOCAL struct {
+	void *at;
+	size_t bytes;
+} mapped;
 
 static void unmap(void)
 {
 	SG_KEEP_ERRNO;
 
-	if (mapped)
-		munmap(mapped, mapped_bytes);
-	mapped = NULL;
+	if (mapped.at)
+		munmap(mapped.at, mapped.bytes);
+	mapped.at = NULL;
 }
 
 static int pass_on_mapped(const struct exec_call *call, const struct sg_child *child, size_t bytes)
@@ -82,8 +84,8 @@ static int pass_on_mapped(const struct exec_call *call, const struct sg_child *c
 	char **env = sg_child_environment(child, room);
 
 	unmap();
-	mapped = room;
-	mapped_bytes = bytes;
+	mapped.at = room;
+	mapped.bytes = bytes;
 
 	int result = pass_on(call, env);
 

@@ -32,7 +32,7 @@ void sg_follow_start(void)
 
 bool sg_follow_is_on(void)
 {
-	return own_path && !sg_is_privileged() &&
+	return own_path && !sg_is_privileged() && !sg_is_command() &&
 	       !sg_marker_field_equals(sg_marker_field(sg_job_marker_text(), "mode"), "off");
 }
 

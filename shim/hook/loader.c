@@ -7,9 +7,8 @@
 #include "hook/patch.h"
 #include "hook/walk.h"
 
-/* The head of the loader's list: glibc has the first, and musl the second. */
+/* The head of glibc's list. */
 extern struct r_debug _r_debug __attribute__((weak)); /* NOLINT(*-redundant-declaration) */
-extern struct r_debug *_dl_debug_addr __attribute__((weak));
 
 struct question {
 	const char *name;
@@ -43,11 +42,39 @@ bool sg_loader_is_glibc(void)
 	return &_r_debug != NULL;
 }
 
+/* The loader leaves the head of its list in the program, for debuggers. */
+static int ask_for_list(struct dl_phdr_info *program, size_t size, void *first)
+{
+	(void)size;
+	for (const ElfW(Phdr) *segment = program->dlpi_phdr;
+	     segment < program->dlpi_phdr + program->dlpi_phnum; segment++) {
+		const ElfW(Dyn) *entry = (const void *)(program->dlpi_addr + segment->p_vaddr);
+
+		for (; segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++)
+			if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
+				*(struct link_map **)first =
+					((struct r_debug *)entry->d_un.d_ptr)->r_map;
+	}
+	return 1;
+}
+
 static const struct link_map *first_map(void)
 {
+	struct link_map *first = NULL;
+
 	if (sg_loader_is_glibc())
 		return _r_debug.r_map;
-	return &_dl_debug_addr ? _dl_debug_addr->r_map : NULL;
+	dl_iterate_phdr(ask_for_list, &first); /* musl takes no lock for the first step */
+	return first;
+}
+
+bool sg_loader_program_defines(const char *name)
+{
+	const struct link_map *program = first_map();
+	struct sg_object object;
+
+	return program && sg_object_from_dynamic(&object, program->l_addr, program->l_ld) &&
+	       sg_object_symbol(&object, name);
 }
 
 void *sg_loader_find_next(const char *name)
@@ -86,17 +113,24 @@ bool sg_loader_has_earlier_shim(void)
 	return false;
 }
 
-bool sg_loader_visit_newest(size_t count, sg_link_map_fn *visit, void *context, size_t *first)
+const struct link_map *sg_loader_last(size_t *count)
 {
 	const struct link_map *map = sg_loader_is_glibc() ? _r_debug.r_map : NULL;
-	size_t position = 1;
+
+	for (*count = 1; map && map->l_next; map = map->l_next)
+		++*count;
+	return map;
+}
+
+bool sg_loader_visit_newest(size_t count, sg_link_map_fn *visit, void *context, size_t *first)
+{
+	size_t position;
+	const struct link_map *map = sg_loader_last(&position);
 
 	if (!map)
 		return false;
-	for (; map->l_next; map = map->l_next)
-		position++;
 	for (; map && count; map = map->l_prev, count--, position--)
-		if (map->l_prev && map->l_ld != _DYNAMIC)
+		if (map->l_prev && map->l_ld != _DYNAMIC && map->l_addr != _r_debug.r_ldbase)
 			visit(map, context);
 	*first = position;
 	return true;

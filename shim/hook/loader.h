@@ -14,15 +14,21 @@ void *sg_loader_find(const char *name);
 /* The first definition after the shim's own. Calls nothing, so it is safe inside dlsym. */
 void *sg_loader_find_next(const char *name);
 
+/* Whether the program itself exports that function or variable. Takes no lock. */
+bool sg_loader_program_defines(const char *name);
+
 /* Whether another copy of the shim was loaded before this one. Calls nothing. */
 bool sg_loader_has_earlier_shim(void);
+
+/* The newest object, and the number of objects. NULL on musl. */
+const struct link_map *sg_loader_last(size_t *count);
 
 typedef void sg_link_map_fn(const struct link_map *map, void *context);
 
 /*
- * Visits the `count` newest objects but the program and the shim, at far less cost than a walk.
- * Sets `*first` to the position of the oldest of them. Only inside a walk. On musl, whose list
- * may change meanwhile, it is false and does nothing.
+ * Visits the `count` newest objects but the program, the loader and the shim, at far less cost than
+ * a walk. Sets `*first` to the position of the oldest of them. Only inside a walk. On musl, whose
+ * list may change meanwhile, it is false and does nothing.
  */
 bool sg_loader_visit_newest(size_t count, sg_link_map_fn *visit, void *context, size_t *first);
 

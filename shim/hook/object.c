@@ -126,12 +126,15 @@ bool sg_object_from_info(struct sg_object *object, const struct dl_phdr_info *in
 	return false;
 }
 
+static bool exports(const struct sg_object *object, uint32_t index)
+{
+	return object->symbols[index].st_shndx != SHN_UNDEF &&
+	       !(object->versions && object->versions[index] & VERSION_IS_HIDDEN);
+}
+
 bool sg_object_exports_function(const struct sg_object *object, uint32_t index)
 {
-	const ElfW(Sym) *symbol = &object->symbols[index];
-
-	return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-	       !(object->versions && object->versions[index] & VERSION_IS_HIDDEN);
+	return ELF64_ST_TYPE(object->symbols[index].st_info) == STT_FUNC && exports(object, index);
 }
 
 static bool is_named(const struct sg_object *object, uint32_t index, const char *name)
@@ -143,7 +146,7 @@ static bool is_named(const struct sg_object *object, uint32_t index, const char 
 
 static bool defines(const struct sg_object *object, uint32_t index, const char *name)
 {
-	return is_named(object, index, name) && sg_object_exports_function(object, index);
+	return is_named(object, index, name) && exports(object, index);
 }
 
 bool sg_object_imports(const struct sg_object *object, const char *name)
@@ -212,7 +215,7 @@ static uint32_t find_by_old_hash(const struct sg_object *object, const char *nam
 	return 0;
 }
 
-ElfW(Sym) *sg_object_function(const struct sg_object *object, const char *name)
+ElfW(Sym) *sg_object_symbol(const struct sg_object *object, const char *name)
 {
 	uint32_t index = 0;
 
@@ -221,6 +224,13 @@ ElfW(Sym) *sg_object_function(const struct sg_object *object, const char *name)
 	else if (object->hash)
 		index = find_by_old_hash(object, name);
 	return index ? &object->symbols[index] : NULL;
+}
+
+ElfW(Sym) *sg_object_function(const struct sg_object *object, const char *name)
+{
+	ElfW(Sym) *symbol = sg_object_symbol(object, name);
+
+	return symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? symbol : NULL;
 }
 
 void *sg_object_address(const struct sg_object *object, const ElfW(Sym) *symbol)

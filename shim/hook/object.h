@@ -48,7 +48,8 @@ bool sg_object_has_code(const struct sg_object *object, const void *code, size_t
 /* Whether a relocation names the symbol. */
 bool sg_object_imports(const struct sg_object *object, const char *name);
 
-/* The default version of a function that the object defines, or NULL. */
+/* The default version of a name that the object defines, or NULL. The second wants a function. */
+ElfW(Sym) *sg_object_symbol(const struct sg_object *object, const char *name);
 ElfW(Sym) *sg_object_function(const struct sg_object *object, const char *name);
 
 void *sg_object_address(const struct sg_object *object, const ElfW(Sym) *symbol);

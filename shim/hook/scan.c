@@ -262,6 +262,30 @@ static void follow_up(struct sg_library *library, const struct sg_hook_callbacks
 		sg_library_pin(library);
 }
 
+/*
+ * Most processes start with nothing to bind and never load more. They are spared every walk. The
+ * libraries of a program's start stay loaded, so the last of them can be read without the lock.
+ */
+bool sg_libraries_are_only_plain(void)
+{
+	static const struct link_map *last;
+	static bool has_looked;
+	struct scan scan = {0};
+	size_t count, first;
+
+	if (!has_looked) {
+		has_looked = true;
+		last = sg_loader_last(&count);
+		if (last && sg_machine_thread_pointer() % SG_TLS_PAGE_BYTES != 0 &&
+		    sg_loader_visit_newest(count, look_at_new, &scan, &first) &&
+		    !scan.may_have_vendor)
+			scanned_loads = count;
+		else
+			last = NULL;
+	}
+	return last && !last->l_next;
+}
+
 bool sg_libraries_scan(const struct sg_hook_callbacks *callbacks, uint64_t generation)
 {
 	struct scan scan = {.callbacks = callbacks, .generation = generation};

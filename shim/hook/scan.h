@@ -7,6 +7,9 @@
 uint64_t sg_libraries_generation(void);
 bool sg_libraries_are_scanned(uint64_t generation);
 
+/* Whether no scan is needed. Only for when the loader is calling; the first time, as it starts. */
+bool sg_libraries_are_only_plain(void);
+
 /*
  * Binds what has loaded since the last scan. Every object must be relocated: with a `generation`
  * other than 0, it does nothing and is false if the loader has moved on from that one.

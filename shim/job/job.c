@@ -10,12 +10,13 @@
 #include "core/setup/environment.h"
 #include "core/setup/job_setup.h"
 #include "core/setup/own_variables.h"
+#include "hook/loader.h"
 #include "hook/machine.h"
 #include "hook/thread.h"
 
 /* NULL outside a job. It is a copy, because programs overwrite their environment with a title. */
 static const char *marker_text;
-static char marker_storage[2048];
+static uint64_t marker_storage[256];
 
 static struct sg_mutex decoding = SG_MUTEX(NULL);
 static struct sg_marker marker;
@@ -24,6 +25,11 @@ static atomic_bool is_decoded;
 bool sg_is_privileged(void)
 {
 	return getauxval(AT_SECURE);
+}
+
+bool sg_is_command(void)
+{
+	return sg_loader_program_defines("slotgpu_command");
 }
 
 /* Returns the marker's text. */
@@ -74,7 +80,7 @@ static bool names_other_host(const char *text)
 }
 
 /* For the few processes whose environment has to change. Returns the marker's text. */
-static const char *enter_slowly(const struct sg_env_changes *changes, bool may_set_up)
+static const char *enter_slowly(const struct sg_env_changes *changes)
 {
 	SG_KEEP_ERRNO;
 	char **original = environ;
@@ -87,29 +93,41 @@ static const char *enter_slowly(const struct sg_env_changes *changes, bool may_s
 
 	if (changes->marker && (changes->uuids || is_foreign))
 		drop_uuids(changes->marker, is_foreign);
-	if (may_set_up && (changes->any || is_foreign))
+	if ((changes->any || is_foreign) && !sg_is_command())
 		text = set_up();
 	if (environ != original)
 		sg_environment_update_original(original, environ);
 	return text;
 }
 
-static const char *keep(const char *text)
+/* A word at a time, which costs less than importing memccpy. An aligned word lies in one page. */
+__attribute__((no_sanitize("address", "thread"))) static const char *keep(const char *text)
 {
-	if (memccpy(marker_storage, text, '\0', sizeof marker_storage))
-		return marker_storage;
+	const uint64_t ones = UINT64_MAX / 0xff;
+	size_t skipped = (uintptr_t)text % sizeof(uint64_t);
+	const uint64_t __attribute__((may_alias)) *from = (const void *)(text - skipped);
+
+	/* Both processors are little-endian. What lies before the text must not look like its end.
+	 */
+	uint64_t word = *from | ((UINT64_C(1) << 8 * skipped) - 1);
+
+	for (size_t i = 0; i < SG_COUNT(marker_storage); word = from[++i]) {
+		marker_storage[i] = word;
+		if ((word - ones) & ~word & ones << 7)
+			return (const char *)marker_storage + skipped;
+	}
 
 	SG_KEEP_ERRNO;
 
 	return strdup(text);
 }
 
-bool sg_job_enter(const struct sg_env_changes *changes, bool may_set_up)
+bool sg_job_enter(const struct sg_env_changes *changes)
 {
 	const char *text = changes->marker;
 
 	if (changes->any || changes->uuids || names_other_host(text))
-		text = enter_slowly(changes, may_set_up);
+		text = enter_slowly(changes);
 	marker_text = text ? keep(text) : NULL;
 	return marker_text;
 }

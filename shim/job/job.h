@@ -6,8 +6,11 @@
 /* A setuid program ignores our variables. Ask only before acting on them, as it costs an import. */
 bool sg_is_privileged(void);
 
+/* Whether this is the slotgpu command, which reads jobs or starts them, and is not one itself. */
+bool sg_is_command(void);
+
 /* Sets up a new job, or joins the marker's. Returns whether the process is then in a job. */
-bool sg_job_enter(const struct sg_env_changes *changes, bool may_set_up);
+bool sg_job_enter(const struct sg_env_changes *changes);
 
 /* The marker's text, or NULL outside a job. */
 const char *sg_job_marker_text(void);

@@ -12,6 +12,9 @@
 #include "hook/loader.h"
 #include "job/job.h"
 
+/* program_invocation_short_name, by a name that every process takes less time to look up. */
+extern const char *__progname;
+
 char **sg_program_arguments(int *count)
 {
 	size_t size, room = SG_SPARE_ARGUMENTS + 2;
@@ -51,7 +54,7 @@ static bool is_named(const char *name, const char *wanted)
 
 void sg_programs_prepare(void)
 {
-	const char *name = program_invocation_short_name ?: "";
+	const char *name = __progname ?: "";
 	bool is_discovery = is_named(name, SG_DISCOVERY_PROGRAM),
 	     is_smi = is_named(name, "nvidia-smi");
 

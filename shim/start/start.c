@@ -12,9 +12,6 @@
 #include "job/view/view.h"
 #include "trace/trace.h"
 
-/* Only the slotgpu command defines this. It reads jobs or starts them, and is not one itself. */
-extern const char slotgpu_command __attribute__((weak, visibility("default")));
-
 static bool has_started, is_active;
 
 bool sg_start(void)
@@ -28,13 +25,12 @@ bool sg_start(void)
 	if (sg_loader_has_earlier_shim())
 		return false;
 	sg_marker_env_changes(environ, &changes);
-	if (sg_trace_destination(changes.trace) && !&slotgpu_command && !sg_is_privileged())
+	if (sg_trace_destination(changes.trace) && !sg_is_command() && !sg_is_privileged())
 		sg_trace_start(changes.trace);
 	is_active = sg_traced_to;
-	if (sg_job_enter(&changes, !&slotgpu_command)) {
+	if (sg_job_enter(&changes)) {
 		is_active = true;
-		if (!&slotgpu_command)
-			sg_follow_start();
+		sg_follow_start();
 	}
 	return is_active;
 }

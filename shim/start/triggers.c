@@ -33,7 +33,8 @@ static void scan(dlsym_fn *wait_for_loader)
 	if (is_scanning)
 		return;
 	is_scanning = true;
-	for (bool is_done = !sg_start(); !is_done;) {
+	for (bool is_done = !sg_start() || (!wait_for_loader && sg_libraries_are_only_plain());
+	     !is_done;) {
 		uint64_t generation = wait_for_loader ? sg_libraries_generation() : 0;
 
 		if (wait_for_loader && sg_libraries_are_scanned(generation))

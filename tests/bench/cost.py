@@ -5,9 +5,10 @@ import shutil
 import statistics
 from pathlib import Path
 
+from assignments import htcondor
 from binaries import library, program
 from hooks import table
-from report import Report
+from report import Report, as_later_process
 from simnode import POCL, PROGRAMS, SHIM, STACKS, STANDIN_OPENCL, TESTS, TOOL, finish, python
 
 SIMULATOR = PROGRAMS / "lib/libgpusim.so"
@@ -40,8 +41,7 @@ def helper(host, name, *flags):
 
 
 def in_job(host, preload, *command, env=None):
-    """As a later process of a job, with that preload alone."""
-    return host.job("none", "sh", "-c", '"$@"; exit', "-", "env", f"LD_PRELOAD={preload}", *command, env=env)
+    return host.job("none", *as_later_process(preload), *command, env=env)
 
 
 def instructions(host, preload, *command):
@@ -81,6 +81,12 @@ def measure_start(report):
         report.row(label, f"{total - bare:+6} on {bare} instructions",
                    total - bare <= 25000 if preload == SHIM else None)
 
+    node = report.node("driver")
+    env = {**CONDOR_JOB, **htcondor(node, 0)}
+    bare, total = (int(node.tool("run", "--", *as_later_process(each), stepper, "/bin/true", env=env).out)
+                   for each in ("", SHIM))
+    report.row("the same in a slot with a GPU", f"{total - bare:+6} on {bare} instructions", total - bare <= 25000)
+
     traces = [in_job(host, "", "strace", "-f", "-E", f"LD_PRELOAD={each}", "/bin/true").err for each in (empty, SHIM)]
     files, threads = (len(re.findall(call, traces[1], re.M)) - len(re.findall(call, traces[0], re.M))
                       for call in ("^open", "^clone"))
@@ -111,7 +117,8 @@ def measure_gpu_start(report):
     node, once = report.node("driver"), ["abandon", "--kernel-us", 0]
     timer, env = helper(node, "alternate"), {"LD_LIBRARY_PATH": instant_libcuda(node).parent, **IN_MEMORY}
     for together, rounds in ((1, 300), (64, 10)):
-        result = node.job("0", timer, rounds, together, SIMULATOR, f"{SHIM} {SIMULATOR}", "cu-client", *once, env=env)
+        result = node.job("0", *as_later_process(SIMULATOR), timer, rounds, together, SIMULATOR, f"{SHIM} {SIMULATOR}",
+                          "cu-client", *once, env=env)
         time_row(report, f"an instant libcuda, each of {together}", result, 1, together)
 
 
@@ -163,10 +170,10 @@ def measure_mean_launch(report: Report) -> None:
 
 def measure_enqueue(report):
     report.heading("Added to an OpenCL enqueue (target: 300 ns)")
-    for label, place, slot, env, bare in (("a stand-in driver", report.node("driver"), "0", STANDIN_OPENCL, SIMULATOR),
-                                          ("PoCL", report.host(), "opencl:pocl:0", POCL, "")):
+    for label, place, slot, env in (("a stand-in driver", report.node("driver"), "0", STANDIN_OPENCL),
+                                    ("PoCL", report.host(), "opencl:pocl:0", POCL)):
         enqueue = helper(place, "enqueue", "-lOpenCL")
-        both = ["sh", "-c", f"for i in 1 2 3 4 5; do LD_PRELOAD={bare} {enqueue} && {enqueue} || exit; done"]
+        both = ["sh", "-c", f"for i in 1 2 3 4 5; do SLOTGPU_LEAVE=1 {enqueue} && {enqueue} || exit; done"]
         runs = [list(map(int, line.split())) for line in place.job(slot, *both, env=env).lines]
         (call, finish), (our_call, our_finish) = (map(min, zip(*runs[side::2])) for side in (0, 1))
         report.row(label, f"{our_call - call:+} on {call} ns, and later {our_finish - finish:+} on {finish} ns in "

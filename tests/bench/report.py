@@ -2,10 +2,16 @@
 import itertools
 import re
 
-from simnode import PROGRAMS, STACKS, Host, Node
+from simnode import STACKS, Host, Node
 
 # A vendor's own count moves by about this much with the addresses that it gets.
 VENDOR_NOISE = 400
+
+
+def as_later_process(preload):
+    """A prefix for a command in a job. It keeps the job's marker, but has that preload alone."""
+    return ["sh", "-c", 'SLOTGPU_LEAVE=1 env -u SLOTGPU_UUIDS SLOTGPU_MARKER="$SLOTGPU_MARKER" "$@"; exit', "-",
+            f"LD_PRELOAD={preload}"]
 
 
 class Report:
@@ -35,7 +41,7 @@ class Report:
 
     def cost(self, label, target, node, slot, command, prefix=()):
         """A row for a client that counts its steps. The bare run is in the same job, as its equal."""
-        both = ["sh", "-c", f'LD_PRELOAD={PROGRAMS}/lib/libgpusim.so "$@" && "$@"', "-"]
+        both = ["sh", "-c", 'SLOTGPU_LEAVE=1 "$@" && "$@"', "-"]
         bare, shimmed = (line.split() for line in node.job(slot, *prefix, *both, *command).lines)
         total, calls, own = (int(shimmed[i]) - int(bare[i]) for i in (1, 3, 5))
         self.row(label, f"{own:4} instructions in the shim, {total:+5} on {bare[1]:>5} in all, {calls} system calls",

@@ -3,6 +3,7 @@ import re
 
 from binaries import program
 from cost import IN_MEMORY, SIMULATOR, helper, time_row
+from report import as_later_process
 from simnode import CUDART, SHIM
 
 ARCHIVE = CUDART[13].with_name("libcudart_static.a")
@@ -28,9 +29,10 @@ def measure(report):
     node = report.node("cudart")
     timer, small = helper(node, "alternate"), with_functions(node, 0)
     bare, total = (int(re.search(r"Collected : (\d+)", node.job(
-        "0", "env", f"LD_PRELOAD={preload}", "valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null",
+        "0", *as_later_process(preload), "valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null",
         "--toggle-collect=select_often", small, "select").err)[1]) // CALLS
         for preload in (SIMULATOR, f"{SHIM} {SIMULATOR}"))
     report.row("cudaSetDevice", f"{total - bare:+} on {bare} instructions")
     for label, path in (("a start", small), ("a start, with 500,000 more functions", with_functions(node, 500000))):
-        time_row(report, label, node.job("0", timer, 100, 1, "", SHIM, path, env=IN_MEMORY), None)
+        result = node.job("0", *as_later_process(""), timer, 100, 1, "", SHIM, path, env=IN_MEMORY)
+        time_row(report, label, result, None)

@@ -10,7 +10,7 @@ EXPORTS = {"dlsym", "__gmon_start__", "__asan_default_options", *"""
     execl execle execlp execv execve execveat execvp execvpe fexecve posix_spawn posix_spawnp popen system wordexp
     chroot setns unshare""".split()}
 IMPORTS = set(re.sub("#.*", "", (TESTS / "bystanders/imports.txt").read_text()).split())
-WEAK_IMPORTS = {"_r_debug", "_dl_debug_addr", "__register_atfork", "slotgpu_command"}
+WEAK_IMPORTS = {"_r_debug", "__register_atfork"}
 
 each_build = on_platforms(*set(PLATFORMS) - {"host", "aarch64"})
 

@@ -5,91 +5,88 @@
 #include "core/setup/marker.h"
 
 #define OWN_PREFIX "SLOTGPU_"
-#define HEAD_SIZE 8
 
 /*
  * Every process of a job searches its whole environment for some twenty names. So an entry is first
- * ruled out by its first letter, and then by its head: the first eight letters, padded with zeros.
+ * ruled out by its first letter, and then by its first letter and its ninth, which follows prefixes
+ * such as _CONDOR_ and SLOTGPU_. Most of a scheduler's many variables go no further.
  */
-struct env_entry {
-	char head[HEAD_SIZE];
-	const char *tail;
+#define KEY_AT 8
+
+struct filter {
+	uint64_t first_letters, keys;
 };
 
-/* The values of a scheduler's job variables, and a bit for each name's first letter. */
+/* The values of a scheduler's job variables. */
 struct job_values {
-	uint64_t first_letters;
 	const char *at[SG_MOST_JOB_VARIABLES];
 };
 
-static uint64_t letter_bit(char letter)
+static inline uint64_t letter_bit(char letter)
 {
 	return UINT64_C(1) << (letter & 63);
 }
 
-static void split_entry(const char *text, struct env_entry *entry)
+static inline bool reaches_key(const char *text)
 {
-	*entry = (struct env_entry){0};
 #pragma GCC unroll 8
-	for (int i = 0; i < HEAD_SIZE; i++) {
-		if (!*text || *text == '=')
-			break;
-		entry->head[i] = *text++;
-	}
-	entry->tail = text;
+	for (int i = 1; i < KEY_AT; i++)
+		if (!text[i])
+			return false;
+	return true;
 }
 
-/* Sets `*value` if this is the first entry with that name, which is padded with zeros too. */
-static inline void take_if_named(const struct env_entry *entry, const char *name,
-                                 const char **value)
+/* Sets `*value` if this is the first entry with that name, which is longer than KEY_AT. */
+static inline void take_if_named(const char *entry, const char *name, const char **value)
 {
-	if (memcmp(entry->head, name, HEAD_SIZE) != 0)
+	if (entry[KEY_AT] != name[KEY_AT] || memcmp(entry, name, KEY_AT) != 0)
 		return;
-
-	const char *rest = entry->tail;
-
-	for (name += HEAD_SIZE; *name && *name == *rest; name++)
-		rest++;
-	if (!*name && *rest == '=' && !*value)
-		*value = rest + 1;
+	for (entry += KEY_AT, name += KEY_AT; *name && *name == *entry; name++)
+		entry++;
+	if (!*name && *entry == '=' && !*value)
+		*value = entry + 1;
 }
 
-static void take_entry(const char *text, struct job_values *values, struct sg_env_changes *changes)
+static void take_own(const char *entry, struct sg_env_changes *changes)
 {
-	struct env_entry entry;
-
-	split_entry(text, &entry);
-	if (memcmp(entry.head, OWN_PREFIX, HEAD_SIZE) == 0) {
-		take_if_named(&entry, SG_MARKER_VARIABLE, &changes->marker);
-		take_if_named(&entry, SG_TRACE_VARIABLE, &changes->trace);
-		take_if_named(&entry, SG_INSIDE_VARIABLE, &changes->inside);
-		take_if_named(&entry, SG_UUIDS_VARIABLE, &changes->uuids);
-		for (int i = 0; i < SG_SETTING_COUNT; i++)
-			take_if_named(&entry, sg_setting_names[i].variable,
-			              &changes->settings.value[i]);
-		return;
-	}
-	for (size_t row = 0; row < SG_SCHEDULER_COUNT; row++)
-		if (values[row].first_letters & letter_bit(*text))
-			SG_EACH_JOB_VARIABLE(i, row)
-				take_if_named(&entry, sg_schedulers[row]->job_variables[i].name,
-				              &values[row].at[i]);
+	take_if_named(entry, SG_MARKER_VARIABLE, &changes->marker);
+	take_if_named(entry, SG_TRACE_VARIABLE, &changes->trace);
+	take_if_named(entry, SG_INSIDE_VARIABLE, &changes->inside);
+	take_if_named(entry, SG_UUIDS_VARIABLE, &changes->uuids);
+	for (int i = 0; i < SG_SETTING_COUNT; i++)
+		take_if_named(entry, sg_setting_names[i].variable, &changes->settings.value[i]);
 }
 
 static void read_variables(char *const *env, struct job_values *values,
                            struct sg_env_changes *changes)
 {
+	struct filter filters[SG_SCHEDULER_COUNT] = {0};
 	uint64_t first_letters = letter_bit(OWN_PREFIX[0]);
 
 	for (size_t row = 0; row < SG_SCHEDULER_COUNT; row++) {
-		SG_EACH_JOB_VARIABLE(i, row)
-			values[row].first_letters |=
+		SG_EACH_JOB_VARIABLE(i, row) {
+			filters[row].first_letters |=
 				letter_bit(sg_schedulers[row]->job_variables[i].name[0]);
-		first_letters |= values[row].first_letters;
+			filters[row].keys |=
+				letter_bit(sg_schedulers[row]->job_variables[i].name[KEY_AT]);
+		}
+		first_letters |= filters[row].first_letters;
 	}
-	for (; *env; env++)
-		if (first_letters & letter_bit(**env))
-			take_entry(*env, values, changes);
+	for (const char *entry; (entry = *env); env++) {
+		if (!(first_letters & letter_bit(*entry)) || !*entry || !reaches_key(entry))
+			continue;
+		if (memcmp(entry, OWN_PREFIX, KEY_AT) == 0) {
+			take_own(entry, changes);
+			continue;
+		}
+		for (size_t row = 0; row < SG_SCHEDULER_COUNT; row++)
+			if (filters[row].first_letters & letter_bit(*entry) &&
+			    filters[row].keys & letter_bit(entry[KEY_AT]))
+				SG_EACH_JOB_VARIABLE(i, row)
+					take_if_named(entry,
+					              sg_schedulers[row]->job_variables[i].name,
+					              &values[row].at[i]);
+	}
 }
 
 /* A variable that is missing has not changed: containers drop variables. */
