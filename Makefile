@@ -23,7 +23,7 @@ TOOL := $(filter-out $(STARTER) $(FRONT),$(call objects,tools/*.c tools/*/*.c))
 
 # Static where the system has it so, as the programs that start a job cannot do without it.
 JANSSON := $(or $(abspath $(filter /%,$(shell $(CC) -print-file-name=libjansson.a))),-ljansson)
-TOOL_LIBRARIES := $(JANSSON) -lelf -lyajl -lZydis -lzstd -llz4 -lz -lncursesw -ltinfo -ldl
+TOOL_LIBRARIES := $(JANSSON) -lelf -lyajl -lZydis -lzip -lzstd -llz4 -lz -lncursesw -ltinfo -ldl
 
 .PHONY: all clean always
 .DELETE_ON_ERROR:
@@ -74,8 +74,8 @@ $(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/obj/.headers
 	$(CC) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/.headers:
-	@printf '#include <%s>\n' uthash.h jansson.h yajl/yajl_parse.h gelf.h Zydis/Zydis.h zstd.h lz4.h zlib.h curses.h | \
-		$(CC) $(CPPFLAGS) -E - >/dev/null || { \
+	@printf '#include <%s>\n' uthash.h jansson.h yajl/yajl_parse.h gelf.h Zydis/Zydis.h zip.h zstd.h lz4.h zlib.h \
+		curses.h | $(CC) $(CPPFLAGS) -E - >/dev/null || { \
 		echo "slotgpu needs some libraries. On Debian: apt-get build-dep ./config/packaging" >&2; exit 1; }
 	@mkdir -p $(@D) && touch $@
 

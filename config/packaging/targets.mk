@@ -17,8 +17,9 @@ install uninstall:
 
 deb rpm portable: $(TOOL) $(STARTER) $(FRONT) $(BUILD)/libslotgpu.so
 	@BUILD='$(BUILD)' VERSION='$(VERSION)' PACKAGES='$(PACKAGES)' CC='$(CC)' \
-		OLD_LIBC='$(OLD_LIBC)' OLD_LIBELF='$(RIG_CACHE)/old_libelf' $(PACKAGING)/stage $@
+		OLD_LIBC='$(OLD_LIBC)' OLD_LIBELF='$(RIG_CACHE)/old_libelf' OLD_LIBZIP='$(RIG_CACHE)/old_libzip' \
+		$(PACKAGING)/stage $@
 
 portable: portable-stacks
 portable-stacks:
-	@tests/sim/setup glibc217 old_libelf
+	@tests/sim/setup glibc217 old_libelf old_libzip

@@ -76,7 +76,7 @@ def test_a_running_job_keeps_its_library_through_install_and_uninstall(host, pre
 
 def test_a_jobs_own_libraries_do_not_reach_the_programs_that_start_it(host, prefix):
     for name in ("jansson.so.4 yajl.so.2 elf.so.1 Zydis.so.4.0 zstd.so.1 lz4.so.1 z.so.1 ncursesw.so.6 "
-                 "tinfo.so.6").split():
+                 "tinfo.so.6 zip.so.4 crypto.so.3").split():
         (host.etc / f"lib{name}").write_text("The loader cannot use this.\n" * 9)
     env = {"LD_LIBRARY_PATH": host.etc}
     tool, report = prefix / "bin/slotgpu", host.etc / "report"
