@@ -152,10 +152,16 @@ and a fix. Run it where the trouble is: on the node, in the job or in the contai
 
 ## inspect
 
-*slotgpu inspect* [*--json* | *--requirements*] _file_...
+*slotgpu inspect* [*--gpu* _arch_]... [*--json*] _path_...++
+*slotgpu inspect* *--requirements* _file_...
 
-Read programs and their libraries without running them. Show their GPU APIs and targets, glibc version and CPU
-instruction sets, and whether this CPU and these GPUs can run them.
+Read a program, a library, a Python wheel, a directory, or a venv or conda environment, and run none of it. Show its GPU
+targets and what else it needs, and whether this CPU, these libraries and these GPUs can run it. A wheel is unpacked
+under *TMPDIR* meanwhile, if it has at most 32 GiB.
+
+*--gpu* _arch_
+	Judge for a card such as *sm_90*, *gfx942* or *gfx90a:xnack+*, in place of those here. If it is repeated, each card
+	must do.
 
 *--json*
 	Print one JSON object.

@@ -124,6 +124,8 @@ def test_the_completion_knows_every_command_and_option(helps):
     ("usage --by g", "group gpu"),
     ("map -o ", "<default>"),
     ("inspect ", "<default>"),
+    ("inspect --gpu sm_8", "sm_80 sm_86 sm_87 sm_88 sm_89"),
+    ("inspect --gpu=gfx94", "gfx940 gfx941 gfx942"),
     ("doctor --image ", "<dirnames>"),
     ("run --gpus 0 -- lintia", "<filenames> lintian"),
     ("run --gpus=0 lintia", "<filenames> lintian"),

@@ -44,13 +44,14 @@ def test_other_files_get_a_note_and_no_requirement(host, content, kind, note):
 
 def test_unreadable_files_fail_and_the_others_are_still_read(host):
     os.mkfifo(host.directory / "pipe")
-    result = host.tool("inspect", "absent", "etc", "pipe", "/bin/ls", status=1)
-    assert result.messages == ["absent: No such file or directory", "etc: a directory, not a file",
-                               "pipe: not a regular file"]
+    result = host.tool("inspect", "absent", "pipe", "/bin/ls", status=1)
+    assert result.messages == ["absent: No such file or directory", "pipe: not a regular file"]
     assert result.lines[0] == "/bin/ls: program for x86_64"
+    assert host.tool("inspect", "--requirements", "etc", status=1).messages == ["etc: a directory, not a file"]
 
 
-@pytest.mark.parametrize("words", [[], ["--json", "--requirements", "/bin/ls"], ["--jsno", "/bin/ls"]])
+@pytest.mark.parametrize("words", [[], ["--json", "--requirements", "/bin/ls"], ["--jsno", "/bin/ls"],
+                                   ["--gpu", "sm_90", "--requirements", "/bin/ls"]])
 def test_wrong_calls(host, words):
     result = host.tool("inspect", *words, status=2)
     assert len(result.messages) == 1 and not result.out

@@ -10,6 +10,7 @@ from installing import check_main_job, check_other_libraries, make_installable, 
 from marks import as_root
 from pool import Pool
 from simnode import TOOL, Result
+from wheels import module, wheel
 
 pytestmark = pytest.mark.needs("packaging")
 
@@ -33,7 +34,7 @@ def rpm(tmp_path_factory):
 def test_the_deb_passes_lintian_and_names_its_libraries(deb):
     run("lintian", "--fail-on", "error,warning", deb)
     depends = run("dpkg-deb", "--field", deb, "Depends").out
-    assert all(f"lib{name}" in depends for name in ("elf", "zydis", "zstd", "lz4", "ncursesw")) and "zlib" in depends
+    assert all(name in depends for name in "libelf libzydis libzip libzstd liblz4 libncursesw zlib".split())
 
 
 class DebianNode:
@@ -180,7 +181,7 @@ def test_the_first_releases_package_upgrades_under_a_job_and_keeps_the_sites_cho
 
 
 @needs_image
-@pytest.mark.needs("old_libelf")
+@pytest.mark.needs("old_libelf", "old_libzip")
 def test_the_tarball_runs_from_anywhere_on_a_bare_glibc_2_17(make_machine, host, tmp_path):
     machine = make_machine(nvidia=4)
     tarball = package("portable", tmp_path / "made", f"VERSION={VERSION}")
@@ -190,9 +191,11 @@ def test_the_tarball_runs_from_anywhere_on_a_bare_glibc_2_17(make_machine, host,
     check_other_libraries(host, tmp_path / "moved/bin/slotgpu")
     (host.etc / "libz.so.1").write_text("A job's own copy, which the loader cannot use.\n" * 9)
     host.run(tmp_path / "moved/bin/slotgpu", "inspect", "/bin/sh", env={"LD_LIBRARY_PATH": host.etc})
+    demo = wheel(host.directory, {"demo/_ext.so": module("_ext")})
+    assert host.run(tmp_path / "moved/bin/slotgpu", "inspect", demo).out == host.tool("inspect", demo).out
     licences = "".join(path.read_text() for path in tmp_path.glob("moved/share/doc/slotgpu/licences/*"))
-    assert {"jansson", "yajl", "libelf", "zydis", "libzstd", "lz4", "zlib", "ncurses", "uthash"} == set(
-        re.findall(r"^======== (\w+)", licences, re.M))
+    assert {"jansson", "yajl", "libelf", "zydis", "libzstd", "lz4", "zlib", "ncurses", "uthash", "libzip", "libbz2",
+            "libcrypto"} == set(re.findall(r"^======== (\w+)", licences, re.M))
 
     def contained(*command, **options):
         return machine.run(*apptainer("-B /home/ann/moved:/pilot", *command), user="ann", **options)

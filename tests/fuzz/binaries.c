@@ -105,14 +105,17 @@ FUZZ(inspect)
 	const char *path = put_bytes("subject", input, size);
 	const struct sg_node node = {.scope = *mixed_node()};
 	struct sg_verdicts verdicts = {0};
+	struct sg_judged_cards cards = {0};
+	struct sg_part_cache cache = {0};
 	struct sg_subject subject;
 
 	if (names_other_files(path))
 		return;
-	sg_subject_read(&subject, path);
+	sg_cards_add_present(&cards, &node);
+	sg_subject_read(&subject, path, &cache, NULL);
 	is_accepted(subject.kind != SG_FAILED, &subject.note);
 	if (subject.parts.count)
-		verdicts = sg_verdicts_make(&subject, &node);
+		verdicts = sg_verdicts_make(&subject, &cards);
 
 	json_t *report = sg_report_json(&subject, &verdicts);
 
@@ -120,5 +123,7 @@ FUZZ(inspect)
 	free(sg_json_line(report));
 	json_decref(report);
 	free(verdicts.at);
+	free(cards.at);
 	sg_subject_free(&subject);
+	sg_part_cache_free(&cache);
 }

@@ -28,8 +28,10 @@ static bool has_bit(unsigned leaf, unsigned subleaf, unsigned word, unsigned bit
 uint64_t sg_cpu_features(void)
 {
 	unsigned saved = 0;
-	uint64_t found = 0;
+	static uint64_t found; /* cpuid is slow in a virtual machine */
 
+	if (found)
+		return found;
 	if (has_bit(1, 0, ECX, 27)) /* OSXSAVE */
 		__asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
 	for (int i = 0; i < SG_FEATURE_COUNT; i++) {

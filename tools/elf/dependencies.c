@@ -160,7 +160,7 @@ bool sg_closure_start(struct sg_closure *closure, const char *path, struct sg_er
 		return SG_FAIL(error, "%s: %s", path, strerror(errno));
 
 	struct sg_candidate file = {.path = (char *)path, .host_path = place.host};
-	struct sg_elf_object *program = add_object(closure, &file, NULL, error);
+	struct sg_elf_object *program = add_object(closure, &file, closure->opener.program, error);
 
 	if (!program)
 		return SG_FAIL_IN(error, "%s: ", path);

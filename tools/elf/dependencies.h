@@ -24,6 +24,7 @@ enum sg_reason {
 	SG_BY_CACHE,
 	SG_BY_CONFIGURATION, /* in an image with no cache: where ldconfig would find it */
 	SG_BY_DEFAULT,
+	SG_BY_FRAMEWORK, /* from struct sg_opener */
 };
 
 /* By enum sg_reason: "RPATH", "LD_LIBRARY_PATH", "ld.so.cache" and so on. */
@@ -69,10 +70,24 @@ struct sg_problem {
 	struct sg_error message;               /* all of that as a sentence */
 };
 
-/* Set `root` and `library_path`, which must outlive it; the rest starts as zeros. */
+/* The process that would dlopen a library, such as Python. */
+struct sg_opener {
+	const struct sg_elf_object *program; /* whose RPATH the library inherits, or NULL */
+
+	/*
+	 * The path of a copy that it loads first, or NULL. It is asked before the system's
+	 * directories are searched, when "" says that it will take none from there, and again as a
+	 * last resort.
+	 */
+	const char *(*find_loaded)(const void *context, const char *name, bool is_last_resort);
+	const void *context;
+};
+
+/* Set `root`, `library_path` and `opener`, which must outlive it; the rest starts as zeros. */
 struct sg_closure {
 	struct sg_root root;
 	const char *library_path; /* LD_LIBRARY_PATH, or NULL */
+	struct sg_opener opener;  /* may be zeros */
 	struct {
 		struct sg_elf_object **at; /* in the order of loading */
 		size_t count;

@@ -9,8 +9,9 @@
 #include "elf/cpu.h"
 #include "util/cli.h"
 
-const char *const sg_reason_words[] = {"path",    "interpreter", "RPATH",      "LD_LIBRARY_PATH",
-                                       "RUNPATH", "ld.so.cache", "ld.so.conf", "default directory"};
+const char *const sg_reason_words[] = {"path",     "interpreter", "RPATH",      "LD_LIBRARY_PATH",
+                                       "RUNPATH",  "ld.so.cache", "ld.so.conf", "default directory",
+                                       "framework"};
 
 struct loader_file {
 	char *bytes;
@@ -251,6 +252,21 @@ static void try_cache(struct library_lookup *lookup, bool allows_defaults)
 	}
 }
 
+/* Returns whether the search goes on. */
+static bool try_opener(struct library_lookup *lookup, bool is_last_resort)
+{
+	const struct sg_opener *opener = &lookup->closure->opener;
+
+	if (!opener->find_loaded || sg_candidates_pick(&lookup->found))
+		return true;
+
+	const char *path = opener->find_loaded(opener->context, lookup->name, is_last_resort);
+
+	if (path && *path)
+		try_file(lookup, path, SG_BY_FRAMEWORK);
+	return !path || *path;
+}
+
 struct sg_candidates sg_search_run(const struct sg_closure *closure, const char *name,
                                    const struct sg_elf_object *caller, bool wants_all)
 {
@@ -269,11 +285,14 @@ struct sg_candidates sg_search_run(const struct sg_closure *closure, const char 
 	try_rpaths(&lookup, caller);
 	try_list(&lookup, closure->library_path, SG_BY_LIBRARY_PATH, closure->program);
 	try_list(&lookup, caller ? caller->linkage.runpath : NULL, SG_BY_RUNPATH, caller);
+	if (!try_opener(&lookup, false))
+		return lookup.found;
 	try_cache(&lookup, allows_defaults);
 	for (size_t i = 0; i < search->configured.count; i++)
 		try_directory(&lookup, search->configured.at[i], SG_BY_CONFIGURATION);
 	for (size_t i = 0; i < search->defaults.count && allows_defaults; i++)
 		try_directory(&lookup, search->defaults.at[i], SG_BY_DEFAULT);
+	try_opener(&lookup, true);
 	return lookup.found;
 }
 

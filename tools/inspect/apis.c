@@ -1,11 +1,14 @@
 #include "inspect/apis.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
 
-#define LONGEST_NAME 32
+/* Every CUDA runtime has this among its messages. */
+#define RUNTIME_MESSAGE "CUDA driver version is insufficient for CUDA runtime version"
+#define LONGEST_NAME sizeof RUNTIME_MESSAGE
 
 const struct sg_api_names sg_gpu_apis[SG_GPU_API_COUNT] = {
 	[SG_USES_CUDA_RUNTIME] = {"cuda_runtime", "CUDA runtime", "libcudart"},
@@ -60,16 +63,41 @@ static void note_names(struct sg_api_uses *uses, const unsigned char *bytes, siz
 	}
 }
 
+bool sg_name_matches(const char *name, const char *patterns)
+{
+	SG_EACH_PART(pattern, patterns, " ")
+		if (fnmatch(pattern, name, 0) == 0)
+			return true;
+	return false;
+}
+
+bool sg_is_vendor_library(const char *path)
+{
+	return sg_name_matches(basename(path), SG_CUDA_LIBRARIES " " SG_ROCM_LIBRARIES);
+}
+
+/* A file that keeps the second but not the first has its symbols, and never sets a device. */
+static bool names_runtime_functions(struct sg_image *image)
+{
+	static const char *const names[] = {"cudaSetDevice", "__cudaRegisterFatBinary"};
+
+	for (size_t i = 0; i < SG_COUNT(names); i++)
+		if (sg_image_has_symbol(image, SHT_DYNSYM, names[i]) ||
+		    sg_image_has_symbol(image, SHT_SYMTAB, names[i]))
+			return true;
+	return false;
+}
+
 bool sg_api_uses_read(struct sg_api_uses *uses, struct sg_image *image,
                       const struct sg_linkage *linkage)
 {
 	const struct sg_section *constants = sg_image_section(image, ".rodata");
+	const char *own_name = linkage->soname ?: "";
+	/* A file has that section if it registers code with the CUDA runtime. */
+	bool has_runtime = sg_image_section(image, ".nvFatBinSegment");
 
 	SG_EACH(soname, &linkage->needed)
 		note_link(uses, *soname);
-	/* A file has that section if it registers code with the CUDA runtime. */
-	if (!uses->of[SG_USES_CUDA_RUNTIME] && sg_image_section(image, ".nvFatBinSegment"))
-		uses->of[SG_USES_CUDA_RUNTIME] = SG_BUILT_IN;
 	for (uint64_t at = 0; constants && at < constants->size;
 	     at += SG_WINDOW_SIZE - LONGEST_NAME) {
 		size_t size = sg_min(constants->size - at, SG_WINDOW_SIZE);
@@ -78,6 +106,14 @@ bool sg_api_uses_read(struct sg_api_uses *uses, struct sg_image *image,
 		if (!bytes)
 			return false;
 		note_names(uses, bytes, size);
+		has_runtime |= memmem(bytes, size, RUNTIME_MESSAGE, sizeof RUNTIME_MESSAGE) != NULL;
+	}
+	if (has_runtime && uses->of[SG_USES_CUDA_RUNTIME] != SG_LINKED &&
+	    !after_library(own_name, "libcudart")) {
+		uses->of[SG_USES_CUDA_RUNTIME] = SG_BUILT_IN;
+		/* NVIDIA's libraries are all built so, but the program gives them no index. */
+		uses->hides_runtime =
+			!sg_is_vendor_library(own_name) && !names_runtime_functions(image);
 	}
 	return true;
 }

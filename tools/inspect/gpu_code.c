@@ -142,6 +142,15 @@ bool sg_gpu_code_read(struct sg_gpu_code *code, struct sg_image *image)
 	return true;
 }
 
+size_t sg_gpu_code_modules(const struct sg_gpu_code *code)
+{
+	size_t count = 0;
+
+	SG_EACH(modules, &code->groups)
+		count += modules->count;
+	return count;
+}
+
 void sg_gpu_code_free(struct sg_gpu_code *code)
 {
 	free(code->targets.at);

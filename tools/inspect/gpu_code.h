@@ -42,6 +42,7 @@ struct sg_gpu_code {
 bool sg_gpu_code_read(struct sg_gpu_code *code, struct sg_image *image);
 void sg_gpu_code_free(struct sg_gpu_code *code);
 
+size_t sg_gpu_code_modules(const struct sg_gpu_code *code);
 bool sg_target_set_has(const struct sg_target_set *set, size_t index);
 
 /* The CUDA version whose driver first compiles a PTX version: 12040 for 804. */

@@ -90,6 +90,54 @@ const unsigned char *sg_image_view(struct sg_image *image, uint64_t offset, size
 	return image->window;
 }
 
+/* Moves `at` to the next place in the section that holds the text and its zero. */
+static bool find_text(struct sg_image *image, const struct sg_section *section, const char *text,
+                      uint64_t *at)
+{
+	size_t length = strlen(text) + 1;
+
+	while (*at + length <= section->size) {
+		size_t size = sg_min(section->size - *at, SG_WINDOW_SIZE);
+		const unsigned char *bytes = sg_image_view(image, section->offset + *at, size);
+		const unsigned char *found = bytes ? memmem(bytes, size, text, length) : NULL;
+
+		*at += found ? (size_t)(found - bytes) : size - length + 1;
+		if (found || !bytes)
+			return found != NULL;
+	}
+	return false;
+}
+
+static bool has_symbol_named_at(struct sg_image *image, const struct sg_section *table,
+                                uint64_t name)
+{
+	size_t step = gelf_fsize(image->elf.handle, ELF_T_SYM, 1, EV_CURRENT);
+
+	for (uint64_t at = 0; at + step <= table->size; at += step) {
+		const unsigned char *symbol = sg_image_view(image, table->offset + at, step);
+
+		if (!symbol || sg_number_at(symbol, sizeof(GElf_Word)) == name)
+			return symbol != NULL;
+	}
+	return false;
+}
+
+bool sg_image_has_symbol(struct sg_image *image, uint32_t table_type, const char *name)
+{
+	int tries = 16; /* the text may also be the end of longer names */
+
+	SG_EACH(table, &image->sections) {
+		if (table->type != table_type || table->link >= image->sections.count)
+			continue;
+		for (uint64_t at = 0;
+		     tries-- > 0 && find_text(image, &image->sections.at[table->link], name, &at);
+		     at++)
+			if (has_symbol_named_at(image, table, at))
+				return true;
+	}
+	return false;
+}
+
 uint64_t sg_number_at(const void *bytes, size_t size)
 {
 	uint64_t number = 0;

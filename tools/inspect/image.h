@@ -39,5 +39,8 @@ const unsigned char *sg_image_view(struct sg_image *image, uint64_t offset, size
 /* Copies just those bytes. */
 bool sg_image_read(const struct sg_image *image, uint64_t offset, void *to, size_t size);
 
+/* Whether a symbol table of that type, such as SHT_DYNSYM, has the name, defined or not. */
+bool sg_image_has_symbol(struct sg_image *image, uint32_t table_type, const char *name);
+
 /* The little-endian number in `size` bytes, at any alignment. */
 uint64_t sg_number_at(const void *bytes, size_t size);

@@ -1,5 +1,6 @@
 #include "inspect/subject.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,27 +47,79 @@ static void find_glibc(struct sg_part *part)
 	}
 }
 
-static bool read_part(struct sg_subject *subject, struct sg_part *part, size_t number,
-                      struct sg_error *error)
+bool sg_is_extension_name(const char *name)
+{
+	return sg_name_matches(name, "*.cpython-*.so *.abi3.so *.pypy*.so");
+}
+
+static bool is_extension(struct sg_image *image, const char *name)
+{
+	SG_AUTO_FREE char *entry = sg_text("PyInit_%.*s", (int)strcspn(name, "."), name);
+
+	return sg_is_extension_name(name) || sg_image_has_symbol(image, SHT_DYNSYM, entry);
+}
+
+static bool read_part(struct sg_part *part, size_t number, size_t count, struct sg_error *error)
 {
 	struct sg_image image;
 	bool is_read = sg_image_open(&image, part->object->host_path, error);
 	const GElf_Ehdr *header = &image.elf.header;
 
-	sg_progress_begin(part->name, image.elf.status.st_size, number,
-	                  subject->closure.objects.count);
+	sg_progress_begin(part->name, image.elf.status.st_size, number, count);
 	find_glibc(part);
 	is_read = is_read && sg_api_uses_read(&part->apis, &image, &part->object->linkage) &&
 	          sg_gpu_code_read(&part->gpu, &image) &&
 	          (header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
 	           sg_cpu_use_read(&part->cpu, &image));
-	if (is_read && !image.sections.count)
-		sg_error_set(&subject->note,
-		             "%s has no section headers, so its GPU code cannot be found",
-		             part->name);
+	part->is_extension = is_read && is_extension(&image, part->name);
+	part->lacks_sections = !image.sections.count;
 	sg_progress_end();
 	sg_image_close(&image);
 	return is_read;
+}
+
+struct cached_part {
+	dev_t device;
+	ino_t inode;
+	struct sg_part part;
+	bool is_read;
+	struct sg_error error;
+};
+
+static int by_inode(const void *a, const void *b)
+{
+	const struct cached_part *left = a, *right = b;
+
+	return (left->inode > right->inode) - (left->inode < right->inode)
+	               ?: (left->device > right->device) - (left->device < right->device);
+}
+
+/* `part` has only its object and its name. */
+static const struct cached_part *look_up(struct sg_part_cache *cache, const struct sg_part *part,
+                                         size_t count)
+{
+	struct cached_part key = {
+		.device = part->object->device, .inode = part->object->inode, .part = *part};
+	struct cached_part **found = sg_or_die(tsearch(&key, &cache->tree, by_inode));
+
+	if (*found == &key) {
+		cache->count++;
+		key.is_read = read_part(&key.part, cache->count,
+		                        sg_max(cache->count, cache->expected ?: count), &key.error);
+		*found = memcpy(sg_or_die(malloc(sizeof key)), &key, sizeof key);
+	}
+	return *found;
+}
+
+static void free_cached(void *cached)
+{
+	sg_gpu_code_free(&((struct cached_part *)cached)->part.gpu);
+	free(cached);
+}
+
+void sg_part_cache_free(struct sg_part_cache *cache)
+{
+	tdestroy(cache->tree, free_cached);
 }
 
 static bool has_caller_that_asks(const struct sg_subject *subject,
@@ -97,22 +150,33 @@ static void add_library_cpu(struct sg_subject *subject, struct sg_part *part)
 		sg_cpu_use_merge(&subject->cpu, cpu);
 }
 
-static bool read_parts(struct sg_subject *subject)
+static bool read_parts(struct sg_subject *subject, struct sg_part_cache *cache)
 {
 	for (size_t i = 0; i < subject->closure.objects.count; i++) {
 		const struct sg_elf_object *object = subject->closure.objects.at[i];
 		struct sg_part part = {.object = object, .name = basename(object->path)};
-		struct sg_error error;
 
 		if (i && is_glibc(object))
 			continue;
-		if (!read_part(subject, &part, i + 1, &error)) {
-			sg_gpu_code_free(&part.gpu);
+
+		const struct cached_part *cached =
+			look_up(cache, &part, subject->closure.objects.count);
+
+		if (!cached->is_read) {
 			if (!i)
-				return SG_FAIL(&subject->note, "%s: %s", object->path, error.text);
-			sg_strings_add(&subject->problems, "%s: %s", object->path, error.text);
+				return SG_FAIL(&subject->note, "%s: %s", object->path,
+				               cached->error.text);
+			sg_strings_add(&subject->problems, "%s: %s", object->path,
+			               cached->error.text);
 			continue;
 		}
+		part = cached->part;
+		part.object = object;
+		part.name = basename(object->path);
+		if (part.lacks_sections)
+			sg_error_set(&subject->note,
+			             "%s has no section headers, so its GPU code cannot be found",
+			             part.name);
 		SG_APPEND(&subject->parts, part);
 	}
 	subject->cpu = subject->parts.at->cpu;
@@ -177,23 +241,60 @@ static enum sg_file_kind identify(struct sg_subject *subject)
 	               : SG_LIBRARY;
 }
 
-void sg_subject_read(struct sg_subject *subject, const char *path)
+void sg_subject_read(struct sg_subject *subject, const char *path, struct sg_part_cache *cache,
+                     const struct sg_opener *opener)
 {
 	*subject = (struct sg_subject){.path = path,
 	                               .closure.library_path = getenv("LD_LIBRARY_PATH")};
 	subject->kind = identify(subject);
+	if (opener && subject->kind == SG_LIBRARY)
+		subject->closure.opener = *opener;
 	if (subject->kind <= SG_OBJECT_FILE &&
-	    !(sg_closure_start(&subject->closure, path, &subject->note) && read_parts(subject)))
+	    !(sg_closure_start(&subject->closure, path, &subject->note) &&
+	      read_parts(subject, cache)))
 		subject->kind = SG_FAILED;
 }
 
 void sg_subject_free(struct sg_subject *subject)
 {
-	for (size_t i = 0; i < subject->parts.count; i++)
-		sg_gpu_code_free(&subject->parts.at[i].gpu);
 	free(subject->parts.at);
 	sg_strings_free(&subject->problems);
+	sg_expected_free(&subject->expected);
 	sg_closure_free(&subject->closure);
+}
+
+void sg_subject_expect(struct sg_subject *subject, const struct sg_problem *problem,
+                       const char *supplier, bool is_sure)
+{
+	struct sg_strings others = {0};
+
+	SG_EACH(text, &subject->problems)
+		if (strcmp(*text, problem->message.text) != 0)
+			sg_strings_add(&others, "%s", *text);
+	sg_strings_free(&subject->problems);
+	subject->problems = others;
+	sg_expected_add(&subject->expected,
+	                &(struct sg_expected_library){problem->name, (char *)supplier, is_sure});
+}
+
+void sg_expected_add(struct sg_expected_libraries *libraries,
+                     const struct sg_expected_library *library)
+{
+	SG_EACH(known, libraries)
+		if (strcmp(known->name, library->name) == 0 && known->is_sure <= library->is_sure)
+			return;
+	SG_APPEND(libraries,
+	          (struct sg_expected_library){sg_text("%s", library->name),
+	                                       sg_text("%s", library->supplier), library->is_sure});
+}
+
+void sg_expected_free(struct sg_expected_libraries *libraries)
+{
+	SG_EACH(library, libraries) {
+		free(library->name);
+		free(library->supplier);
+	}
+	free(libraries->at);
 }
 
 const struct sg_part *sg_subject_newest_glibc(const struct sg_subject *subject)
@@ -218,6 +319,12 @@ bool sg_subject_has_gpu_code(const struct sg_subject *subject)
 		if (part->gpu.groups.count)
 			return true;
 	return false;
+}
+
+uint64_t sg_subject_doubtful_features(const struct sg_subject *subject)
+{
+	return subject->cpu.unclear &
+	       (subject->trusts_dispatch ? sg_level_features(3) : UINT64_MAX);
 }
 
 /* A runtime works with any driver of its major version. */

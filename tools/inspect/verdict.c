@@ -17,11 +17,12 @@ char *sg_features_text(uint64_t features)
 	return sg_or_die(sg_buffer_take(&text));
 }
 
-static struct sg_verdict judge_cpu(const struct sg_subject *subject)
+struct sg_verdict sg_verdict_on_cpu(const struct sg_subject *subject)
 {
 	struct sg_verdict verdict = {.about = "cpu"};
 	uint64_t lacking = ~sg_cpu_features(), required = subject->cpu.required & lacking;
-	SG_AUTO_FREE char *flags = sg_features_text(required ?: subject->cpu.unclear & lacking);
+	SG_AUTO_FREE char *flags =
+		sg_features_text(required ?: sg_subject_doubtful_features(subject) & lacking);
 
 	if (subject->machine == EM_386) {
 		verdict.answer = SG_UNCLEAR;
@@ -38,13 +39,21 @@ static struct sg_verdict judge_cpu(const struct sg_subject *subject)
 	return verdict;
 }
 
-static struct sg_verdict judge_libraries(const struct sg_subject *subject)
+struct sg_verdict sg_verdict_on_libraries(const struct sg_strings *problems,
+                                          const struct sg_expected_libraries *expected)
 {
 	struct sg_verdict verdict = {.about = "libraries"};
 
-	if (subject->problems.count) {
+	if (problems->count) {
 		verdict.answer = SG_NO;
-		sg_error_set(&verdict.reason, "%s", subject->problems.at[0]);
+		sg_error_set(&verdict.reason, "%s", problems->at[0]);
+	}
+	SG_EACH(library, expected) {
+		if (!library->is_sure && verdict.answer == SG_YES) {
+			verdict.answer = SG_UNCLEAR;
+			sg_error_set(&verdict.reason, "%s is not here, and must come from %s",
+			             library->name, library->supplier);
+		}
 	}
 	return verdict;
 }
@@ -65,43 +74,44 @@ static enum sg_answer worse(enum sg_answer a, enum sg_answer b)
 	return a > b ? a : b;
 }
 
-/* One GPU that works is enough for "partly". */
-static enum sg_answer judge_gpus(struct sg_verdicts *verdicts, const struct sg_subject *subject,
-                                 const struct sg_node *node)
+struct sg_verdict sg_verdict_on_no_gpu(const struct sg_judged_cards *cards, bool has_gpu_code)
 {
-	enum sg_answer best = SG_NO, worst = SG_YES;
+	struct sg_verdict none = {.about = "gpu", .answer = has_gpu_code ? SG_NO : SG_UNCLEAR};
 
-	if (!node->scope.gpus->count) {
-		struct sg_verdict none = {.about = "gpu",
-		                          .answer = sg_subject_has_gpu_code(subject) ? SG_NO
-		                                                                     : SG_UNCLEAR};
-
-		sg_error_set(&none.reason, "this %s has no GPU",
-		             node->scope.is_job ? "job" : "node");
-		SG_APPEND(verdicts, none);
-		return none.answer;
-	}
-	SG_EACH_GPU(gpu, node->scope.gpus) {
-		struct sg_verdict verdict = {.about = "gpu", .gpu = gpu};
-
-		sg_verdict_on_gpu(&verdict, subject, &node->query);
-		best = verdict.answer < best ? verdict.answer : best;
-		worst = worse(worst, verdict.answer);
-		SG_APPEND(verdicts, verdict);
-	}
-	return best == SG_YES && worst != SG_YES ? SG_PARTLY : best;
+	sg_error_set(&none.reason, "this %s has no GPU", cards->are_a_jobs ? "job" : "node");
+	return none;
 }
 
-struct sg_verdicts sg_verdicts_make(const struct sg_subject *subject, const struct sg_node *node)
+/* Of the GPUs at hand, one that works is enough for "partly". Each that was named must work. */
+void sg_verdicts_conclude(struct sg_verdicts *verdicts)
 {
-	struct sg_verdict cpu = judge_cpu(subject), libraries = judge_libraries(subject);
-	struct sg_verdicts verdicts = {0};
-	enum sg_answer gpus = SG_YES;
+	enum sg_answer best = SG_NO, worst = SG_YES, others = SG_YES;
 
-	SG_APPEND(&verdicts, cpu);
-	SG_APPEND(&verdicts, libraries);
-	if (sg_verdicts_need_gpus(subject))
-		gpus = judge_gpus(&verdicts, subject, node);
-	verdicts.overall = worse(gpus, worse(cpu.answer, libraries.answer));
+	SG_EACH(verdict, verdicts) {
+		if (verdict->card && verdict->card->gpu) {
+			best = verdict->answer < best ? verdict->answer : best;
+			worst = worse(worst, verdict->answer);
+		} else {
+			others = worse(others, verdict->answer);
+		}
+	}
+	verdicts->overall = worst == SG_YES ? others : worse(others, worse(best, SG_PARTLY));
+}
+
+struct sg_verdicts sg_verdicts_make(const struct sg_subject *subject,
+                                    const struct sg_judged_cards *cards)
+{
+	struct sg_verdicts verdicts = {0};
+
+	SG_APPEND(&verdicts, sg_verdict_on_cpu(subject));
+	SG_APPEND(&verdicts, sg_verdict_on_libraries(&subject->problems, &subject->expected));
+	if (sg_verdicts_need_gpus(subject)) {
+		if (!cards->count)
+			SG_APPEND(&verdicts,
+			          sg_verdict_on_no_gpu(cards, sg_subject_has_gpu_code(subject)));
+		SG_EACH(card, cards)
+			SG_APPEND(&verdicts, sg_verdict_on_gpu(subject, card));
+	}
+	sg_verdicts_conclude(&verdicts);
 	return verdicts;
 }

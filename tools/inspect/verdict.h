@@ -1,8 +1,8 @@
 /* Whether a file can run here: on this CPU, with these libraries, and on each GPU at hand. */
 #pragma once
 
+#include "inspect/cards.h"
 #include "inspect/subject.h"
-#include "query/node.h"
 
 /* From the best to the worst. */
 enum sg_answer { SG_YES, SG_PARTLY, SG_UNCLEAR, SG_NO };
@@ -10,11 +10,11 @@ enum sg_answer { SG_YES, SG_PARTLY, SG_UNCLEAR, SG_NO };
 extern const char *const sg_answer_words[];
 
 struct sg_verdict {
-	const char *about;        /* "cpu", "libraries" or "gpu" */
-	const struct sg_gpu *gpu; /* NULL for the others, and if there is none */
-	char architecture[SG_ARCHITECTURE_SIZE];
+	const char *about;                 /* "cpu", "libraries" or "gpu" */
+	const struct sg_judged_card *card; /* NULL for the others, and if there is none */
 	enum sg_answer answer;
-	struct sg_error reason; /* may be empty for SG_YES */
+	struct sg_error reason;    /* may be empty for SG_YES */
+	struct sg_error condition; /* the part of the reason on PTX or generic code, if any */
 };
 
 struct sg_verdicts {
@@ -27,11 +27,23 @@ struct sg_verdicts {
 bool sg_verdicts_need_gpus(const struct sg_subject *subject);
 
 /* For a subject with parts. Free `at`. */
-struct sg_verdicts sg_verdicts_make(const struct sg_subject *subject, const struct sg_node *node);
+struct sg_verdicts sg_verdicts_make(const struct sg_subject *subject,
+                                    const struct sg_judged_cards *cards);
+
+/* The two that are not about a GPU. The second is by the first problem, or else the first doubt. */
+struct sg_verdict sg_verdict_on_cpu(const struct sg_subject *subject);
+struct sg_verdict sg_verdict_on_libraries(const struct sg_strings *problems,
+                                          const struct sg_expected_libraries *expected);
+
+/* For a node or a job with no GPU. */
+struct sg_verdict sg_verdict_on_no_gpu(const struct sg_judged_cards *cards, bool has_gpu_code);
+
+/* Sets `overall`. */
+void sg_verdicts_conclude(struct sg_verdicts *verdicts);
 
 /* The flags with spaces between them, for the caller to free. */
 char *sg_features_text(uint64_t features);
 
-/* Fills in the answer and the reason for `verdict->gpu`. */
-void sg_verdict_on_gpu(struct sg_verdict *verdict, const struct sg_subject *subject,
-                       const struct sg_runtime_query *query);
+/* It reads only the subject's parts, and of those not `object`. */
+struct sg_verdict sg_verdict_on_gpu(const struct sg_subject *subject,
+                                    const struct sg_judged_card *card);
