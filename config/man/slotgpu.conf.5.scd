@@ -28,7 +28,8 @@ The first value of each key is its default.
 	process ends.
 
 *export* = auto | uuids | indices
-	What *CUDA_VISIBLE_DEVICES* and the other visibility variables hold.
+	What *CUDA_VISIBLE_DEVICES* and the other visibility variables hold. *auto* gives numbers from 0, or UUIDs where the
+	scheduler gave those.
 
 *turns* = auto | always | never
 	When jobs on one card take turns, so that their weights hold.

@@ -30,10 +30,13 @@ void sg_follow_start(void)
 	own_path = !path || *path == '/' ? path : made_absolute(path);
 }
 
+/* A damaged marker is not forced on a child, so that it can be unset. */
 bool sg_follow_is_on(void)
 {
-	return own_path && !sg_is_privileged() && !sg_is_command() &&
-	       !sg_marker_field_equals(sg_marker_field(sg_job_marker_text(), "mode"), "off");
+	const char *marker = sg_job_marker_text();
+
+	return own_path && !sg_is_privileged() && !sg_is_command() && sg_marker_is_whole(marker) &&
+	       !sg_marker_field_equals(sg_marker_field(marker, "mode"), "off");
 }
 
 size_t sg_follow_plan(struct sg_child *child, const struct sg_executable *executable,

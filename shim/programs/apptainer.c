@@ -11,6 +11,7 @@
 #include "core/base/system.h"
 #include "core/base/trace.h"
 #include "core/setup/environment.h"
+#include "core/setup/own_variables.h"
 #include "hook/loader.h"
 #include "job/job.h"
 #include "job/recorder.h"
@@ -111,6 +112,43 @@ static char **build_environment(unsigned effects, const char *library, const cha
 	return sg_environment_apply(environ, &changes);
 }
 
+/* `--env LD_PRELOAD=...` overrides every variable, so the shim goes into it. Never freed. */
+static void add_to_options(char **arguments, const char *library)
+{
+	static const char name[] = "LD_PRELOAD=";
+
+	for (; arguments[1]; arguments++) {
+		const char *word = arguments[1], *found = strstr(word, name);
+		struct sg_buffer longer = {0};
+
+		if (!found || (found != word && !strchr(",=", found[-1])) ||
+		    strstr(found, "libslotgpu.so") ||
+		    (strcmp(*arguments, "--env") != 0 && !sg_skip_prefix(word, "--env=")))
+			continue;
+		found += strlen(name);
+		sg_buffer_add(&longer, "%.*s%s%s%s", (int)(found - word), word, library,
+		              *found && *found != ',' ? ":" : "", found);
+		arguments[1] = sg_buffer_take(&longer) ?: arguments[1];
+	}
+}
+
+/* For a container that will not have the shim, and so needs the slot's UUIDs. */
+static char **build_bare_environment(const char *pid)
+{
+	struct sg_buffer changes = {0};
+
+	if (sg_job_enforces())
+		sg_own_rewrite(sg_job(), environ, true, &changes);
+	sg_environment_note(&changes, "", DONE_VARIABLE, pid);
+
+	char **env = sg_environment_apply(environ, &changes);
+
+	/* With this one, Apptainer's own process would turn them back. */
+	struct sg_buffer removal = {.data = SG_UUIDS_VARIABLE, .length = sizeof SG_UUIDS_VARIABLE};
+
+	return env ? sg_environment_merge(env, &removal, env) : NULL;
+}
+
 void sg_apptainer_prepare(void)
 {
 	const char *done = sg_env_get(environ, DONE_VARIABLE), *library = sg_loader_own_path();
@@ -128,14 +166,14 @@ void sg_apptainer_prepare(void)
 		return;
 
 	/* In such a container Apptainer cannot make mount points, and would refuse to start. */
-	if (effects & SG_WRITABLE) {
-		if (sg_job()->slot.gpus.count)
-			sg_recorder_degrade(
-				"a --writable container cannot be given this job's view, cap and accounting; use --writable-tmpfs or --overlay");
-		return;
-	}
+	if (!(effects & SG_WRITABLE))
+		add_to_options(arguments, library);
+	else if (sg_job()->slot.gpus.count)
+		sg_recorder_degrade(
+			"a --writable container cannot be given this job's view, cap and accounting; use --writable-tmpfs or --overlay");
 
-	SG_AUTO_FREE char **env = build_environment(effects, library, pid);
+	SG_AUTO_FREE char **env = effects & SG_WRITABLE ? build_bare_environment(pid)
+	                                                : build_environment(effects, library, pid);
 
 	if (env)
 		sg_program_restart(arguments, env);

@@ -329,3 +329,9 @@ def test_a_job_inside_a_job_can_open_its_outer_jobs_cards_but_sees_its_own(node,
 
 def test_a_script_that_imitates_slurm_keeps_its_slot(nvidia):
     assert nvidia.job("3,1", "env", "SLURM_JOB_ID=1", "cu-client", "list").listed == nvidia.pci(3, 1)
+
+
+def test_a_damaged_marker_can_be_unset(host):
+    result = host.run("sh", "-c", "unset SLOTGPU_MARKER; printenv SLOTGPU_MARKER", bare=True, status=1,
+                      env={"SLOTGPU_MARKER": "1+pid=1"})
+    assert result.out == ""

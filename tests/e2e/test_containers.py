@@ -55,6 +55,16 @@ def test_the_jobs_own_binds_and_preloads_stay(amd):
     assert (result.lines, result.err) == (["/etc/condor/condor_config", f"{SHIM}:libm.so.6"], "")
 
 
+@pytest.mark.parametrize("script, options", [
+    ("unset LD_PRELOAD SLOTGPU_MARKER", "-C"), ("true", "--env A=1,LD_PRELOAD=libm.so.6"),
+    ("true", "-e --env=LD_PRELOAD=")],
+    ids=["unset, as glideinWMS does", "replaced", "emptied"])
+def test_the_job_goes_in_whatever_is_done_to_the_preload(amd, script, options):
+    command = apptainer(options, "sh", "-c", "hip-client list; hip-client alloc 3000 3000; true")
+    result = amd.job("3,1 --memory 4G", "sh", "-c", f'{script}; exec "$@"', "-", *command, user="ann")
+    assert listed(result.out) == amd.pci(3, 1) and result.out.endswith("\nok\n2\n")
+
+
 def test_a_job_inside_a_job_takes_its_own_slot_in(amd):
     inner = [TOOL, "run", "--gpus", "1", "--"]
     assert amd.job("3,2", *inner, *apptainer("-C", "hip-client", "list"), user="ann").listed == amd.pci(2)
@@ -67,8 +77,9 @@ def test_the_commands_own_flags_are_not_taken_for_apptainers(amd):
 
 def test_a_writable_container_still_starts_and_the_job_is_told(amd):
     amd.run("cp", "-r", IMAGE, "box", user="ann")
-    result = amd.job("1", "apptainer", "-s", "exec", "--no-home", "-ew", "box", "sh", "-c", "echo in", user="ann")
-    assert result.lines == ["in"] and "--writable" in result.messages[0]
+    show = "sh", "-c", "echo $ROCR_VISIBLE_DEVICES"
+    result = amd.job("1", "apptainer", "-s", "exec", "--no-home", "-w", "box", *show, user="ann")
+    assert result.lines == [amd.uuid(1)] and "--writable" in result.messages[0]
 
 
 def test_outside_a_job_apptainer_is_left_alone(amd):

@@ -8,7 +8,8 @@ import pytest
 from marks import timed
 from simnode import CACHE, PROGRAMS, ROOT
 
-pytestmark = pytest.mark.needs("sim", "glibc217", "old_libelf", "cudart", "hip5", "hip6", "hip7", "kit")
+pytestmark = pytest.mark.needs("sim", "glibc217", "old_libelf", "old_libzip", "cudart", "hip5", "hip6", "hip7",
+                               "kit")
 
 TARBALL = PROGRAMS.parent / "gpu-kit.tar.gz"
 

@@ -79,3 +79,10 @@ def test_the_examples_pass_the_check(nvidia):
     result = nvidia.tool("map", "--check", ROOT / "config/slots.map",
                          env={"SLOTGPU_CONFIG": ROOT / "config/slotgpu.conf"})
     assert result.lines[-1].startswith("ok:")
+
+
+@pytest.mark.parametrize("line, advice", [("memory = 4", "write 4G"), ("limit = 1.0", "write 100%")])
+def test_check_doubts_a_number_without_its_unit(nvidia, line, advice):
+    nvidia.map(f"[slot a]\ngpus = 0\n{line}")
+    message, = nvidia.tool("map", "--check", MAP).messages
+    assert message.startswith(f"{MAP}:3: ") and message.endswith(advice)

@@ -145,7 +145,8 @@ def test_a_job_has_its_inner_jobs_processes_and_they_only_their_own(nvidia):
 def test_a_step_has_its_jobs_other_steps_but_not_a_job_that_it_submitted(nvidia):
     own, listed = own_and_listed(nvidia.run("bash", "-c", f"""{SCRIPT}
         hold env SLURM_STEP_ID=0 SLURM_STEP_GPUS=2 {HOLD}
-        hold env SLURM_JOB_ID=8 sh -c 'exec {HOLD}'
+        sent="LD_PRELOAD=$LD_PRELOAD SLOTGPU_MARKER=$SLOTGPU_MARKER"
+        hold env SLOTGPU_LEAVE=1 env $sent SLURM_JOB_ID=8 sh -c 'exec {HOLD}'
         SLURM_STEP_ID=1 SLURM_STEP_GPUS=2 {RUNNING}
     """, bare=True, env={"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": 2}))
     assert listed == own[:1]

@@ -44,7 +44,7 @@ $(KIT): $(KIT_CLIENTS) $(KIT_SCRIPTS) tests/gpu/pack tests/gpu/run $(BUILD)/slot
 		tests/gpu/pack $@ "$$portable" $(CUDA_13)/../.. $(KIT_CLIENTS) $(KIT_SCRIPTS)
 
 gpu-kit:
-	@tests/sim/setup build glibc217 old_libelf cudart hip5 hip6 hip7 kit
+	@tests/sim/setup build glibc217 old_libelf old_libzip cudart hip5 hip6 hip7 kit
 	@$(AGAIN) $(KIT)
 	@echo $(KIT)
 

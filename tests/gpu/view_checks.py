@@ -34,6 +34,8 @@ def view(node: GpuNode) -> Cases:
     for value, wanted in (("0", [last["pci"]]), ("1", []), ("0,1", [last["pci"]])):
         yield f"one card, and the job asks for {value}", partial(listed, last["id"], value, wanted, node.client)
     yield "a script under a bare preload", preloaded
+    yield "a child that has left the job", lambda: expect(
+        node.job(last["id"], "env", "SLOTGPU_LEAVE=1", node.client, "list").listed, [last["pci"]])
 
 
 def other_views(node: GpuNode) -> Cases:
@@ -54,9 +56,13 @@ def other_views(node: GpuNode) -> Cases:
 
 def guard(node: GpuNode) -> Cases:
     """An index past the slot is explained, or folded into it."""
-    def explained() -> Finding:
-        result = node.job(node.card, node.clients[-1], "set", 5, status=1)
+    def explained(client: Path) -> Finding:
+        result = node.job(node.card, client, "set", 5, status=1)
         return judge(result.lines == ["101"] and "(5): this job has 1 GPU" in result.err, result.err.strip())
 
-    yield "explained", explained
-    yield "folded", lambda: expect(node.job(f"{node.card} --guard fold", node.clients[-1], "set", 5).lines, ["0"])
+    def folded(client: Path) -> Finding:
+        return expect(node.job(f"{node.card} --guard fold", client, "set", 5).lines, ["0"])
+
+    for client in node.clients:
+        yield f"{client.name}: explained", partial(explained, client)
+        yield f"{client.name}: folded", partial(folded, client)

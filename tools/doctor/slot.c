@@ -5,6 +5,7 @@
 
 #include "container.h"
 #include "core/base/system.h"
+#include "core/child/child.h"
 #include "state.h"
 #include "util/cli.h"
 #include "util/preload.h"
@@ -80,7 +81,7 @@ static void check_gpus(struct sg_doctor_state *doctor)
 		                      "this job's GPU %s is not here", gpu->id);
 		sg_evidence(finding, "the GPUs here are: %s", sg_phrase_ids(&doctor->node));
 		sg_fix(finding, "# If the job's environment came from another node, enter afresh:");
-		sg_fix(finding, "unset " SG_MARKER_VARIABLE);
+		sg_fix(finding, "#   " SG_LEAVE_VARIABLE "=1 slotgpu run -- COMMAND");
 		sg_fix(finding,
 		       "# Otherwise the node has lost the card; run `slotgpu doctor` there, outside the job.");
 	}

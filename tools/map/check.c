@@ -209,6 +209,8 @@ static void check_loaded(struct check *check)
 		report(check, *problem);
 	check_cards(check);
 	note_replaced_cards(&check->site);
+	if (check->site.map.doubt[0])
+		sg_complain("%s", check->site.map.doubt);
 	if (check->table.count)
 		sg_table_print(&check->table);
 	note_sharing(check);

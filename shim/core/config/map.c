@@ -143,9 +143,16 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
 	const struct map_reader *reader = context;
 	const struct sg_gpus *inventory = &reader->map->inventory;
 
-	if (kind == KIND_SLOT)
-		return set_slot(reader->slot, key, value, line, error);
-	return set_gpu(&inventory->at[inventory->count - 1], key, value, error);
+	if (kind != KIND_SLOT)
+		return set_gpu(&inventory->at[inventory->count - 1], key, value, error);
+	if (!set_slot(reader->slot, key, value, line, error))
+		return false;
+	if (!reader->map->doubt[0] &&
+	    (key == SLOT_MEMORY ? sg_limits_doubt_memory(value, error)
+	                        : key == SLOT_LIMIT && sg_limits_doubt_time(value, error)))
+		SG_FORMAT(reader->map->doubt, "%s:%d: %.32s %s", reader->map->path, line, value,
+		          error->text);
+	return true;
 }
 
 const char *sg_map_path(char *const *env)

@@ -22,8 +22,9 @@ struct sg_map_slot {
 struct sg_map {
 	const char *path;
 	bool exists;
-	struct sg_map_slot *slots; /* a hash table by name, in the order of the file */
-	struct sg_gpus inventory;  /* the node when the map was written */
+	struct sg_map_slot *slots;   /* a hash table by name, in the order of the file */
+	char doubt[SG_MESSAGE_SIZE]; /* about the first limit that was probably meant otherwise */
+	struct sg_gpus inventory;    /* the node when the map was written */
 };
 
 /* SLOTGPU_MAP, or the usual place. */

@@ -92,6 +92,11 @@ void sg_marker_field_copy(const char *field, char *to, size_t size)
 	*to = '\0';
 }
 
+bool sg_marker_is_whole(const char *text)
+{
+	return sg_marker_field(text, "end") && sg_skip_prefix(text, VERSION "+");
+}
+
 bool sg_marker_is_foreign(const char *text)
 {
 	const char *boot = sg_marker_field(text, "boot");
@@ -281,8 +286,9 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 /* Cuts `rest` into pieces. */
 static bool read_fields(struct sg_marker *marker, char *rest)
 {
-	if (!sg_marker_field(rest, "end") || strcmp(sg_strsep(&rest, "+"), VERSION) != 0)
+	if (!sg_marker_is_whole(rest))
 		return false;
+	sg_strsep(&rest, "+");
 	for (char *value; (value = sg_strsep(&rest, "+"));) {
 		const char *key = sg_strsep(&value, "=");
 

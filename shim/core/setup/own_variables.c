@@ -95,15 +95,21 @@ static int find_bare_name(const struct sg_marker *marker, const char *list)
 	return SG_UNKNOWN;
 }
 
-static void note_bare_names(const struct sg_marker *marker, const struct sg_pick *pick,
-                            const char *value, struct sg_buffer *changes)
+/* `value` is the job's own in the driver's variable. The others apply on top of it, as they are. */
+static void note_bare_names(const struct sg_marker *marker, const char *value,
+                            struct sg_buffer *changes)
 {
 	const struct sg_gpus *slot = &marker->slot.gpus;
+	struct sg_variables only = {0};
+	struct sg_visible visible;
+
+	only.value[driver_variable(slot)] = value;
+	sg_visibility_resolve(slot, &only, SG_READ_DRIVER, marker->policy.guard == SG_GUARD_FOLD,
+	                      &visible);
+
+	const struct sg_pick *pick = &visible.driver;
 	bool has_cards = pick->count && slot->at[0].vendor != SG_OPENCL;
 
-	if (value && sg_is_uuid_list(value) &&
-	    sg_visibility_fits(slot, driver_variable(slot), value))
-		return;
 	sg_buffer_add(changes, "%s=%s", sg_variable_names[driver_variable(slot)],
 	              has_cards ? "" : SG_NO_GPU);
 	for (int i = 0; i < pick->count && has_cards; i++) {
@@ -131,9 +137,11 @@ void sg_own_rewrite(const struct sg_marker *marker, char *const *env, bool may_b
 		bool is_folded = fold && visible.out_of_range[i].found && visible.program.count;
 		bool is_copied = sg_own_is_copied(marker, i, value) && visible.program.count &&
 		                 !is_same(value, marker->exported.value[i]);
+		bool holds_uuids = value && !is_copied && sg_is_uuid_list(value) &&
+		                   sg_visibility_fits(slot, i, value);
 
-		if (may_be_bare && i == driver_variable(slot))
-			note_bare_names(marker, &visible.driver, is_copied ? NULL : value, changes);
+		if (may_be_bare && i == driver_variable(slot) && !holds_uuids)
+			note_bare_names(marker, own.value[i], changes);
 		else if (is_folded || is_copied)
 			note_numbers(changes, slot, &visible, i);
 		if (is_folded && !has_folded)
