@@ -87,6 +87,10 @@ def measure_start(report):
                    for each in ("", SHIM))
     report.row("the same in a slot with a GPU", f"{total - bare:+6} on {bare} instructions", total - bare <= 25000)
 
+    (one, two), (our_one, our_two) = ([int(in_job(host, each, stepper, *parent, "/bin/true", env=CONDOR_JOB).out)
+                                       for parent in ([], ["/usr/bin/env"])] for each in ("", SHIM))
+    report.row("a parent's exec under HTCondor", f"{our_two - two - 2 * (our_one - one):+6} instructions")
+
     traces = [in_job(host, "", "strace", "-f", "-E", f"LD_PRELOAD={each}", "/bin/true").err for each in (empty, SHIM)]
     files, threads = (len(re.findall(call, traces[1], re.M)) - len(re.findall(call, traces[0], re.M))
                       for call in ("^open", "^clone"))

@@ -184,15 +184,13 @@ def test_a_static_child_keeps_the_jobs_own_choice(nvidia):
         assert result.lines == [bare, after]
 
 
-@as_root
-def test_a_setuid_child_gets_uuids_and_no_message(nvidia):
-    if os.statvfs(nvidia.directory).f_flag & os.ST_NOSUID:
-        pytest.skip("the temporary directory is mounted nosuid")
-    copy = shutil.copy("/usr/bin/printenv", nvidia.directory)
-    os.chown(copy, 1234, 1234)
-    os.chmod(copy, 0o4755)
-    result = nvidia.job("3", "env", copy, "CUDA_VISIBLE_DEVICES")
-    assert result.err == "" and result.lines in ([nvidia.uuid(3)], ["0"])  # the node's mounts may ignore the bit
+@pytest.mark.parametrize("mode", [0o4755, 0o2755], ids=["setuid", "setgid"])
+def test_a_privileged_child_gets_uuids(nvidia, mode):
+    """The simulated node ignores these bits, so this looks at what the child was started with."""
+    copy = shutil.copy("/bin/cat", nvidia.directory)
+    os.chmod(copy, mode)
+    result = nvidia.job("3", "env", copy, "/proc/self/environ")
+    assert f"CUDA_VISIBLE_DEVICES={nvidia.uuid(3)}" in result.out.split("\0") and result.err == ""
 
 
 def test_a_child_for_another_processor_gets_no_preload(nvidia):
