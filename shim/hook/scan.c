@@ -159,6 +159,14 @@ static uint64_t generation_of(const struct dl_phdr_info *info)
 	return info->dlpi_adds + info->dlpi_subs + 1;
 }
 
+static bool may_have_aligned_tls(const struct link_map *map)
+{
+	struct sg_object object;
+
+	return !sg_object_segments_from_dynamic(&object, map->l_addr, map->l_ld) ||
+	       sg_object_has_page_aligned_tls(&object);
+}
+
 /* A quick look, so that most scans need no walk. */
 static void look_at_new(const struct link_map *map, void *context)
 {
@@ -171,9 +179,7 @@ static void look_at_new(const struct link_map *map, void *context)
 	/* Only the loader's own call comes before a new library's constructors. */
 	if (scanned_loads && !scan->generation &&
 	    (uintptr_t)map->l_ld - map->l_addr >= LEAST_RUNTIME_BYTES)
-		scan->may_have_aligned_tls |=
-			!sg_object_segments_from_dynamic(&object, map->l_addr, map->l_ld) ||
-			sg_object_has_page_aligned_tls(&object);
+		scan->may_have_aligned_tls |= may_have_aligned_tls(map);
 }
 
 static int find_aligned_tls(struct dl_phdr_info *info, size_t size, void *context)
@@ -262,6 +268,25 @@ static void follow_up(struct sg_library *library, const struct sg_hook_callbacks
 		sg_library_pin(library);
 }
 
+/* The last of the objects that the program started with, or NULL if one of them needs a scan. */
+static const struct link_map *look_at_start(void)
+{
+	struct scan scan = {0};
+	size_t count, first;
+	const struct link_map *last = sg_loader_last(&count);
+
+	if (!sg_loader_visit_newest(count, look_at_new, &scan, &first) || scan.may_have_vendor)
+		return NULL;
+
+	/* The thread pointer may be aligned by chance. */
+	if (sg_machine_thread_pointer() % SG_TLS_PAGE_BYTES == 0)
+		for (const struct link_map *map = last; map; map = map->l_prev)
+			if (may_have_aligned_tls(map))
+				return NULL;
+	scanned_loads = count;
+	return last;
+}
+
 /*
  * Most processes start with nothing to bind and never load more. They are spared every walk. The
  * libraries of a program's start stay loaded, so the last of them can be read without the lock.
@@ -270,19 +295,10 @@ bool sg_libraries_are_only_plain(void)
 {
 	static const struct link_map *last;
 	static bool has_looked;
-	struct scan scan = {0};
-	size_t count, first;
 
-	if (!has_looked) {
-		has_looked = true;
-		last = sg_loader_last(&count);
-		if (last && sg_machine_thread_pointer() % SG_TLS_PAGE_BYTES != 0 &&
-		    sg_loader_visit_newest(count, look_at_new, &scan, &first) &&
-		    !scan.may_have_vendor)
-			scanned_loads = count;
-		else
-			last = NULL;
-	}
+	if (!has_looked)
+		last = look_at_start();
+	has_looked = true;
 	return last && !last->l_next;
 }
 

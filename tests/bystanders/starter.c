@@ -146,7 +146,7 @@ static int by_wordexp(void)
 	char words[sizeof line + 32];
 	wordexp_t found;
 
-	snprintf(words, sizeof words, "\"$(%s)\" ", strcat(line, "; echo $?"));
+	snprintf(words, sizeof words, "\"$(%s; echo $?)\" ", line);
 	if (wordexp(words, &found, WRDE_SHOWERR) != 0)
 		return -1;
 

@@ -300,10 +300,14 @@ static bool read_fields(struct sg_marker *marker, char *rest)
 
 bool sg_marker_decode(struct sg_marker *marker, const char *text)
 {
-	SG_AUTO_FREE char *copy = strdup(text);
+	char *copy = strdup(text);
 
 	*marker = (struct sg_marker){.slot.is_granted = true};
-	return read_fields(marker, copy);
+
+	bool is_read = read_fields(marker, copy);
+
+	free(copy);
+	return is_read;
 }
 
 static size_t room_for_gpus(const char *text)

@@ -15,13 +15,12 @@ static struct {
 	const char *_Atomic value, *_Atomic was;
 } rewritten;
 
-char *sg_view_keep_for_ever(char *text)
+char *sg_view_keep_for_ever(const char *given)
 {
 	static struct value {
 		struct value *next;
 		char text[];
 	} * _Atomic values;
-	SG_AUTO_FREE char *given = text;
 
 	if (!given)
 		return NULL;
@@ -75,7 +74,7 @@ static void rewrite_in_place(const struct sg_gpus *gpus, const struct sg_visible
 
 	if (!text || !*text || strcmp(text, value) == 0)
 		return;
-	rewritten.was = sg_view_keep_for_ever(strdup(value));
+	rewritten.was = sg_view_keep_for_ever(value);
 	rewritten.value = value;
 	overwrite((char *)value, text);
 }

@@ -19,6 +19,6 @@ void sg_view_listing(enum sg_vendor vendor, int count, struct sg_pick *listing);
 
 /*
  * A runtime may keep the pointer that getenv gave it, so no value is ever freed, and equal ones are
- * kept once. Takes over `text`. NULL if that is NULL or memory ran out.
+ * kept once. NULL if `given` is NULL or memory ran out.
  */
-char *sg_view_keep_for_ever(char *text);
+char *sg_view_keep_for_ever(const char *given);

@@ -64,8 +64,10 @@ static char *private_list(enum sg_vendor vendor)
 	struct sg_visible visible;
 
 	sg_view_resolve(gpus, reader_of(vendor), &visible);
-	return sg_view_keep_for_ever(sg_export_private(gpus, &sg_job()->siblings, &visible.driver))
-	               ?: SG_NO_GPU;
+
+	SG_AUTO_FREE char *list = sg_export_private(gpus, &sg_job()->siblings, &visible.driver);
+
+	return sg_view_keep_for_ever(list) ?: SG_NO_GPU;
 }
 
 /* HSA_CU_MASK for the GPUs that ROCr is about to find, or NULL if the slot has no ranges. */
@@ -87,7 +89,10 @@ static char *cu_mask(void)
 			              gpu->first_unit, gpu->first_unit + gpu->unit_count - 1);
 		index++;
 	}
-	return mask.length ? sg_view_keep_for_ever(sg_buffer_take(&mask)) : NULL;
+
+	SG_AUTO_FREE char *text = sg_buffer_take(&mask);
+
+	return text && *text ? sg_view_keep_for_ever(text) : NULL;
 }
 
 static char *confined_value(enum sg_vendor vendor, const char *name)
