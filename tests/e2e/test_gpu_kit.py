@@ -117,4 +117,4 @@ def test_make_test_gpu_works_offline(host, nvidia, kit, tmp_path, has_headers):
     # The node can write only to /tmp and to the directory that it starts in.
     result = host.run("env", "-C", PROGRAMS.parent, *nvidia.prefix(), "make", "-C", ROOT, "test-gpu", "CHECKS=guard",
                       *settings)
-    assert len(cases(result.out, "ok")) == 2 and ("lacks the headers" in result.out) != has_headers
+    assert len(cases(result.out, "ok")) == 4 and ("lacks the headers" in result.out) != has_headers
