@@ -47,7 +47,7 @@ test-suites: test-programs
 	$(PYTEST) -n 2 tests/suites $(PYTEST_FLAGS)
 
 test-frameworks: test-programs
-	@tests/sim/setup frameworks
+	@tests/sim/setup frameworks launchers
 	$(PYTEST) tests/frameworks $(PYTEST_FLAGS)
 
 bench: test-programs

@@ -6,7 +6,7 @@ import pytest
 from assignments import htcondor, slurm
 from simnode import CACHE, TESTS, TOOL, python
 
-pytestmark = pytest.mark.needs("frameworks")
+pytestmark = pytest.mark.needs("frameworks", "launchers")
 
 BIN = CACHE / "frameworks/bin"
 CARDS = 1, 3
