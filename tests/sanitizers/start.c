@@ -8,6 +8,7 @@ extern char **environ;
 
 bool __real_sg_start(void);
 bool __wrap_sg_start(void);
+void *__real_sg_loader_find_next(const char *name);
 void *__wrap_sg_loader_find_next(const char *name);
 
 bool __wrap_sg_start(void)
@@ -24,5 +25,8 @@ bool __wrap_sg_start(void)
 /* The runtime calls dlsym before any instrumented code may run. */
 void *__wrap_sg_loader_find_next(const char *name)
 {
-	return dlvsym(RTLD_NEXT, name, "GLIBC_2.34");
+	bool is_loaders = name[0] == 'd' && name[1] == 'l';
+
+	return is_loaders ? dlvsym(RTLD_NEXT, name, "GLIBC_2.34")
+	                  : __real_sg_loader_find_next(name);
 }
