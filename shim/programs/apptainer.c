@@ -91,64 +91,45 @@ static char *list_preloads(unsigned effects, const char *library)
 	return sg_buffer_take(&list);
 }
 
-static char **build_environment(unsigned effects, const char *library, const char *pid)
+static void note_shim(struct sg_buffer *changes, unsigned effects, const char *library)
 {
 	SG_AUTO_FREE char *binds = list_binds(effects, library);
 	SG_AUTO_FREE char *preloads = list_preloads(effects, library);
 	const char *trace = sg_env_get(environ, SG_TRACE_VARIABLE);
-	struct sg_buffer changes = {.failed = !binds || !preloads};
+
+	changes->failed |= !binds || !preloads;
 
 	/* Apptainer has no complaint about Singularity's variables if they equal its own. */
-	sg_environment_note(&changes, "APPTAINER_", "BINDPATH", binds);
-	sg_environment_note(&changes, "SINGULARITY_", "BINDPATH", binds);
+	sg_environment_note(changes, "APPTAINER_", "BINDPATH", binds);
+	sg_environment_note(changes, "SINGULARITY_", "BINDPATH", binds);
 	for (const char *const *prefix = sg_container_prefixes; *prefix; prefix++) {
-		sg_environment_note(&changes, *prefix, "LD_PRELOAD", preloads);
-		sg_environment_note(&changes, *prefix, SG_MARKER_VARIABLE,
+		sg_environment_note(changes, *prefix, "LD_PRELOAD", preloads);
+		sg_environment_note(changes, *prefix, SG_MARKER_VARIABLE,
 		                    sg_env_get(environ, SG_MARKER_VARIABLE));
 		if (trace)
-			sg_environment_note(&changes, *prefix, SG_TRACE_VARIABLE, trace);
-	}
-	sg_environment_note(&changes, "", DONE_VARIABLE, pid);
-	return sg_environment_apply(environ, &changes);
-}
-
-/* `--env LD_PRELOAD=...` overrides every variable, so the shim goes into it. Never freed. */
-static void add_to_options(char **arguments, const char *library)
-{
-	static const char name[] = "LD_PRELOAD=";
-
-	for (; arguments[1]; arguments++) {
-		const char *word = arguments[1], *found = strstr(word, name);
-		struct sg_buffer longer = {0};
-
-		if (!found || (found != word && !strchr(",=", found[-1])) ||
-		    strstr(found, "libslotgpu.so") ||
-		    (strcmp(*arguments, "--env") != 0 && !sg_skip_prefix(word, "--env=")))
-			continue;
-		found += strlen(name);
-		sg_buffer_add(&longer, "%.*s%s%s%s", (int)(found - word), word, library,
-		              *found && *found != ',' ? ":" : "", found);
-		arguments[1] = sg_buffer_take(&longer) ?: arguments[1];
+			sg_environment_note(changes, *prefix, SG_TRACE_VARIABLE, trace);
 	}
 }
 
-/* For a container that will not have the shim, and so needs the slot's UUIDs. */
-static char **build_bare_environment(const char *pid)
+/*
+ * The container's program may be static, or a bind may be refused, so it gets the slot's UUIDs.
+ * Only a shim in the container is told to turn them back, and not the one in Apptainer's process.
+ */
+static char **with_uuids(char **env)
 {
-	struct sg_buffer changes = {0};
+	struct sg_buffer changes = {0}, handover = {0};
 
-	if (sg_job_enforces())
-		sg_own_rewrite(sg_job(), environ, true, &changes);
-	sg_environment_note(&changes, "", DONE_VARIABLE, pid);
-
-	char **env = sg_environment_apply(environ, &changes);
-
-	/* With this one, Apptainer's own process would turn them back. */
-	struct sg_buffer removal = {.data = SG_UUIDS_VARIABLE, .length = sizeof SG_UUIDS_VARIABLE};
-
-	return env ? sg_environment_merge(env, &removal, env) : NULL;
+	sg_own_rewrite(sg_job(), env, true, &changes);
+	env = sg_environment_apply(env, &changes);
+	if (!env || !sg_env_get(env, SG_UUIDS_VARIABLE))
+		return env;
+	sg_environment_note(&handover, "", SG_UUIDS_VARIABLE, NULL);
+	for (const char *const *prefix = sg_container_prefixes; *prefix; prefix++)
+		sg_environment_note(&handover, *prefix, SG_UUIDS_VARIABLE, "1");
+	return sg_environment_apply(env, &handover);
 }
 
+/* What this allocates is left to the restart. */
 void sg_apptainer_prepare(void)
 {
 	const char *done = sg_env_get(environ, DONE_VARIABLE), *library = sg_loader_own_path();
@@ -160,21 +141,26 @@ void sg_apptainer_prepare(void)
 	if (!arguments || !library || (done && strcmp(done, pid) == 0))
 		return;
 
-	unsigned effects = sg_apptainer_call_read(arguments, environ);
+	struct sg_apptainer_call call = sg_apptainer_call_read(arguments, environ);
+	struct sg_buffer changes = {0};
 
-	if (!effects)
+	if (!call.effects)
 		return;
+	sg_environment_note(&changes, "", DONE_VARIABLE, pid);
 
-	/* In such a container Apptainer cannot make mount points, and would refuse to start. */
-	if (!(effects & SG_WRITABLE))
-		add_to_options(arguments, library);
-	else if (sg_job()->slot.gpus.count)
+	/* In a writable container Apptainer cannot make mount points, and would refuse to start. */
+	if (!(call.effects & SG_WRITABLE)) {
+		note_shim(&changes, call.effects, library);
+		sg_apptainer_keep_preload(&call, library, &changes);
+	} else if (sg_job()->slot.gpus.count) {
 		sg_recorder_degrade(
 			"a --writable container cannot be given this job's view, cap and accounting; use --writable-tmpfs or --overlay");
+	}
 
-	SG_AUTO_FREE char **env = effects & SG_WRITABLE ? build_bare_environment(pid)
-	                                                : build_environment(effects, library, pid);
+	char **env = sg_environment_apply(environ, &changes);
 
+	if (env && sg_job_enforces())
+		env = with_uuids(env);
 	if (env)
 		sg_program_restart(arguments, env);
 }

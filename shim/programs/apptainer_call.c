@@ -105,21 +105,22 @@ static void read_variables(char *const *env, unsigned *effects)
 	}
 }
 
-unsigned sg_apptainer_call_read(char *const *arguments, char *const *env)
+struct sg_apptainer_call sg_apptainer_call_read(char **arguments, char *const *env)
 {
-	unsigned effects = SG_STARTS_CONTAINER;
+	struct sg_apptainer_call call = {.effects = SG_STARTS_CONTAINER};
 
 	/* Global flags come first, and the loader's own words if that was run by hand. */
 	while (*arguments && !is_one_of(*arguments, " build exec run shell start test "))
 		arguments++;
 	if (!*arguments || strcmp(*arguments, "build") == 0)
-		return 0;
-	read_variables(env, &effects);
+		return (struct sg_apptainer_call){0};
+	read_variables(env, &call.effects);
+	call.options = ++arguments;
 
 	/* The flags end at the image. */
-	for (arguments++; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0;
-	     arguments++)
-		if (read_flag(*arguments, arguments[1], &effects))
+	for (; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0; arguments++)
+		if (read_flag(*arguments, arguments[1], &call.effects))
 			arguments++;
-	return effects;
+	call.options_end = arguments;
+	return call;
 }

@@ -1,6 +1,8 @@
 /* The few programs that the shim treats specially, before their main function runs. */
 #pragma once
 
+#include "core/base/text.h"
+
 /* Does whichever of the following applies to this program. Keeps errno. */
 void sg_programs_prepare(void);
 
@@ -15,8 +17,17 @@ enum sg_apptainer_effect {
 	SG_PASSES_FILES = 16, /* shifted left by a vendor, whose device files Apptainer binds */
 };
 
-/* The effects of a command line of Apptainer or Singularity, or 0 if no container is started. */
-unsigned sg_apptainer_call_read(char *const *arguments, char *const *env);
+struct sg_apptainer_call {
+	unsigned effects; /* 0 if no container is started */
+	char **options, **options_end;
+};
+
+/* Reads a command line of Apptainer or Singularity. */
+struct sg_apptainer_call sg_apptainer_call_read(char **arguments, char *const *env);
+
+/* Puts the library in front of an LD_PRELOAD that --env or --env-file sets. */
+void sg_apptainer_keep_preload(const struct sg_apptainer_call *call, const char *library,
+                               struct sg_buffer *changes);
 
 /* Keeps condor_gpu_discovery from crashing on an AMD node. Needs no job. */
 void sg_discovery_repair(void);

@@ -65,6 +65,38 @@ def test_the_job_goes_in_whatever_is_done_to_the_preload(amd, script, options):
     assert listed(result.out) == amd.pci(3, 1) and result.out.endswith("\nok\n2\n")
 
 
+@pytest.mark.parametrize("call", [
+    "apptainer {} --env-file own.env", "apptainer {} -C --env-file=other.env,own.env",
+    "apptainer {} --env-file <(cat own.env)", "APPTAINER_ENV_FILE=own.env apptainer {}"])
+def test_the_job_goes_in_beside_the_preload_of_an_environment_file(amd, call):
+    words = " ".join(map(str, apptainer("")[1:-1]))
+    script = f"""printf 'NAME=libm\\nexport LD_PRELOAD="$NAME.so.6"' >own.env; echo A=1 >other.env
+        {call.format(words)} {IMAGE} sh -c 'echo $LD_PRELOAD $NAME; hip-client list; hip-client alloc 3000 3000; true'"""
+    result = amd.job("3,1 --memory 4G", "bash", "-c", script, user="ann")
+    assert result.lines[0] == f"{SHIM}:libm.so.6 libm"
+    assert listed(result.out) == amd.pci(3, 1) and result.out.endswith("\nok\n2\n")
+
+
+def test_other_environment_files_and_the_commands_own_options_stay(amd):
+    words = " ".join(map(str, apptainer("--env-file <(echo A=1)")))
+    script = f"""echo LD_PRELOAD= >own.env
+        {words} sh -c 'echo $A $LD_PRELOAD "$@"' - --env LD_PRELOAD= --env-file own.env"""
+    assert amd.job("1", "bash", "-c", script, user="ann").lines == [f"1 {SHIM} --env LD_PRELOAD= --env-file own.env"]
+
+
+def test_a_containers_program_has_numbers_if_it_loads_the_library_and_otherwise_uuids(nvidia):
+    def shown(*program, **options):
+        result = nvidia.job("3,1", *apptainer("-B /usr:/host", *program), user="ann", **options)
+        return dict(line.split("=", 1) for line in result.lines if "=" in line)["CUDA_VISIBLE_DEVICES"]
+
+    libraries = "/host/lib/x86_64-linux-gnu"
+    dynamic = f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries, "/host/bin/env"
+    uuids = f"{nvidia.uuid(3)},{nvidia.uuid(1)}"
+    assert (shown(*dynamic), shown("env")) == ("0,1", uuids)  # the image's own programs are static
+    nvidia.path("/home/ann/no-binds.conf").write_text("user bind control = no\nbind path = /usr:/host\n")
+    assert shown(*dynamic, env={"APPTAINER_CONFIG_FILE": "no-binds.conf"}) == uuids
+
+
 def test_a_job_inside_a_job_takes_its_own_slot_in(amd):
     inner = [TOOL, "run", "--gpus", "1", "--"]
     assert amd.job("3,2", *inner, *apptainer("-C", "hip-client", "list"), user="ann").listed == amd.pci(2)

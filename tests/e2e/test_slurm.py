@@ -138,3 +138,11 @@ def test_the_first_step_of_such_a_job_has_its_own_cards(nvidia, step, minors):
 def test_an_interactive_step_asked_for_from_a_step_has_its_own_cards(nvidia):
     inner = f"env -u SLURM_JOB_ID -u SLURM_JOBID salloc --gres=gpu:2 srun --interactive {nvidia.client} list"
     assert srun(nvidia, "--gres=gpu:1", inner).listed == by_file(nvidia, 0, 1)
+
+
+def test_a_batch_script_that_copies_slurms_list_and_sets_a_preload_keeps_its_slot(nvidia):
+    script = f"""export CUDA_VISIBLE_DEVICES=$SLURM_JOB_GPUS LD_PRELOAD=libm.so.6
+        echo $SLURM_JOB_GPUS; env | grep ^LD_PRELOAD; {nvidia.client} list"""
+    lines = submit_from_a_step(nvidia, "--gres=gpu:2", script).splitlines()
+    assert lines[:2] == ["1,2", f"LD_PRELOAD={BUILD}/libslotgpu.so:libm.so.6"]
+    assert listed("\n".join(lines)) == by_file(nvidia, 0, 1)

@@ -154,8 +154,8 @@ FUZZ(apptainer)
 
 	split_lines(input, words);
 
-	unsigned with = sg_apptainer_call_read(words, words);
-	unsigned without = sg_apptainer_call_read(words, NULL);
+	unsigned with = sg_apptainer_call_read(words, words).effects;
+	unsigned without = sg_apptainer_call_read(words, NULL).effects;
 
 	assert_int_equal(with & SG_STARTS_CONTAINER, without & SG_STARTS_CONTAINER);
 	assert_int_equal(without & ~with, 0);
