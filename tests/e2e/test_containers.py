@@ -70,8 +70,9 @@ def test_the_job_goes_in_whatever_is_done_to_the_preload(amd, script, options):
     "apptainer {} --env-file <(cat own.env)", "APPTAINER_ENV_FILE=own.env apptainer {}"])
 def test_the_job_goes_in_beside_the_preload_of_an_environment_file(amd, call):
     words = " ".join(map(str, apptainer("")[1:-1]))
+    inside = "echo $LD_PRELOAD $NAME; hip-client list; hip-client alloc 3000 3000; true"
     script = f"""printf 'NAME=libm\\nexport LD_PRELOAD="$NAME.so.6"' >own.env; echo A=1 >other.env
-        {call.format(words)} {IMAGE} sh -c 'echo $LD_PRELOAD $NAME; hip-client list; hip-client alloc 3000 3000; true'"""
+        {call.format(words)} {IMAGE} sh -c '{inside}'"""
     result = amd.job("3,1 --memory 4G", "bash", "-c", script, user="ann")
     assert result.lines[0] == f"{SHIM}:libm.so.6 libm"
     assert listed(result.out) == amd.pci(3, 1) and result.out.endswith("\nok\n2\n")
