@@ -20,7 +20,7 @@ _Noreturn void usage(void)
 	      "  pipeline CARDS [--kernel-us U] [--seconds S]\n"
 	      "  callback [--kernel-us U] [--seconds S] [--hold S]\n"
 	      "  stamps N [--kernel-us U]\n"
-	      "  peers stream|capture|launch\n"
+	      "  peers stream|capture|launch|backlog\n"
 	      "  capture | reset | streams | fork | fill | threads [--kernel-us U] [--seconds S]\n"
 	      "  descriptors [--seconds S]\n"
 	      "  cancel [--kernel-us U] [--sync-every K] [--hold S]\n"

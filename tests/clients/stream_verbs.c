@@ -9,7 +9,8 @@
 #include "verbs.h"
 
 #define MAX_CARDS 16
-#define PIPELINE_DEPTH 4  /* passes through the cards that are queued at once */
+#define PIPELINE_DEPTH 4 /* passes through the cards that are queued at once */
+#define PEER_BACKLOG 8   /* launches behind the wait: more than a limit lets a job queue at first */
 #define PEER_PATIENCE_S 5 /* as long as the simulator lets a stream wait */
 
 static void *warm_stream_here(void)
@@ -163,6 +164,8 @@ static void *copy_after_peer(void *memory)
 	check(api_select(0) ?: api_launch(10));
 	check(gpu_stream_wait_flag ? gpu_stream_wait_flag(NULL, peer_is_done)
 	                           : gpu_stream_call(NULL, await_flag));
+	for (int i = 0; i < PEER_BACKLOG && strcmp(given.word, "backlog") == 0; i++)
+		check(api_launch(10));
 	check(gpu_copy_to_host(host, memory, sizeof host));
 	return NULL;
 }
@@ -176,7 +179,7 @@ static void *peers_stream(void *stream)
 	} else if (strcmp(given.word, "capture") == 0) {
 		check(gpu_capture_begin(stream, GPU_CAPTURE_RELAXED));
 		check(gpu_capture_end(stream, &graph));
-	} else if (strcmp(given.word, "launch") != 0) {
+	} else if (strcmp(given.word, "launch") != 0 && strcmp(given.word, "backlog") != 0) {
 		usage();
 	}
 	return stream;

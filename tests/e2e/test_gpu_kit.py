@@ -22,9 +22,10 @@ def kit(tmp_path_factory):
     return directory / "gpu-kit"
 
 
-def run(node, kit, *arguments, **options):
+def run(node, kit, *arguments, status=0, **options):
     """Returns the report."""
-    node.run(kit / "run", *arguments, **options)
+    result = node.run(kit / "run", *arguments, status=None, **options)
+    assert result.status == status, (cases(result.out, "FAIL"), result.err)
     return (node.directory / "gpu-report.txt").read_text()
 
 

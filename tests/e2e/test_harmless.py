@@ -19,6 +19,14 @@ def test_a_gpu_that_waits_for_its_peer_does_not_hold_up_the_peers_thread(node, s
     assert result.figures["wall_seconds"] < 2 and result.messages == []
 
 
+@on("driver")
+def test_work_that_only_waits_does_not_hold_up_a_limited_jobs_launch_as_a_long_kernel_would(make_node, stack):
+    """On one card the peer is a second context, whose launches are paced together with those behind the wait."""
+    result = make_node(nvidia=1).job("0 --limit 30%", stack.client, "peers", "backlog")
+    assert result.figures["wall_seconds"] < 1.5
+    assert result.messages == []
+
+
 @each_value_once
 @on("hip5", "hip6")
 @with_each_setting

@@ -6,6 +6,7 @@
 /* The neighbours are told, since they can use the time that this process only waits. */
 static void note_waiting(struct sg_sampling *sampling, uint64_t pending_ns, uint64_t own_ns)
 {
+	sampling->waiting_ns = pending_ns && !own_ns ? sampling->waiting_ns + pending_ns : 0;
 	if (!pending_ns && !own_ns)
 		return;
 	sampling->recent_pending_ns =

@@ -6,6 +6,7 @@
 struct sg_sampling {
 	atomic_uint waiting_ppm;  /* of its recent pending time, the part that the process waited */
 	_Atomic uint64_t idle_ns; /* all the time in which it had no work on the card */
+	_Atomic uint64_t waiting_ns; /* the pending time since it was last billed any, or idle */
 
 	bool was_busy, had_unknown_work; /* at the previous sample */
 	double recent_own_ns, recent_pending_ns;

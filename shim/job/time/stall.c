@@ -6,6 +6,7 @@
 
 /* stall.h explains these. */
 #define LEAST_PATIENCE_NS (2 * SG_SECOND)
+#define WAITING_PATIENCE_NS (250 * SG_MS)
 #define SINGLE_GIVE_UPS 15
 #define LARGEST_ALLOWANCE_BITS 20
 #define RELEASED_NS (100 * SG_MS)
@@ -25,14 +26,23 @@ static void give_up(struct sg_stall *stall, const struct sg_card *card, uint64_t
 	}
 }
 
+static uint64_t least_patience_ns(const struct sg_card *card)
+{
+	bool only_waits = sg_stamping_has_waits(card) &&
+	                  card->time->sampling.waiting_ns > WAITING_PATIENCE_NS;
+
+	return only_waits ? WAITING_PATIENCE_NS : LEAST_PATIENCE_NS;
+}
+
 bool sg_stall_poll(struct sg_stall *stall, const struct sg_card *card, enum sg_question question,
                    uint64_t start_ns)
 {
 	uint64_t now_ns = sg_monotonic_ns(), waited_ns = now_ns - start_ns;
+	uint64_t least_ns = least_patience_ns(card);
 
 	/* While work keeps ending, the queue is only long. */
-	if (waited_ns < sg_max(stall->patience_ns, LEAST_PATIENCE_NS) ||
-	    now_ns < card->time->estimate.next_end_ns + LEAST_PATIENCE_NS) {
+	if (waited_ns < sg_max(stall->patience_ns, least_ns) ||
+	    now_ns < card->time->estimate.next_end_ns + least_ns) {
 		sg_thread_sleep(sg_min(sg_max(SHORTEST_POLL_NS, waited_ns / 100), LONGEST_POLL_NS));
 		return true;
 	}

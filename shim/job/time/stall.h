@@ -6,6 +6,7 @@
  * would free the first from its limit. So:
  *
  * 1. When no work has ended for 2 s, the wait gives up and one launch goes ahead. That is a stall.
+ *    If the card's queues are known to wait for something and none runs, 250 ms are enough.
  * 2. After 15 of those in a row, each lets twice as many launches through as the last. If the
  *    card's queues are known to wait for something, the doubling starts at once.
  * 3. If the work ends within 100 ms of such a launch, it was waiting for it. If it ends later, it
