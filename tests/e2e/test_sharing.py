@@ -193,7 +193,8 @@ def test_a_thread_that_is_held_back_blocks_no_other(node, stack):
 @on_each_vendor
 @pytest.mark.parametrize("verb", ["capture", "reset", "streams"])
 def test_being_held_back_disturbs_nothing(node, stack, verb):
-    result = node.job("0 --limit 10%", stack.client, verb, "--kernel-us", "50000", "--seconds", "1.5")
+    kernel_us = 200000 if verb == "reset" else 50000  # a reset can take as long as the rest after a short kernel
+    result = node.job("0 --limit 10%", stack.client, verb, "--kernel-us", kernel_us, "--seconds", "1.5")
     assert result.figures["rounds"] > 1 and result.messages == []
     assert node.record()["gpus"][0]["held_back_seconds"] > 0.2 and node.truth()["busy_s"] < 0.5
 
