@@ -6,7 +6,6 @@
 #include "records/collection.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <time.h>
@@ -21,69 +20,27 @@
 #include "records/record.h"
 #include "records/saved_totals.h"
 #include "records/state_scan.h"
+#include "records/steps.h"
 #include "util/array.h"
 
 #define ABANDONED_SECONDS 60
 
 struct collection {
-	double pause_seconds;
+	struct sg_steps steps;
 	bool is_quiet;
 	struct sg_lines ended, running;
-	struct sg_key_set slurm_jobs;
-	bool knows_slurm_jobs, has_failed;
+	bool has_failed;
 	struct sg_error *error;
 };
 
 /* ---- Which jobs are over ---- */
-
-/* While Slurm has a job on the node, it keeps a process with the title "slurmstepd: [JOB.STEP]". */
-static void find_slurm_jobs(struct sg_key_set *jobs)
-{
-	glob_t found = {0};
-	struct stat status;
-	char title[64];
-	uint64_t job;
-
-	glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		const char *process = found.gl_pathv[i];
-		const char *rest =
-			sg_read_text(process, "comm", title, sizeof title) &&
-					strcmp(title, "slurmstepd") == 0 &&
-					sg_read_text(process, "cmdline", title, sizeof title)
-				? sg_skip_prefix(title, "slurmstepd: [")
-				: NULL;
-
-		if (rest && sg_scan_number(rest, &job) && stat(process, &status) == 0)
-			sg_key_set_add(jobs, sg_key_of(status.st_uid, job));
-	}
-	globfree(&found);
-}
-
-static bool may_have_next_step(struct collection *collection, const struct sg_ledger_copy *copy)
-{
-	const struct sg_ledger *ledger = copy->ledger;
-	double idle_seconds = ((double)sg_realtime_ns() - (double)ledger->last_seen_ns) / SG_SECOND;
-	uint64_t job;
-
-	if (!ledger->identity.has_steps || ledger->stage == SG_STAGE_CLOSED ||
-	    !sg_scan_number(ledger->identity.job, &job))
-		return false;
-	if (idle_seconds >= 0 && idle_seconds < collection->pause_seconds)
-		return true;
-	if (!collection->knows_slurm_jobs)
-		find_slurm_jobs(&collection->slurm_jobs);
-	collection->knows_slurm_jobs = true;
-	return sg_key_set_has(&collection->slurm_jobs, sg_key_of(0, job)) ||
-	       sg_key_set_has(&collection->slurm_jobs, sg_key_of(copy->owner, job));
-}
 
 static bool close_if_over(struct collection *collection, const char *path,
                           struct sg_ledger_copy *copy)
 {
 	/* Closing also reopens a live job's ledger that a killed `collect` left half closed. */
 	if (copy->ledger->stage == SG_STAGE_OPEN &&
-	    (!copy->has_ended || may_have_next_step(collection, copy)))
+	    sg_steps_may_go_on(&collection->steps, path, copy))
 		return false;
 	if (sg_ledger_close(path, copy, collection->error))
 		return copy->has_ended;
@@ -222,7 +179,7 @@ static bool move_jobs(struct collection *collection, struct sg_history *history)
 bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error)
 {
 	struct collection collection = {
-		.pause_seconds = pause_seconds, .is_quiet = is_quiet, .error = error};
+		.steps.pause_seconds = pause_seconds, .is_quiet = is_quiet, .error = error};
 	struct sg_history history;
 	sighandler_t on_too_large = signal(SIGXFSZ, SIG_IGN);
 	bool is_done = sg_history_open(&history, !is_quiet, error)
@@ -233,6 +190,6 @@ bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error)
 	sg_history_close(&history);
 	sg_lines_free(&collection.ended);
 	sg_lines_free(&collection.running);
-	sg_key_set_free(&collection.slurm_jobs);
+	sg_steps_free(&collection.steps);
 	return is_done;
 }

@@ -19,7 +19,7 @@ build_system() {
     rm -rf --one-file-system "$dir/root"
     unshare -m mmdebstrap --mode=root --format=directory --variant=essential --aptopt="$dir/apt.conf" \
         --include=condor,iproute2,mount,munge,openssh-client,openssh-server,procps \
-        --include="slurm-client,slurmctld,slurmd${2:+,$2}" \
+        --include="slurm-client,slurmctld,slurmd,slurmdbd,mariadb-server-core,mariadb-client-core${2:+,$2}" \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' "$1" "$dir/root" \
         "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"
 }
