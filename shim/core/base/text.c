@@ -112,13 +112,47 @@ const char *sg_next_line(const char *text)
 	return end ? end + 1 : NULL;
 }
 
+/* Controls, line separators, and what is invisible or changes the direction of the text. */
+static bool is_unprintable(uint32_t character)
+{
+	static const uint32_t ranges[][2] = {{0, 0x1f},         {0x7f, 0x9f},     {0x61c, 0x61c},
+	                                     {0x200b, 0x200b},  {0x200e, 0x200f}, {0x2028, 0x202e},
+	                                     {0x2060, 0x206f},  {0xfeff, 0xfeff}, {0xfff9, 0xfffb},
+	                                     {0xe0000, 0xe007f}};
+
+	for (size_t i = 0; i < SG_COUNT(ranges); i++)
+		if (character >= ranges[i][0] && character <= ranges[i][1])
+			return true;
+	return false;
+}
+
+/* Returns its length. A byte that begins no UTF-8 character stands for itself, as in Latin-1. */
+static size_t decode(const unsigned char *at, uint32_t *character)
+{
+	size_t length = *at < 0xc2 || *at > 0xf4 ? 1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4, got = 1;
+	uint32_t bits = *at & (0x7fu >> length);
+
+	for (; got < length && (at[got] & 0xc0) == 0x80; got++)
+		bits = bits << 6 | (at[got] & 0x3f);
+	*character = length > 1 && got == length ? bits : *at;
+	return got == length ? length : 1;
+}
+
 void sg_make_printable(char *text)
 {
-	for (unsigned char *c = (unsigned char *)text; *c; c++) {
-		if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) /* U+0080 to U+009F */
-			c[0] = c[1] = '?';
-		else if (*c < ' ' || *c == 0x7f)
-			*c = '?';
+	while (*text) {
+		uint32_t character;
+
+		if (*text >= ' ' && *text <= '~') {
+			text++;
+			continue;
+		}
+
+		size_t length = decode((unsigned char *)text, &character);
+
+		if (is_unprintable(character))
+			memset(text, '?', length);
+		text += length;
 	}
 }
 

@@ -40,7 +40,8 @@ char *sg_strsep(char **rest, const char *separators);
 /* What follows the next newline, or NULL. */
 const char *sg_next_line(const char *text);
 
-/* Replaces control characters, so that the text is safe on a terminal and stays one line. */
+/* Turns the bytes of control and bidi characters into '?', so that a terminal shows what is there.
+ */
 void sg_make_printable(char *text);
 
 /* Reads decimal digits. Returns what follows them, or NULL if there are none or too many. */
