@@ -1,8 +1,10 @@
 """`slotgpu usage`."""
 import csv
 
+import pytest
+from history import WAITER, lines, record, started
 from marks import as_root
-from simnode import finish
+from simnode import TOOL, finish
 
 RECORD_KEYS = {"version", "job", "attempt", "parent", "host", "slot", "user", "group", "uid", "mode", "start",
                "end", "wall_seconds", "guarded_calls", "refused_allocations", "degraded", "assigned_by",
@@ -42,6 +44,28 @@ def test_a_jobs_name_stays_text(host):
     assert host.record()["job"] == name
     assert "\x1b" not in host.tool("usage").out
     assert next(csv.DictReader(host.tool("usage", "--csv").lines))["job"] == "'" + name.replace("\x1b", "?")
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_no_cell_is_a_formula_whatever_separates(host, separator):
+    names = ["a;=1+1", 'a;"=1+1', "a; @SUM(1)", " =1+1", "a,b;-1;+2", "a\t=1"]
+    (host.directory / "past").write_text(lines(*(record(n, job=name, user=name) for n, name in enumerate(names))))
+    for options in ((), ("--by", "user")):
+        rows = list(csv.reader(host.tool("usage", "--csv", *options, "past").lines, delimiter=separator))
+        assert len(rows) == 1 + len(names)
+        assert [cell for row in rows for cell in row if cell.lstrip(' "').startswith(tuple("=+-@"))] == []
+
+
+def test_control_and_bidi_characters_reach_no_terminal(nvidia):
+    hidden = "\u202e\u2066\u200f\u061c\u2028\x9b\ufeff\U000e0041"
+    name = f"é{hidden}名"
+    started(nvidia.start(TOOL, "run", "--gpus", "0", "--job", name, *WAITER))
+    assert nvidia.record()["job"] == name
+    for command in (["usage"], ["usage", "--csv"], ["usage", "--classad"], ["usage", "--prometheus"],
+                    ["top", "--interval", "0.1"], ["doctor", "--job", name], ["usage", "--job", f"no{name}"]):
+        result = nvidia.tool(*command, status=None)
+        assert f"é{'?' * len(hidden.encode())}名" in result.out + result.err, result
+        assert not set(hidden) & set(result.out + result.err), result
 
 
 def test_csv_has_a_row_for_each_gpu(nvidia):

@@ -102,23 +102,34 @@ static void put_aligned(const struct sg_table *table, size_t column, const char 
 		pad(line, (is_right ? 0 : padding) + 2);
 }
 
+static bool looks_like_formula(const char *text)
+{
+	while (*text == ' ' || *text == '"')
+		text++;
+	return *text == '=' || *text == '+' || *text == '-' || *text == '@';
+}
+
+/*
+ * A spreadsheet would run a job's name as a formula. Where ';' separates, as in most of Europe, it
+ * starts a new cell at each one, even between our quotation marks.
+ */
 static void put_csv(const struct sg_table *table, size_t column, const char *text,
                     struct obstack *line)
 {
-	int plain = (int)strcspn(text, ",\"");
+	int plain = (int)strcspn(text, ",;\"");
 	bool is_quoted = text[plain];
 
 	if (is_quoted)
 		obstack_1grow(line, '"');
-
-	/* A spreadsheet would run a job's name as a formula. */
-	if (*text == '=' || *text == '+' || *text == '-' || *text == '@')
+	if (looks_like_formula(text))
 		obstack_1grow(line, '\'');
 	obstack_grow(line, text, plain);
 	for (text += plain; *text; text++) {
 		if (*text == '"')
 			obstack_1grow(line, '"');
 		obstack_1grow(line, *text);
+		if (*text == ';' && looks_like_formula(text + 1))
+			obstack_1grow(line, '\'');
 	}
 	if (is_quoted)
 		obstack_1grow(line, '"');
