@@ -63,8 +63,11 @@ static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 
 	if (!setup->is_inside &&
 	    !sg_policy_load(policy, sg_policy_path(setup->env), setup->assignment.user,
-	                    &setup->has_policy_file, error))
-		return false;
+	                    &setup->has_policy_file, error)) {
+		if (policy->mode == SG_MODE_ENFORCE)
+			return false;
+		SG_COPY(setup->marker.note, error->text); /* an observed job keeps its record */
+	}
 	for (int i = SG_FIRST_POLICY_SETTING; i < SG_SETTING_COUNT; i++)
 		if (setup->settings.value[i] && !sg_policy_set(policy, sg_setting_names[i].option,
 		                                               setup->settings.value[i], error))
