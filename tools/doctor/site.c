@@ -5,8 +5,13 @@
 #include "container.h"
 #include "core/base/system.h"
 #include "core/state/state.h"
+#include "files.h"
 #include "map/check.h"
+#include "records/history.h"
+#include "records/state_check.h"
 #include "state.h"
+#include "util/permissions.h"
+#include "util/preload.h"
 
 static void fix_by_editing(json_t *finding, const char *path)
 {
@@ -22,8 +27,11 @@ static void check_policy(struct sg_doctor_state *doctor)
 	json_t *finding;
 
 	if (!sg_policy_load(&policy, path, doctor->setup.assignment.user, &exists, &error)) {
-		finding = sg_diagnose(doctor->out, SG_FAULT, "policy-invalid",
-		                      "the policy cannot be used, so new jobs get no GPU");
+		finding = sg_diagnose(
+			doctor->out, SG_FAULT, "policy-invalid", "%s",
+			policy.mode == SG_MODE_ENFORCE
+				? "the policy cannot be used, so new jobs get no GPU"
+				: "the policy has a mistake, which will stop jobs once it has mode = enforce");
 		sg_evidence(finding, "%s", error.text);
 		fix_by_editing(finding, path);
 	} else if (!exists && !doctor->has_marker && sg_env_setting(environ, "SLOTGPU_CONFIG")) {
@@ -111,29 +119,6 @@ static void check_map(struct sg_doctor_state *doctor)
 
 /* ---- State ---- */
 
-/* Returns why a job could not keep its ledger in the directory, or NULL. Makes nothing. */
-static const char *why_unwritable(const char *path)
-{
-	struct stat status;
-
-	if (stat(path, &status) != 0) {
-		const char *parent = sg_phrase_directory(path);
-
-		if (errno == ENOENT && access(parent, W_OK | X_OK) == 0)
-			return NULL;
-		return sg_phrase("cannot make %s: %m", path);
-	}
-	if (!S_ISDIR(status.st_mode))
-		return sg_phrase("%s is not a directory", path);
-	if (access(path, W_OK | X_OK) != 0)
-		return sg_phrase("cannot write in %s: %m", path);
-	if (geteuid() == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
-	    !sg_env_setting(environ, "SLOTGPU_STATE_DIR"))
-		return sg_phrase("%s has mode %03o, so only its owner can write in it", path,
-		                 status.st_mode & 07777);
-	return NULL;
-}
-
 /* Somebody who only wants a diagnosis has set nothing up, and need not. */
 static bool is_in_use(const struct sg_doctor_state *doctor, const char *path)
 {
@@ -142,29 +127,89 @@ static bool is_in_use(const struct sg_doctor_state *doctor, const char *path)
 	       access(sg_policy_path(environ), F_OK) == 0;
 }
 
-static void check_state(struct sg_doctor_state *doctor)
+static void fix_state(json_t *finding, const char *path, bool is_full)
 {
-	char path[PATH_MAX];
-
-	/* A job has its ledger by the time that its container starts. */
-	if (!doctor->node.count || sg_container_prefix() ||
-	    !sg_state_path(SG_STATE_NODE, environ, path))
+	if (is_full) {
+		sg_fix(finding,
+		       "# On the node. Collect the ended jobs, then see what else fills it.");
+		sg_fix(finding, "sudo slotgpu collect");
+		sg_fix(finding, "df %s; df -i %s", sg_phrase_quoted(path), sg_phrase_quoted(path));
 		return;
-
-	const char *cause = why_unwritable(path);
-
-	if (!cause)
-		return;
-
-	json_t *finding = sg_diagnose(
-		doctor->out, is_in_use(doctor, path) ? SG_FAULT : SG_NOTE, "state-unwritable",
-		"jobs cannot use the node's state directory, so `usage` misses other users' jobs, and they take no turns");
-
-	sg_evidence(finding, "%s", cause);
+	}
 	sg_fix(finding, "# On the node. The second line makes it again at every boot.");
 	sg_fix(finding, "sudo install -d -m 1777 %s", sg_phrase_quoted(path));
 	sg_fix(finding, "echo %s | sudo tee /etc/tmpfiles.d/slotgpu.conf",
 	       sg_phrase_quoted(sg_phrase("d \"%s\" 1777 root root", path)));
+}
+
+static void check_state(struct sg_doctor_state *doctor)
+{
+	char path[PATH_MAX];
+	struct sg_error cause;
+
+	/* A job has its ledger by the time that its container starts. */
+	if (!doctor->node.count || sg_container_prefix() ||
+	    !sg_state_path(SG_STATE_NODE, environ, path) || sg_state_check(&cause))
+		return;
+
+	bool is_full = errno == ENOSPC;
+	json_t *finding = sg_diagnose(
+		doctor->out, is_in_use(doctor, path) ? SG_FAULT : SG_NOTE, "state-unwritable",
+		"jobs cannot use the node's state directory, so their records may be lost, and they take no turns");
+
+	sg_evidence(finding, "%s", cause.text);
+	fix_state(finding, path, is_full);
+}
+
+/* ---- Files that root can read, and users cannot ---- */
+
+/* The directories around somebody's own copy of a file may be private with good reason. */
+static bool find_closed(const char *path, bool is_own_copy, char closed[PATH_MAX])
+{
+	const char *real = sg_real_path(path);
+
+	return sg_find_closed(path, SG_EVERYONE, closed) &&
+	       (!is_own_copy || strcmp(closed, real) == 0 ||
+	        strcmp(closed, sg_phrase_directory(real)) == 0);
+}
+
+static void check_readable(struct sg_doctor_state *doctor, enum sg_weight weight, const char *path,
+                           bool is_own_copy, const char *result)
+{
+	char closed[PATH_MAX];
+	struct stat status;
+
+	if (!find_closed(path, is_own_copy, closed) || stat(closed, &status) != 0)
+		return;
+
+	json_t *finding = sg_diagnose(doctor->out, weight, "file-closed",
+	                              "users cannot read %s, so %s", path, result);
+
+	sg_evidence(finding, "%s has mode %03o", closed, status.st_mode & 07777);
+	sg_fix(finding, "sudo chmod go+rX %s", sg_phrase_quoted(closed));
+}
+
+static void check_as_user(struct sg_doctor_state *doctor)
+{
+	char library[PATH_MAX], state[PATH_MAX] = "";
+	struct sg_error unused;
+
+	check_readable(doctor, SG_FAULT, sg_policy_path(environ),
+	               sg_env_setting(environ, "SLOTGPU_CONFIG"), "their jobs get no GPU");
+	check_readable(doctor, SG_FAULT, sg_map_path(environ),
+	               sg_env_setting(environ, "SLOTGPU_MAP"), "their jobs get no GPU");
+	sg_state_path(SG_STATE_NODE, environ, state);
+	if (sg_preload_find(library, &unused)) {
+		const char *command = sg_real_path(sg_command_file);
+		bool is_build_tree =
+			strcmp(sg_phrase_directory(library), sg_phrase_directory(command)) == 0;
+
+		check_readable(doctor, SG_FAULT, library,
+		               is_build_tree || !is_in_use(doctor, state),
+		               "their jobs are neither confined nor recorded");
+	}
+	check_readable(doctor, SG_NOTE, SG_NODE_HISTORY, false,
+	               "`usage` cannot show them their past jobs");
 }
 
 void sg_check_site(struct sg_doctor_state *doctor)
@@ -172,4 +217,6 @@ void sg_check_site(struct sg_doctor_state *doctor)
 	check_policy(doctor);
 	check_map(doctor);
 	check_state(doctor);
+	if (geteuid() == 0 && !doctor->has_marker && !sg_container_prefix())
+		check_as_user(doctor);
 }
