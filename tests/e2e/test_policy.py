@@ -2,6 +2,7 @@
 import os
 
 import pytest
+from diagnosis import doctor
 from marks import as_root, on_each_vendor, timed
 from simnode import python
 
@@ -56,6 +57,35 @@ def test_a_wrong_policy_stops_run_and_names_the_line(nvidia):
     nvidia.policy("# site\ngaurd = fold\n")
     message, = nvidia.job("3", "true", status=125).messages
     assert message.startswith("/etc/slotgpu/slotgpu.conf:2: unknown key 'gaurd'; did you mean 'guard'?")
+
+
+@pytest.mark.parametrize("text, encoding", [
+    *((text, "utf-8") for text in (
+        "gaurd = fold\nmode = observe", "guard = flod\nmode = off", "mode = observe\nguard", "version = 2\nmode = off",
+        "summary = 'on\nmode = observe", "[general]\nmode = observe", "mode = enforce\nmode = observe", "mode: off",
+        "mode = observe\n[usr ann]\nmode = enforce", "turns = no\n[user bob]\nmode = off", "[user bob\nmode = off",
+        "\0\nmode = observe")),
+    ("résumé = on\nmode = observe", "cp1252"), ("mode = observe\r\n", "utf-16")])
+def test_a_mistake_beside_observe_or_off_harms_no_job(nvidia, text, encoding):
+    (nvidia.etc / "slotgpu.conf").write_text(text, encoding=encoding)
+    job = {"SLURM_JOB_ID": 1, "SLURM_JOB_GPUS": 0, "SLURM_JOB_USER": "bob"}
+    for result in (nvidia.tool("run", "cu-client", "list", env=job),
+                   nvidia.run("cu-client", "list", bare=True, env=job)):
+        assert (len(result.listed), result.err) == (4, "")
+
+
+def test_an_observed_job_keeps_its_record_in_spite_of_a_mistake_that_doctor_shows(nvidia):
+    nvidia.policy("gaurd = fold\nturns = no\nmode = observe")
+    nvidia.job("3", "true")
+    assert [(gpu["pci"], gpu["share"]) for gpu in nvidia.record()["gpus"]] == [(*nvidia.pci(3), 1)]
+    doctor(nvidia).finding("policy-invalid", "slotgpu.conf:1: unknown key 'gaurd'", "once it has mode = enforce")
+
+
+@pytest.mark.parametrize("text", ["[usr ann]\nmode = off", "user ann]\nmode = off", "[user ann]\nmode: off",
+                                  "gaurd = fold\n# mode = off"])
+def test_a_mistake_does_not_spread_another_users_mode(nvidia, text):
+    nvidia.policy(text)
+    assert "slotgpu.conf:" in nvidia.job("3", "true", status=125).err
 
 
 def test_the_summary_ends_a_gpu_job_and_keeps_its_status(nvidia):

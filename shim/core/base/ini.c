@@ -10,6 +10,7 @@
 #include "core/base/text.h"
 
 #define VERSION_KEY 0
+#define LONGEST_WRONG_LINE 1024
 
 struct ini_reader {
 	const struct sg_ini_format *format;
@@ -145,6 +146,55 @@ static bool read_line(struct ini_reader *reader, char *line)
 	return *line == '[' ? read_heading(reader, line) : read_setting(reader, line);
 }
 
+static void pass_on_mistake(struct ini_reader *reader, char *line)
+{
+	struct sg_error unused;
+
+	strip(line, &unused);
+	line = sg_trim(line);
+
+	bool is_heading = *line == '[' || (strchr(line, ']') && !strchr(line, '='));
+
+	if (is_heading) {
+		reader->kind = 0;
+		reader->keys_seen = 0;
+	}
+	reader->format->on_mistake(reader->context, line, is_heading);
+}
+
+static bool read_lines(struct ini_reader reader, char *text)
+{
+	struct sg_error later_error;
+	char as_written[LONGEST_WRONG_LINE];
+
+	for (char *line; (line = sg_strsep(&text, "\n"));) {
+		reader.line++;
+		SG_COPY(as_written, line);
+		if (read_line(&reader, line))
+			continue;
+		sg_error_prefix(reader.error, "%s:%d: ", reader.path, reader.line);
+		if (!reader.format->on_mistake)
+			return false;
+		reader.error = &later_error;
+		pass_on_mistake(&reader, as_written);
+	}
+	return reader.error != &later_error;
+}
+
+/* The ASCII in a file that is UTF-16, or that has stray zeros, still tells what it asks for. */
+static void read_ascii(struct ini_reader reader, char *bytes, size_t size)
+{
+	struct sg_error unused;
+	char *end = bytes;
+
+	for (size_t i = 0; i < size; i++)
+		if ((signed char)bytes[i] > 0)
+			*end++ = bytes[i];
+	*end = '\0';
+	reader.error = &unused;
+	read_lines(reader, bytes);
+}
+
 bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *path, bool *exists,
                  struct sg_error *error)
 {
@@ -159,14 +209,8 @@ bool sg_ini_load(const struct sg_ini_format *format, void *context, const char *
 
 	struct ini_reader reader = {format, context, path, .kind = SG_INI_TOP, .error = error};
 	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
-	char *rest = text;
 
-	if (!text)
-		return SG_FAIL_IN(error, "%s: ", path);
-	for (char *line; (line = sg_strsep(&rest, "\n"));) {
-		reader.line++;
-		if (!read_line(&reader, line))
-			return SG_FAIL_IN(error, "%s:%d: ", path, reader.line);
-	}
-	return true;
+	if (!text && format->on_mistake)
+		read_ascii(reader, bytes, size);
+	return text ? read_lines(reader, text) : SG_FAIL_IN(error, "%s: ", path);
 }

@@ -21,6 +21,12 @@ struct sg_ini_format {
 	bool (*on_heading)(void *context, int kind, char *name, int line, struct sg_error *error);
 	bool (*on_value)(void *context, int kind, int key, char *value, int line,
 	                 struct sg_error *error);
+
+	/*
+	 * If set, the reader goes on after a mistake, and fails with the first one at the end. It
+	 * is given each wrong line without its comment. `is_heading` says that it was meant as one.
+	 */
+	void (*on_mistake)(void *context, char *text, bool is_heading);
 };
 
 /* A file that does not exist is no failure: `*exists` says so. */

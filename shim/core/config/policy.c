@@ -146,6 +146,45 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
 	return set(reader->section_applies ? reader->policy : &other_users, key, value, error);
 }
 
+/* One that names nobody, such as [general], is taken to be for all. */
+static void guess_heading(struct policy_reader *reader, char *text)
+{
+	int words = 0;
+
+	reader->section_applies = false;
+	for (const char *word; (word = sg_strsep(&text, "[]:=, \t"));) {
+		words += *word != '\0';
+		reader->section_applies |= *word && is_this_user(reader, word);
+	}
+	reader->section_applies |= words < 2;
+}
+
+/* Takes `mode: observe`, `mode off` and a second `mode = observe`. It never turns enforcing on. */
+static void guess_mode(struct sg_policy *policy, char *text)
+{
+	static const char separators[] = "=: \t";
+	struct sg_policy asked = {0};
+	struct sg_error unused;
+
+	if (!sg_same_word(sg_strsep(&text, separators), "mode") || !text)
+		return;
+	text += strspn(text, separators);
+	if (sg_policy_set(&asked, "mode", sg_strsep(&text, ";, \t"), &unused) &&
+	    asked.mode != SG_MODE_ENFORCE)
+		policy->mode = asked.mode;
+}
+
+/* A site that only observes must not lose jobs to a typo, so the mode is read in spite of one. */
+static void on_mistake(void *context, char *text, bool is_heading)
+{
+	struct policy_reader *reader = context;
+
+	if (is_heading)
+		guess_heading(reader, text);
+	else if (reader->section_applies)
+		guess_mode(reader->policy, text);
+}
+
 const char *sg_policy_path(char *const *env)
 {
 	return sg_env_setting(env, "SLOTGPU_CONFIG") ?: "/etc/slotgpu/slotgpu.conf";
@@ -161,8 +200,10 @@ bool sg_policy_load(struct sg_policy *policy, const char *path, const char *sche
 		.kind_keys = (const char *const *const[]){sg_policy_keys},
 		.on_heading = on_heading,
 		.on_value = on_value,
+		.on_mistake = on_mistake,
 	};
-	struct policy_reader reader = {.policy = policy, .scheduler_user = scheduler_user};
+	struct policy_reader reader = {
+		.policy = policy, .scheduler_user = scheduler_user, .section_applies = true};
 
 	*policy = (struct sg_policy){0};
 	return sg_ini_load(&format, &reader, path, exists, error);

@@ -47,7 +47,8 @@ const char *sg_policy_path(char *const *env);
 
 /*
  * Reads the policy for this process's user. `scheduler_user` is the job's owner where the
- * scheduler names one, else "". With no file, the defaults apply and `*exists` is false.
+ * scheduler names one, else "". With no file, the defaults apply and `*exists` is false. After a
+ * mistake in the file, `policy` has what its other lines say.
  */
 bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,
                     bool *exists, struct sg_error *error);
