@@ -152,10 +152,9 @@ $(IMAGE)/.complete: tests/sim/image-environment.sh tests/programs.mk $(T)/lib/li
 
 UNIT_TESTS := $(patsubst tests/%.c,$(T)/%,$(wildcard tests/unit/*/test_*.c))
 
-$(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(CORE) \
-		$(addprefix $(BUILD)/obj/tools/,records/ledger_copy.o map/format.o util/amount.o)
+$(T)/unit/%: tests/unit/%.c tests/unit/support.c tests/unit/support.h $(BUILD)/obj/tools.a
 	@mkdir -p $(@D)
-	$(CC) $(TEST_CFLAGS) -Ishim -Itools -Itests/unit -o $@ $(filter %.c %.o,$^) $(UNIT_FLAGS) -lcmocka -pthread
+	$(CC) $(TEST_CFLAGS) -Ishim -Itools -Itests/unit -o $@ $(filter %.c %.o,$^) $(BUILD)/obj/tools.a $(UNIT_FLAGS) -lcmocka -pthread
 
 $(T)/unit/hsa/test_stamps: $(addprefix shim/,api/hsa/stamps.c api/hsa/stamps.h api/hsa/queues.h \
 	job/time/estimate.c job/time/estimate.h)

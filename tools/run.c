@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
@@ -132,7 +133,7 @@ static int run(int argc, char **argv)
 	const char *ledger = sg_launch_commit(&setup, outcome, library);
 
 	if (ledger)
-		sg_watcher_start(ledger, NULL);
+		sg_watcher_start(&setup, getpid(), NULL);
 	if (ledger && (request.report || sg_launch_wants_summary(&setup)))
 		return run_as_parent(request.command, &setup, ledger,
 		                     request.report ? &report : NULL);

@@ -43,6 +43,10 @@ static const char *set_up(void)
 	setup->env = environ;
 	if (sg_job_setup_plan(setup) != SG_NO_JOB)
 		built = sg_job_setup_commit(setup);
+
+	/* Other processes show their job's marker in /proc. This one and its forks do not. */
+	for (int i = setup->first_depth; i < setup->marker.ledger_count; i++)
+		sg_ledger_hold_for_forks(setup->marker.ledgers[i]);
 	sg_job_setup_free(setup);
 	free(setup);
 	environ = built ?: environ;

@@ -40,6 +40,17 @@ static void check_now(void)
 		sg_ledger_recover(&members[i], i);
 }
 
+static struct sg_ledger *map_run(const struct sg_marker *job, int depth, struct sg_error *error)
+{
+	struct sg_ledger *ledger = sg_ledger_map(job->ledgers[depth], error);
+
+	if (!ledger || !job->runs[depth] || ledger->identity.run == job->runs[depth])
+		return ledger;
+	sg_ledger_unmap(ledger);
+	sg_error_set(error, "its job has ended, and %s is a later job's", job->ledgers[depth]);
+	return NULL;
+}
+
 static void join(const struct sg_marker *job, int depth)
 {
 	struct sg_membership *member = &members[depth];
@@ -47,7 +58,7 @@ static void join(const struct sg_marker *job, int depth)
 	struct sg_ledger *ledger;
 	struct sg_error error;
 
-	if (!member->ledger && (ledger = sg_ledger_map(path, &error))) {
+	if (!member->ledger && (ledger = map_run(job, depth, &error))) {
 		member->identity = ledger->identity;
 		member->place = SG_NO_PLACE;
 		member->ledger = ledger;
@@ -164,8 +175,7 @@ void sg_recorder_leave(void)
 
 	check_now();
 	for (int i = 0; i < job->ledger_count; i++) {
-		struct sg_ledger *ledger =
-			members[i].ledger ?: sg_ledger_map(job->ledgers[i], &unused);
+		struct sg_ledger *ledger = members[i].ledger ?: map_run(job, i, &unused);
 
 		if (ledger)
 			sg_ledger_touch(ledger);

@@ -109,7 +109,7 @@ def test_a_running_job_keeps_its_view_and_its_cap(node, stack, old, kind, direct
     assert result.lines[:3] == result.lines[3:6], result
     assert result.lines[6:] == ["2", "ok", "2", "ok"]
     assert [line.split()[2] for line in result.lines[:6] if line[0].isdigit()] == ["4096"] * 4
-    assert len(result.messages) == 2 and not node.record()["degraded"]
+    assert len(result.messages) == 2 and not any(record["degraded"] for record in node.records())
 
 
 @pytest.mark.parametrize("kind", ["Slurm script", "Slurm step"])

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "core/state/ledger_enter.h"
 #include "core/state/peer_dir.h"
 #include "core/state/state.h"
 #include "core/state/status_file.h"

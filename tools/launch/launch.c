@@ -95,7 +95,8 @@ const char *sg_launch_commit(struct sg_job_setup *setup, enum sg_job_setup_outco
 	if (marker->policy.mode != SG_MODE_OFF && outcome == SG_READY)
 		sg_command_parent =
 			(struct sg_parent){sg_env_get(environ, SG_MARKER_VARIABLE), library};
-	return setup->has_ledger ? marker->ledgers[marker->ledger_count - 1] : NULL;
+	return marker->ledger_count > setup->first_depth ? marker->ledgers[marker->ledger_count - 1]
+	                                                 : NULL;
 }
 
 json_t *sg_launch_record(const char *ledger_path, struct sg_error *error)

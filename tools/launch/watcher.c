@@ -1,6 +1,5 @@
 #include "watcher.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/inotify.h>
@@ -12,11 +11,32 @@
 #include "core/base/system.h"
 #include "core/state/ledger_file.h"
 #include "core/state/status_file.h"
+#include "records/workers.h"
 
 /* A scheduler may kill the watcher together with the job, so it notes the time this often. */
-#define TOUCH_PERIOD_MS 2000
+#define TOUCH_PERIOD_MS 1000
 #define POLL_WITHOUT_PIDFD_MS 100
-#define FIRST_FREE_FD 2
+#define WORKER_PERIOD_MS 500
+
+struct watched_ledger {
+	const char *path;
+	int lock; /* -1 once its job has ended */
+	struct sg_ledger *ledger;
+	struct sg_ledger_identity identity;
+};
+
+struct watch {
+	struct watched_ledger ledgers[SG_MAX_NESTING];
+	int count;
+	struct sg_process first;
+	struct pollfd waits[2]; /* for its end, and for that of a process that used a GPU */
+	const struct sg_observer *observer;
+};
+
+#define EACH_WATCHED(each, watch)                                  \
+	for (struct watched_ledger * (each) = (watch)->ledgers;    \
+	     (each) < (watch)->ledgers + (watch)->count; (each)++) \
+		if ((each)->lock >= 0)
 
 static void close_from(int first)
 {
@@ -26,19 +46,30 @@ static void close_from(int first)
 		close((int)fd);
 }
 
-struct watch {
-	const char *path;
-	struct sg_process job;
-	struct pollfd waits[2]; /* for the job's end, and for that of a process that used a GPU */
-	const struct sg_observer *observer;
-};
+/* It moves none, since the job may have no descriptor to spare. */
+static void close_others(struct watch *watch)
+{
+	int last = watch->waits[0].fd;
+
+	EACH_WATCHED(watched, watch)
+		last = watched->lock > last ? watched->lock : last;
+	for (int fd = 0; fd < last; fd++) {
+		bool is_kept = fd == watch->waits[0].fd;
+
+		EACH_WATCHED(watched, watch)
+			is_kept |= fd == watched->lock;
+		if (!is_kept)
+			close(fd);
+	}
+	close_from(last + 1);
+}
 
 static bool outlasts_a_wait(struct watch *watch)
 {
 	const struct pollfd *end = &watch->waits[0];
 
 	poll(watch->waits, 2, end->fd < 0 ? POLL_WITHOUT_PIDFD_MS : TOUCH_PERIOD_MS);
-	return end->fd < 0 ? sg_process_is_alive(&watch->job) : !end->revents;
+	return end->fd < 0 ? sg_process_is_alive(&watch->first) : !end->revents;
 }
 
 /* A process that ends closes the ledger's file. So does our own reaping, so drop those events. */
@@ -51,47 +82,75 @@ static void observe(const struct watch *watch)
 	watch->observer->notify(watch->observer->context);
 }
 
-static void follow(struct watch *watch, struct sg_ledger *ledger)
+static void drop(struct watched_ledger *watched)
 {
-	const struct sg_ledger_identity identity = ledger->identity;
-
-	if (watch->observer) {
-		watch->waits[1].fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-		inotify_add_watch(watch->waits[1].fd, watch->path, IN_CLOSE_WRITE);
-	}
-	for (bool is_alive = true; sg_ledger_is_intact(ledger, &identity);
-	     is_alive = outlasts_a_wait(watch)) {
-		sg_ledger_touch(ledger);
-		sg_ledger_reap(watch->path, ledger, SG_UNKNOWN);
-		if (watch->observer)
-			observe(watch);
-		if (!is_alive) {
-			sg_status_file_post(watch->path, ledger, SG_UNKNOWN, false);
-			return;
-		}
-		if (sg_status_file_take_heartbeat(ledger))
-			sg_status_file_post(watch->path, ledger, SG_UNKNOWN, true);
-	}
+	close(watched->lock);
+	watched->lock = -1;
 }
 
-static _Noreturn void be_watcher(struct watch *watch, int lock, int pidfd)
+static void touch_all(struct watch *watch)
 {
-	int kept[] = {fcntl(lock, F_DUPFD, FIRST_FREE_FD),
-	              fcntl(pidfd < 0 ? lock : pidfd, F_DUPFD, FIRST_FREE_FD)};
+	EACH_WATCHED(watched, watch) {
+		if (!watched->ledger || !sg_ledger_is_intact(watched->ledger, &watched->identity)) {
+			drop(watched);
+			continue;
+		}
+		sg_ledger_touch(watched->ledger);
+		sg_ledger_reap(watched->path, watched->ledger, SG_UNKNOWN);
+		if (sg_status_file_take_heartbeat(watched->ledger))
+			sg_status_file_post(watched->path, watched->ledger, SG_UNKNOWN, true);
+	}
+	if (watch->observer)
+		observe(watch);
+}
+
+/* Another task or run of the same job has a watcher of its own. */
+static bool has_only_workers(const struct watched_ledger *watched)
+{
+	return watched->identity.lifetime == SG_WHILE_RUNNING &&
+	       !sg_ledger_has_live_first_process(watched->ledger) &&
+	       (sg_ledger_is_locked(watched->lock, SG_LOCK_MEMBER) ||
+	        sg_has_worker(watched->ledger, geteuid()));
+}
+
+/* Returns whether any is left. */
+static bool drop_ended(struct watch *watch, bool is_first_alive)
+{
+	bool is_any_left = false;
+
+	EACH_WATCHED(watched, watch) {
+		if (is_first_alive || has_only_workers(watched)) {
+			is_any_left = true;
+		} else {
+			sg_status_file_post(watched->path, watched->ledger, SG_UNKNOWN, false);
+			drop(watched);
+		}
+	}
+	return is_any_left;
+}
+
+static _Noreturn void be_watcher(struct watch *watch)
+{
 	struct sg_error unused;
+	bool is_alive = true;
 
-	watch->waits[0] = (struct pollfd){.fd = pidfd < 0 ? -1 : 1, .events = POLLIN};
-	watch->waits[1] = (struct pollfd){.fd = -1, .events = POLLIN};
-
-	dup2(kept[0], 0);
-	dup2(kept[1], 1);
-	close_from(FIRST_FREE_FD);
+	close_others(watch);
 	prctl(PR_SET_NAME, "slotgpu-watch");
-
-	struct sg_ledger *ledger = sg_ledger_map(watch->path, &unused);
-
-	if (ledger && chdir("/") == 0)
-		follow(watch, ledger);
+	if (chdir("/") != 0)
+		_exit(0);
+	EACH_WATCHED(watched, watch)
+		if ((watched->ledger = sg_ledger_map(watched->path, &unused)))
+			watched->identity = watched->ledger->identity;
+	if (watch->observer) {
+		watch->waits[1].fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+		inotify_add_watch(watch->waits[1].fd, watch->ledgers[0].path, IN_CLOSE_WRITE);
+	}
+	for (touch_all(watch); drop_ended(watch, is_alive); touch_all(watch)) {
+		if (is_alive)
+			is_alive = outlasts_a_wait(watch);
+		else
+			poll(NULL, 0, WORKER_PERIOD_MS);
+	}
 	_exit(0);
 }
 
@@ -104,20 +163,10 @@ static bool adopts_orphans(void)
 	return is_subreaper || getpid() == 1;
 }
 
-bool sg_watcher_start(const char *ledger_path, const struct sg_observer *observer)
+static bool leave_behind(struct watch *watch)
 {
-	if (adopts_orphans())
-		return false;
-
-	SG_AUTO_CLOSE int lock = sg_ledger_lock(ledger_path, SG_LOCK_WATCHER);
-	SG_AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
-	struct watch watch = {.path = ledger_path,
-	                      .job = pidfd < 0 ? sg_process_self() : (struct sg_process){0},
-	                      .observer = observer};
 	sigset_t all, before, pending, child_only;
 
-	if (lock < 0)
-		return false;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
 	sigpending(&pending);
@@ -126,7 +175,7 @@ bool sg_watcher_start(const char *ledger_path, const struct sg_observer *observe
 
 	if (child == 0) {
 		if (setsid() >= 0 && fork() == 0)
-			be_watcher(&watch, lock, pidfd);
+			be_watcher(watch);
 		_exit(0);
 	}
 	if (child > 0)
@@ -139,4 +188,30 @@ bool sg_watcher_start(const char *ledger_path, const struct sg_observer *observe
 		sigtimedwait(&child_only, NULL, &(struct timespec){0});
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return child > 0;
+}
+
+bool sg_watcher_start(const struct sg_job_setup *setup, pid_t first,
+                      const struct sg_observer *observer)
+{
+	struct watch watch = {.first = sg_process_of(first), .observer = observer};
+
+	if (adopts_orphans())
+		return false;
+	for (int i = setup->first_depth; i < setup->marker.ledger_count; i++) {
+		const char *path = setup->marker.ledgers[i];
+
+		watch.ledgers[watch.count++] = (struct watched_ledger){
+			.path = path, .lock = sg_ledger_lock(path, SG_LOCK_WATCHER)};
+	}
+
+	SG_AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, first, 0);
+
+	watch.waits[0] = (struct pollfd){.fd = pidfd, .events = POLLIN};
+	watch.waits[1] = (struct pollfd){.fd = -1, .events = POLLIN};
+
+	bool has_started = watch.count && watch.ledgers[0].lock >= 0 && leave_behind(&watch);
+
+	EACH_WATCHED(watched, &watch)
+		drop(watched);
+	return has_started;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
+#include "records/workers.h"
 
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
@@ -76,6 +77,15 @@ static void drop_dead_processes(int fd, struct sg_ledger *ledger)
 			sg_ledger_empty_record(ledger, record);
 }
 
+static bool is_running(int fd, const struct sg_ledger *head, uid_t owner)
+{
+	if (head->stage == SG_STAGE_CLOSED || head->identity.lifetime == SG_RELEASED)
+		return false;
+	return sg_ledger_is_held(head) || sg_ledger_has_live_first_process(head) ||
+	       sg_ledger_is_locked(fd, SG_LOCK_MEMBER) ||
+	       (head->identity.lifetime == SG_WHILE_RUNNING && sg_has_worker(head, owner));
+}
+
 bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_error *error)
 {
 	struct stat status;
@@ -87,9 +97,7 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 	if (!sg_ledger_read_head(fd, &status, path, &head, error))
 		return false;
 
-	bool has_ended =
-		head.stage == SG_STAGE_CLOSED || (!sg_ledger_has_live_first_process(&head) &&
-	                                          !sg_ledger_is_locked(fd, SG_LOCK_MEMBER));
+	bool has_ended = !is_running(fd, &head, status.st_uid);
 	bool is_watched = sg_ledger_is_locked(fd, SG_LOCK_WATCHER);
 
 	/* The job may have ended since the first reading, and its last figures count. */
@@ -105,11 +113,39 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 	return true;
 }
 
+#define WRITE_FIELD(fd, field, value) \
+	(pwrite(fd, &(value), sizeof(value), offsetof(struct sg_ledger, field)) == sizeof(value))
+
 static bool set_stage(int fd, uint32_t stage, struct sg_error *error)
 {
-	return (fd >= 0 && pwrite(fd, &stage, sizeof stage, offsetof(struct sg_ledger, stage)) ==
-	                           sizeof stage) ||
+	return (fd >= 0 && WRITE_FIELD(fd, stage, stage)) ||
 	       SG_FAIL(error, "%s", sg_ledger_open_failure());
+}
+
+/* The scheduler counts whole seconds, and within the last one our own time is the finer. */
+static uint64_t refine_end(const struct sg_ledger *ledger, uint64_t end_seconds)
+{
+	uint64_t end_ns = sg_times(end_seconds, SG_SECOND), seen_ns = ledger->last_seen_ns;
+
+	if (!end_seconds)
+		return seen_ns;
+	return sg_min(sg_max(end_ns, sg_min(seen_ns, end_ns + SG_SECOND - SG_MS)),
+	              sg_ledger_now_ns(&ledger->identity));
+}
+
+bool sg_ledger_release(const char *path, struct sg_ledger_copy *copy, uint64_t end_seconds)
+{
+	SG_AUTO_CLOSE int fd = sg_ledger_open_same(path, copy->ledger, copy->owner);
+	uint64_t end_ns = refine_end(copy->ledger, end_seconds);
+	uint32_t lifetime = SG_RELEASED;
+
+	if (fd < 0 || !WRITE_FIELD(fd, identity.lifetime, lifetime) ||
+	    !WRITE_FIELD(fd, last_seen_ns, end_ns))
+		return false;
+	copy->ledger->identity.lifetime = lifetime;
+	copy->ledger->last_seen_ns = end_ns;
+	copy->has_ended = true;
+	return true;
 }
 
 bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error)

@@ -23,6 +23,12 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
  */
 bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error);
 
+/*
+ * Ends a job with steps, in its ledger and in the copy, at the time since 1970 that its scheduler
+ * gives. With 0, it ends at the time in the copy.
+ */
+bool sg_ledger_release(const char *path, struct sg_ledger_copy *copy, uint64_t end_seconds);
+
 /* What a status file tells of the ledger. False if it is damaged, torn or of another version. */
 bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy);
 

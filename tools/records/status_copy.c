@@ -80,9 +80,10 @@ bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy)
 		return false;
 	}
 
-	bool is_fresh = sg_realtime_ns() - file->last_seen_ns < FRESH_NS;
-	bool is_alive =
-		(is_fresh && file->is_heartbeat) || sg_ledger_has_live_first_process(ledger);
+	bool is_fresh = sg_ledger_now_ns(&file->identity) - file->last_seen_ns < FRESH_NS;
+	bool is_alive = file->identity.lifetime != SG_RELEASED &&
+	                ((is_fresh && file->is_heartbeat) || sg_ledger_is_held(ledger) ||
+	                 sg_ledger_has_live_first_process(ledger));
 
 	/* A live job has lasted until now, but a fresh file's time suits its figures better. */
 	if (is_alive && !is_fresh)

@@ -36,7 +36,7 @@ static bool may_have_next_step(struct sg_steps *steps, const struct sg_ledger_co
 	double idle_seconds = ((double)sg_realtime_ns() - (double)ledger->last_seen_ns) / SG_SECOND;
 	uint64_t job;
 
-	if (!ledger->identity.has_steps || ledger->stage == SG_STAGE_CLOSED ||
+	if (ledger->identity.lifetime == SG_WHILE_RUNNING || ledger->stage == SG_STAGE_CLOSED ||
 	    !sg_scan_number(ledger->identity.job, &job))
 		return false;
 	if (idle_seconds >= 0 && idle_seconds < steps->pause_seconds)

@@ -76,7 +76,7 @@ static int run_and_report(char **command, bool is_container, const struct sg_job
 	const struct sg_observer observer = {report, job};
 	struct sg_error unused;
 
-	if (sg_watcher_start(job->ledger, is_container ? &observer : NULL) && is_container)
+	if (sg_watcher_start(setup, getpid(), is_container ? &observer : NULL) && is_container)
 		sg_execute(command);
 
 	int status = sg_supervise(command,
@@ -113,8 +113,16 @@ int main(int argc, char **argv)
 			return fail_on_this_node(error.text);
 		sg_execute(command);
 	}
-	job.ledger = sg_launch_commit(&setup, outcome, library);
-	if (!job.ledger || !has_gpus || !sg_reporter_open(&job.reporter))
+
+	/* The ad is that of HTCondor's job, also where the job's variables make one inside it. */
+	job.ledger = sg_launch_commit(&setup, outcome, library)
+	                     ? setup.marker.ledgers[setup.first_depth]
+	                     : NULL;
+	if (!job.ledger || !setup.given.gpus.count)
 		sg_execute(command);
+	if (!sg_reporter_open(&job.reporter)) {
+		sg_watcher_start(&setup, getpid(), NULL);
+		sg_execute(command);
+	}
 	return run_and_report(command, is_container_runtime(argv[1]), &setup, &job);
 }

@@ -49,6 +49,15 @@ struct sg_process sg_process_self(void)
 	                           start_ticks("/proc/self")};
 }
 
+struct sg_process sg_process_of(int pid)
+{
+	char directory[32];
+
+	SG_FORMAT(directory, "/proc/%d", pid);
+	return (struct sg_process){(uint64_t)pid, pid_namespace("/proc/self"),
+	                           start_ticks(directory)};
+}
+
 /* From outside its namespace a process has another pid, but the same start. */
 static int by_start(const void *a, const void *b)
 {

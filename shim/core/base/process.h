@@ -14,6 +14,9 @@ struct sg_process {
 
 struct sg_process sg_process_self(void);
 
+/* A process in the same pid namespace. */
+struct sg_process sg_process_of(int pid);
+
 /* A zombie is not alive. */
 bool sg_process_is_alive(const struct sg_process *process);
 

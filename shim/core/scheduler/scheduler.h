@@ -23,7 +23,22 @@ struct sg_assignment {
 	const char *gpus;     /* a list or "none"; NULL if the map's section for `slot` decides */
 	const char *variable; /* where `gpus` came from, or else `slot` */
 	const char *job_gpus; /* the whole job's list, where a step has its own */
-	int step_gpu_count;   /* on this node, over all of the step's ranks */
+
+	/* Where jobs have steps. */
+	char step[16];      /* empty in the job's own script or shell */
+	int step_gpu_count; /* on this node, over all of the step's ranks */
+	bool is_only_rank;  /* on this node */
+	bool is_visitor;    /* the scheduler did not start this process, as with a login by ssh */
+
+	/* All that the job holds on this node, if that is known. `read` does not fill it in. */
+	struct sg_holding {
+		const char *ids;     /* a list of GPUs, or NULL */
+		const char *numbers; /* the scheduler's for those, or NULL if it has none */
+		struct sg_limits limits;
+	} holding;
+
+	bool is_schedulers_script; /* it runs with the job's variables, but is no part of the job */
+	bool is_set_up_by_site;    /* the scheduler has slotgpu's configuration */
 
 	/* Where cards are divided: into how many shares, and what one of them gives. */
 	int shares_per_card;
@@ -54,8 +69,12 @@ struct sg_scheduler {
 	/* The visibility variables that it sets. Their values are not the job's own choice. */
 	bool sets[SG_VARIABLE_COUNT];
 
-	/* A job may start more steps after all of its processes have ended. */
+	/*
+	 * A job may start more steps after all of its processes have ended. The first job variable
+	 * is then the job's id, and one of the others names the node.
+	 */
 	bool has_steps;
+	char node_variable[24];
 
 	/* Its lists number the node's GPUs, also inside a job. Otherwise they number that job's. */
 	bool numbers_node;

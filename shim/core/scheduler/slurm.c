@@ -1,11 +1,11 @@
 /* Slurm: a job and its steps are described by variables, which number the node's GPUs. */
 #include "core/scheduler/slurm.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/gpu/cgroup.h"
 #include "core/scheduler/scheduler.h"
 
 /* ---- The job ---- */
@@ -50,6 +50,29 @@ static int shard_count(char *const *env)
 	return shards;
 }
 
+/* The task keeps its prolog's SLURM_SCRIPT_CONTEXT, but has by then become the job's program. */
+static bool is_prolog_or_epilog(char *const *env)
+{
+	const char *context = sg_env_get(env, "SLURM_SCRIPT_CONTEXT") ?: "";
+	char directory[32], name[16];
+
+	if (strcmp(context, "prolog_task") != 0)
+		return strcmp(context, "epilog_task") == 0;
+	return SG_FORMAT(directory, "/proc/%s", sg_env_get(env, "SLURM_TASK_PID") ?: "") &&
+	       sg_read_text(directory, "comm", name, sizeof name) &&
+	       sg_skip_prefix(name, "slurmstepd");
+}
+
+static void read_step(struct sg_assignment *assignment)
+{
+	const char *ranks = sg_env_setting(assignment->env, "SLURM_GTIDS");
+
+	SG_COPY(assignment->step, sg_env_setting(assignment->env, "SLURM_STEP_ID") ?: "0");
+	sg_parse_int(sg_env_get(assignment->env, "SLURM_GPUS_ON_NODE"),
+	             &assignment->step_gpu_count);
+	assignment->is_only_rank = ranks && !strchr(ranks, ',');
+}
+
 static bool read_assignment(struct sg_assignment *assignment)
 {
 	char *const *env = assignment->env;
@@ -60,6 +83,12 @@ static bool read_assignment(struct sg_assignment *assignment)
 
 	if (!job && !gpus)
 		return false;
+	if (strcmp(variable, "SLURM_STEP_GPUS") == 0)
+		read_step(assignment);
+	assignment->is_visitor =
+		!gpus && !assignment->step[0] && !sg_env_setting(env, "SLURM_TASK_PID");
+	assignment->is_schedulers_script = is_prolog_or_epilog(env);
+	assignment->is_set_up_by_site = sg_env_get(env, SG_GRES_VARIABLE);
 
 	/* Slurm's numbers count MIG instances too, but it names those by UUID here. */
 	if (gpus && visible && strstr(visible, "MIG-")) {
@@ -75,8 +104,6 @@ static bool read_assignment(struct sg_assignment *assignment)
 	if (shard_count(env))
 		assignment->uncapped_note =
 			"this job's shards give no cap, as their number on each GPU is not known; see `slotgpu slurm prolog --help`";
-	if (strcmp(variable, "SLURM_STEP_GPUS") == 0)
-		sg_parse_int(sg_env_get(env, "SLURM_GPUS_ON_NODE"), &assignment->step_gpu_count);
 	if (sg_parse_int(sg_env_get(env, "SLURM_RESTART_COUNT"), &restarts) && restarts < INT32_MAX)
 		assignment->attempt = restarts + 1;
 	return true;
@@ -100,52 +127,81 @@ static bool add_name(const char *gres, int index, struct sg_buffer *names, int *
 	return true;
 }
 
-/* The job's device files, for the caller to free; NULL unless the prolog listed all of them. */
+/* The place of a number in a list of them, or SG_UNKNOWN. */
+static int place_in(const char *numbers, int number)
+{
+	uint64_t found;
+
+	for (int place = 0; (numbers = sg_scan_number(numbers, &found)); place++) {
+		if (found == (uint64_t)number)
+			return place;
+		numbers += *numbers == ',';
+	}
+	return SG_UNKNOWN;
+}
+
+/* The task's GPUs by name, for the caller to free; NULL unless all of them are known so. */
 static char *name_gpus(const struct sg_assignment *assignment, int *most_shards)
 {
-	const char *gres = sg_env_setting(assignment->env, SG_GRES_VARIABLE);
+	const struct sg_holding *holding = &assignment->holding;
+	const char *known =
+		holding->numbers ? holding->ids : sg_env_setting(assignment->env, SG_GRES_VARIABLE);
 
-	if (!gres)
+	if (!known)
 		return NULL;
 
 	SG_AUTO_FREE char *numbers = strdup(assignment->gpus);
 	struct sg_buffer names = {.failed = !numbers};
 	char *rest = numbers;
-	int index;
 
-	for (const char *number; (number = sg_strsep(&rest, ","));)
-		if (!sg_parse_int(number, &index) || !add_name(gres, index, &names, most_shards))
+	for (const char *text; (text = sg_strsep(&rest, ","));) {
+		int index = SG_UNKNOWN;
+
+		if (sg_parse_int(text, &index) && holding->numbers)
+			index = place_in(holding->numbers, index);
+		if (index < 0 || !add_name(known, index, &names, most_shards))
 			names.failed = true;
+	}
 	return sg_buffer_take(&names);
 }
 
-/* A missing file means a broken card, not a cgroup. The job must not get another instead. */
-static bool is_any_denied(const struct sg_gpus *gpus)
+static int count_entries(const char *list)
 {
-	SG_EACH_GPU(gpu, gpus)
-		if (!sg_gpu_is_mig(gpu) && !sg_gpu_can_open(gpu) && errno != ENOENT)
-			return true;
-	return false;
+	int count = 1;
+
+	for (; (list = strchr(list, ',')); list++)
+		count++;
+	return count;
 }
 
-/* A device cgroup leaves exactly the job's cards open, whatever Slurm's numbers mean. */
-static bool follow_cgroup(const struct sg_gpus *node, struct sg_gpus *gpus)
+/*
+ * A device cgroup leaves exactly the task's cards open, whatever Slurm's numbers mean. It also
+ * hides the other partitions of an AMD card, so that a number may fit no GPU at all.
+ */
+static bool follow_cgroup(const struct sg_gpus *node, int count, struct sg_gpus *gpus)
 {
 	struct sg_gpus open = {0};
-	bool ok = true;
 
-	if (!is_any_denied(gpus))
-		return true;
-	SG_EACH_GPU(gpu, node)
-		if (gpu->vendor == gpus->at[0].vendor && sg_gpu_can_open(gpu))
-			ok = ok && sg_gpus_add(&open, gpu);
-	if (ok && open.count == gpus->count) {
-		sg_gpus_free(gpus);
-		*gpus = open;
-	} else {
+	if (!sg_cgroup_open_gpus(node, gpus->count ? gpus->at : NULL, &open) ||
+	    open.count != count) {
 		sg_gpus_free(&open);
+		return false;
 	}
-	return ok;
+	sg_gpus_free(gpus);
+	*gpus = open;
+	return true;
+}
+
+/* Slurm tells a task only the sum of its shards, and each of its cards has one at least. */
+static struct sg_limits part_of(struct sg_limits all, int shards, int cards)
+{
+	if (all.weight && shards >= cards) {
+		uint32_t most = (uint32_t)sg_min((uint64_t)shards + 1 - cards, all.weight);
+
+		all.memory_ppm = (uint32_t)((uint64_t)all.memory_ppm * most / all.weight);
+		all.weight = most;
+	}
+	return all;
 }
 
 static bool resolve(const struct sg_assignment *assignment, const struct sg_scope *scope,
@@ -153,20 +209,23 @@ static bool resolve(const struct sg_assignment *assignment, const struct sg_scop
 {
 	int shards = shard_count(assignment->env), per_card = 0;
 	SG_AUTO_FREE char *names = name_gpus(assignment, &per_card);
+	bool is_found =
+		sg_names_resolve(scope, names ?: assignment->gpus, SG_NAMES_SHARES | SG_NAMES_SLURM,
+	                         &grant->gpus, NULL, error);
 
-	if (!sg_names_resolve(scope, names ?: assignment->gpus, SG_NAMES_SHARES | SG_NAMES_SLURM,
-	                      &grant->gpus, NULL, error))
+	if (!is_found && !follow_cgroup(scope->gpus, count_entries(assignment->gpus), &grant->gpus))
 		return false;
-	if (!follow_cgroup(scope->gpus, &grant->gpus))
-		return SG_NO_MEMORY(error);
+	if (sg_cgroup_denies_any(&grant->gpus))
+		follow_cgroup(scope->gpus, grant->gpus.count, &grant->gpus);
 
-	/* Slurm tells only the sum over the job's cards, and each of them has one at least. */
-	if (shards >= grant->gpus.count && per_card) {
-		uint64_t most = sg_min((uint64_t)shards + 1 - grant->gpus.count, per_card);
-
-		grant->share.memory_ppm = (uint32_t)(most * SG_WHOLE / per_card);
-		grant->share.weight = (uint32_t)most;
-	}
+	/* A job inherits the shards of the job that submitted it, so its allocation comes first. */
+	if (assignment->holding.ids)
+		grant->share = part_of(assignment->holding.limits, assignment->step[0] ? shards : 0,
+		                       grant->gpus.count);
+	else if (shards >= grant->gpus.count && per_card)
+		grant->share = part_of(
+			(struct sg_limits){.memory_ppm = SG_WHOLE, .weight = (uint32_t)per_card},
+			shards, grant->gpus.count);
 	return true;
 }
 
@@ -183,6 +242,7 @@ const struct sg_scheduler sg_slurm = {
                  {.name = "SLURM_TASK_PID", .is_optional = true}},
 	.sets = {[SG_CUDA_VISIBLE] = true, [SG_ROCR_VISIBLE] = true, [SG_ORDINAL] = true},
 	.has_steps = true,
+	.node_variable = "SLURMD_NODENAME",
 	.numbers_node = true,
 	.read = read_assignment,
 	.resolve = resolve,

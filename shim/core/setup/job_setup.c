@@ -21,8 +21,6 @@ static void merge_settings(struct sg_job_setup *setup, const struct sg_settings 
 			options[i] || (names_gpus && (i == SG_SET_SLOT || i == SG_SET_GPUS));
 
 		setup->settings.value[i] = by_option ? options[i] : variables->value[i];
-		if (i < SG_FIRST_POLICY_SETTING && setup->settings.value[i])
-			setup->wants_record = true;
 	}
 }
 
@@ -75,14 +73,19 @@ static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 	return true;
 }
 
-/* Of the limits that the map, an outer job and an option give, the smallest holds. */
-static bool plan_limits(struct sg_job_setup *setup, struct sg_error *error)
+static bool read_settings(struct sg_job_setup *setup, struct sg_error *error)
 {
+	const char *job = setup->settings.value[SG_SET_JOB];
 	const char *memory = setup->settings.value[SG_SET_MEMORY];
 	const char *weight = setup->settings.value[SG_SET_WEIGHT];
 	const char *limit = setup->settings.value[SG_SET_LIMIT];
 	struct sg_limits asked = {0};
 
+	if (job && strlen(job) >= SG_JOB_ID_SIZE) {
+		sg_error_set(error, "a job's name has at most %d bytes, and this one has %zu",
+		             SG_JOB_ID_SIZE - 1, strlen(job));
+		return fail_in_setting(setup, SG_SET_JOB, error);
+	}
 	if (memory && !sg_limits_parse_memory(&asked, memory, error))
 		return fail_in_setting(setup, SG_SET_MEMORY, error);
 	if (weight && !sg_limits_parse_weight(&asked, weight, error))
@@ -93,7 +96,7 @@ static bool plan_limits(struct sg_job_setup *setup, struct sg_error *error)
 		warn_of_setting(setup, SG_SET_MEMORY, error->text);
 	if (limit && sg_limits_doubt_time(limit, error))
 		warn_of_setting(setup, SG_SET_LIMIT, error->text);
-	sg_limits_narrow(&setup->marker.slot.limits, &asked);
+	setup->asked = asked;
 	return true;
 }
 
@@ -109,17 +112,41 @@ static void describe_assignment(struct sg_job_setup *setup)
 {
 	const struct sg_assignment *assignment = &setup->assignment;
 
+	if (assignment->scheduler)
+		SG_FORMAT(setup->given_by, "%s=%s", assignment->variable,
+		          assignment->gpus ? sg_env_get(setup->env, assignment->variable) ?: ""
+		                           : assignment->slot);
 	if (setup->settings.value[SG_SET_SLOT] || setup->settings.value[SG_SET_GPUS])
 		format_setting(setup,
 		               setup->settings.value[SG_SET_SLOT] ? SG_SET_SLOT : SG_SET_GPUS,
 		               setup->assigned_by, sizeof setup->assigned_by);
-	else if (assignment->scheduler)
-		SG_FORMAT(setup->assigned_by, "%s=%s", assignment->variable,
-		          assignment->gpus ? sg_env_get(setup->env, assignment->variable) ?: ""
-		                           : assignment->slot);
+	else
+		SG_COPY(setup->assigned_by, setup->given_by);
 }
 
-static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
+static bool keep_given(struct sg_job_setup *setup, struct sg_error *error)
+{
+	setup->given = setup->marker.slot;
+	setup->given.gpus = (struct sg_gpus){0};
+	SG_EACH_GPU(gpu, &setup->marker.slot.gpus)
+		if (!sg_gpus_add(&setup->given.gpus, gpu))
+			return SG_NO_MEMORY(error);
+	return true;
+}
+
+static bool plan_schedulers_gpus(struct sg_job_setup *setup, struct sg_error *error)
+{
+	struct sg_slot *slot = &setup->marker.slot;
+
+	if (!sg_slot_from_assignment(slot, &setup->site, &setup->assignment, error))
+		return false;
+	sg_allocation_narrow(&setup->allocation, slot);
+	if (setup->assignment.uncapped_note && slot->gpus.count && !slot->limits.memory_ppm)
+		SG_COPY(setup->marker.note, setup->assignment.uncapped_note);
+	return true;
+}
+
+static bool plan_named_gpus(struct sg_job_setup *setup, struct sg_error *error)
 {
 	const char *name = setup->settings.value[SG_SET_SLOT];
 	const char *list = setup->settings.value[SG_SET_GPUS];
@@ -130,11 +157,6 @@ static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
 		               "both a slot (%.64s) and a list of GPUs (%.64s) are given; "
 		               "keep one",
 		               name, list);
-	if (setup->assignment.scheduler &&
-	    !sg_slot_from_assignment(slot, &setup->site, &setup->assignment, error))
-		return false;
-	if (setup->assignment.uncapped_note && slot->gpus.count && !slot->limits.memory_ppm)
-		SG_COPY(setup->marker.note, setup->assignment.uncapped_note);
 	if (name) {
 		setup->has_wrong_setting = !sg_slot_from_name(slot, &setup->site, name, error);
 		return !setup->has_wrong_setting;
@@ -151,6 +173,27 @@ static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
 	return true;
 }
 
+static bool has_settings_from(const struct sg_job_setup *setup, enum sg_setting first)
+{
+	for (int i = first; i < SG_FIRST_POLICY_SETTING; i++)
+		if (setup->settings.value[i])
+			return true;
+	return false;
+}
+
+static bool plan_gpus(struct sg_job_setup *setup, struct sg_error *error)
+{
+	if (setup->assignment.scheduler && !plan_schedulers_gpus(setup, error))
+		return false;
+	if (setup->marker.slot.is_granted || !setup->starts_schedulers_job)
+		return keep_given(setup, error) && plan_named_gpus(setup, error);
+
+	/* Where the scheduler gives no GPUs, a setting that names them stands in for it. */
+	setup->starts_own_job = has_settings_from(setup, SG_SET_JOB);
+	SG_COPY(setup->given_by, setup->assigned_by);
+	return plan_named_gpus(setup, error) && keep_given(setup, error);
+}
+
 static bool plan(struct sg_job_setup *setup, struct sg_error *error)
 {
 	struct sg_marker *marker = &setup->marker;
@@ -159,14 +202,15 @@ static bool plan(struct sg_job_setup *setup, struct sg_error *error)
 		return false;
 	if (marker->policy.mode == SG_MODE_OFF)
 		return true;
-	if (!plan_limits(setup, error))
+	if (!read_settings(setup, error))
 		return false;
 	if (was_given_no_gpu(setup) && !setup->settings.value[SG_SET_GPUS] &&
 	    marker->policy.mode == SG_MODE_ENFORCE) {
 		sg_gpus_free(&marker->slot.gpus); /* it may have started with a pilot's */
 		return true;
 	}
-	if (setup->is_inside && setup->wants_record && marker->ledger_count == SG_MAX_NESTING)
+	if (marker->ledger_count + setup->starts_schedulers_job + setup->starts_own_job >
+	    SG_MAX_NESTING)
 		return SG_FAIL(error, "jobs nest at most %d deep", SG_MAX_NESTING);
 	if (!sg_site_load(&setup->site, sg_map_path(setup->env), setup->complete_node, error) ||
 	    !plan_gpus(setup, error))
@@ -206,6 +250,20 @@ static bool is_imitation(const struct sg_assignment *assignment, const char *out
 	       !sg_marker_field(outer_marker, assignment->scheduler->job_variables[0].name);
 }
 
+/* A step that the job has started by itself stays in the job's record. */
+static bool is_same_job(const struct sg_job_setup *setup, const char *outer_marker)
+{
+	const struct sg_scheduler *scheduler = setup->assignment.scheduler;
+	const char *job = setup->assignment.job;
+
+	if (!setup->is_inside || !*job)
+		return false;
+	if (scheduler->has_steps)
+		return sg_marker_field_equals(
+			sg_marker_field(outer_marker, scheduler->job_variables[0].name), job);
+	return strcmp(job, setup->marker.job) == 0;
+}
+
 /* Returns whether anything gives this process a slot. */
 static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes *changes)
 {
@@ -227,16 +285,23 @@ static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes 
 		sg_assignment_read(assignment, setup->env, changes->scheduler);
 	if (setup->is_inside && assignment->scheduler && is_imitation(assignment, changes->marker))
 		*assignment = (struct sg_assignment){0};
+	if (assignment->is_schedulers_script)
+		return false;
 	if (assignment->pilot && !setup->is_inside)
 		enter_pilot(setup);
 	if (assignment->scheduler)
 		SG_COPY(setup->marker.slot.name, assignment->slot);
-	SG_COPY(setup->parent, setup->marker.job);
-
-	/* A step that the job has started by itself stays in the job's record. */
-	bool is_step = assignment->job[0] && strcmp(assignment->job, setup->parent) == 0;
-
-	setup->wants_record |= !setup->is_inside || (assignment->scheduler && !is_step);
+	SG_COPY(setup->given.name, setup->marker.slot.name);
+	setup->starts_schedulers_job =
+		assignment->scheduler && !is_same_job(setup, changes->marker);
+	if (assignment->scheduler && assignment->scheduler->has_steps && !setup->is_inside) {
+		sg_allocation_find(&setup->allocation, assignment);
+		sg_allocation_inherit(&setup->allocation, assignment, changes->marker,
+		                      &setup->settings);
+	}
+	setup->starts_own_job = has_settings_from(setup, 0) ||
+	                        (setup->wants_record && !setup->starts_schedulers_job);
+	setup->wants_record = setup->starts_schedulers_job || setup->starts_own_job;
 	setup->keeps_gpus = setup->is_inside && !assignment->scheduler && !names_gpus;
 	return setup->is_inside || assignment->scheduler || names_gpus;
 }
@@ -261,8 +326,15 @@ enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
 	merge_settings(setup, &changes.settings);
 	if (!find_origin(setup, &changes))
 		return SG_NO_JOB;
+	setup->first_depth = marker->ledger_count;
 	describe_assignment(setup);
-	if (copy_outer_gpus(setup, &error) && plan(setup, &error))
+
+	bool is_planned = copy_outer_gpus(setup, &error) && plan(setup, &error);
+
+	/* Of the limits that the map, an outer job and a setting give, the smallest holds. */
+	sg_limits_narrow(&marker->slot.limits, &setup->asked);
+	sg_limits_narrow(&marker->slot.limits, &setup->allocation.inherited.inner.limits);
+	if (is_planned)
 		return SG_READY;
 
 	sg_gpus_free(&marker->slot.gpus);
@@ -280,6 +352,8 @@ void sg_job_setup_free(struct sg_job_setup *setup)
 	sg_marker_free(&setup->marker);
 	sg_site_free(&setup->site);
 	sg_gpus_free(&setup->outer_gpus);
+	sg_gpus_free(&setup->given.gpus);
+	sg_allocation_free(&setup->allocation);
 	free(setup->assignment.pilot);
 	setup->assignment.pilot = NULL;
 }

@@ -97,18 +97,23 @@ bool sg_marker_is_whole(const char *text)
 	return sg_marker_field(text, "end") && sg_skip_prefix(text, VERSION "+");
 }
 
+void sg_marker_name_machine(struct sg_marker *marker)
+{
+	struct utsname system;
+
+	if (uname(&system) == 0)
+		SG_COPY(marker->host, system.nodename);
+	sg_boot_id(marker->boot_id);
+}
+
 bool sg_marker_is_foreign(const char *text)
 {
 	const char *boot = sg_marker_field(text, "boot");
 	char boot_id[SG_BOOT_ID_SIZE] = "";
-	struct utsname system;
-
-	if (!boot || uname(&system) != 0 ||
-	    sg_marker_field_equals(sg_marker_field(text, "host"), system.nodename))
-		return false;
 
 	/* A container may have a name of its own, but it shares the kernel. */
-	sg_boot_id(boot_id);
+	if (boot)
+		sg_boot_id(boot_id);
 	return boot_id[0] && !sg_marker_field_equals(boot, boot_id);
 }
 
@@ -136,6 +141,13 @@ static void add_gpu(struct sg_buffer *out, const char *key, const struct sg_gpu 
 	}
 	if (sg_limits_any(&gpu->part))
 		sg_buffer_add(out, "@%" PRIu64 "@%u", gpu->part.memory_bytes, gpu->part.memory_ppm);
+}
+
+static void add_limits(struct sg_buffer *out, const char *key, const struct sg_limits *limits,
+                       uint32_t last)
+{
+	sg_buffer_add(out, "+%s=%" PRIu64 "@%u@%u@%u@%u", key, limits->memory_bytes,
+	              limits->memory_ppm, limits->weight, limits->time_ppm, last);
 }
 
 char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
@@ -169,11 +181,15 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	add_field(&out, "job", marker->job);
 	add_field(&out, "slot", slot->name);
 	add_field(&out, "note", marker->note[0] ? marker->note : NULL);
-	sg_buffer_add(&out, "+limits=%" PRIu64 "@%u@%u@%u@%u", slot->limits.memory_bytes,
-	              slot->limits.memory_ppm, slot->limits.weight, slot->limits.time_ppm,
-	              slot->turn_ppm);
-	for (int i = 0; i < marker->ledger_count; i++)
+	add_limits(&out, "limits", &slot->limits, slot->turn_ppm);
+	if (marker->inner.name[0]) {
+		add_field(&out, "inner", marker->inner.name);
+		add_limits(&out, "asked", &marker->inner.limits, marker->inner.depths);
+	}
+	for (int i = 0; i < marker->ledger_count; i++) {
 		add_field(&out, "ledger", marker->ledgers[i]);
+		sg_buffer_add(&out, "+run=%" PRIu64, marker->runs[i]);
+	}
 	SG_EACH_GPU(gpu, &slot->gpus)
 		add_gpu(&out, "gpu", gpu);
 	SG_EACH_GPU(gpu, &marker->siblings)
@@ -227,15 +243,15 @@ static bool read_gpu(struct sg_gpus *gpus, char *rest, bool has_room)
 	return has_room || sg_gpus_add(gpus, &gpu);
 }
 
-static bool read_limits(struct sg_slot *slot, char *rest)
+static bool read_limits(struct sg_limits *limits, uint32_t *last, char *rest)
 {
 	uint64_t numbers[5];
 
 	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)))
 		return false;
-	slot->limits = (struct sg_limits){numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2],
-	                                  (uint32_t)numbers[3]};
-	slot->turn_ppm = (uint32_t)numbers[4];
+	*limits = (struct sg_limits){numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2],
+	                             (uint32_t)numbers[3]};
+	*last = (uint32_t)numbers[4];
 	return true;
 }
 
@@ -253,7 +269,12 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 	if (strcmp(key, "sibling") == 0)
 		return marker->is_borrowed || read_gpu(&marker->siblings, value, false);
 	if (strcmp(key, "limits") == 0)
-		return read_limits(&marker->slot, value);
+		return read_limits(&marker->slot.limits, &marker->slot.turn_ppm, value);
+	if (strcmp(key, "asked") == 0)
+		return read_limits(&marker->inner.limits, &marker->inner.depths, value);
+	if (strcmp(key, "run") == 0)
+		return marker->ledger_count &&
+		       sg_scan_number(value, &marker->runs[marker->ledger_count - 1]);
 	unescape(value);
 	if (strcmp(key, "ledger") == 0)
 		return marker->ledger_count < SG_MAX_NESTING &&
@@ -272,6 +293,8 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 			return !marker->lists[i] && (marker->lists[i] = keep(marker, value));
 	if (strcmp(key, "job") == 0)
 		SG_COPY(marker->job, value);
+	else if (strcmp(key, "inner") == 0)
+		SG_COPY(marker->inner.name, value);
 	else if (strcmp(key, "host") == 0)
 		SG_COPY(marker->host, value);
 	else if (strcmp(key, "boot") == 0)

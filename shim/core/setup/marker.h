@@ -45,7 +45,15 @@ struct sg_marker {
 
 	/* The outermost job's first. Use is charged to all of them. */
 	char *ledgers[SG_MAX_NESTING];
+	uint64_t runs[SG_MAX_NESTING]; /* as a path may pass to a later run; 0 if not known */
 	int ledger_count;
+
+	/* What a job with steps has started inside itself, and what its steps therefore inherit. */
+	struct sg_inner_jobs {
+		uint32_t depths; /* a bit for each of their ledgers */
+		struct sg_limits limits;
+		char name[SG_JOB_ID_SIZE]; /* of the innermost */
+	} inner;
 
 	/* What went wrong in the setup, to be said when a process first asks for a GPU. */
 	char note[SG_MESSAGE_SIZE];
@@ -83,7 +91,10 @@ void sg_marker_free(struct sg_marker *marker);
 size_t sg_marker_room(const char *text);
 bool sg_marker_decode_in(struct sg_marker *marker, const char *text, void *room);
 
-/* Whether it was written on another machine, whose launcher has sent its environment here. */
+/* Fills in `host` and `boot_id`. */
+void sg_marker_name_machine(struct sg_marker *marker);
+
+/* Whether it was written before a reboot, or on another machine whose launcher has sent it here. */
 bool sg_marker_is_foreign(const char *text);
 
 /* These are cheaper than decoding it all. A field is still escaped, and NULL in NULL `text`. */

@@ -1,7 +1,6 @@
 #include "core/setup/ranks.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 #include "core/base/system.h"
@@ -12,11 +11,9 @@
 
 static bool is_in_job(const struct sg_ledger *ledger, const struct sg_gpu *gpu)
 {
-	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++)
-		if (ledger->gpus[i].is_described && ledger->gpus[i].share_ppm &&
-		    strcmp(ledger->gpus[i].id, gpu->id) == 0)
-			return true;
-	return false;
+	const struct sg_ledger_gpu *entry = sg_ledger_find_gpu(ledger, gpu->id);
+
+	return entry && entry->share_ppm;
 }
 
 /* Where a cgroup confines each task, the other cards cannot be opened, so waiting is useless. */
@@ -34,6 +31,21 @@ static bool is_anyone_awaited(const struct sg_gpus *node, const struct sg_ledger
 	return expected > 0 && can_open_more;
 }
 
+static void follow_ledger(struct sg_gpus *gpus, const struct sg_ledger *ledger)
+{
+	struct sg_gpu *next = gpus->at;
+
+	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++) {
+		struct sg_gpu *found = sg_gpus_find(gpus, ledger->gpus[i].id), displaced;
+
+		if (found && found >= next) {
+			displaced = *next;
+			*next++ = *found;
+			*found = displaced;
+		}
+	}
+}
+
 bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struct sg_ledger *ledger,
                    int expected)
 {
@@ -44,7 +56,7 @@ bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struc
 	while (is_anyone_awaited(node, ledger, expected) && sg_monotonic_ns() < deadline_ns)
 		nanosleep(&(struct timespec){.tv_nsec = 2 * SG_MS}, NULL);
 	SG_EACH_GPU(gpu, gpus)
-		gpu->shares = 1;
+		gpu->shares = (int)(gpu - gpus->at) + 1;
 	SG_EACH_GPU(gpu, node)
 		if (gpu->vendor == gpus->at[0].vendor && gpus->count < SG_MAX_GPUS &&
 		    !sg_gpus_find(gpus, gpu->id) && is_in_job(ledger, gpu) && sg_gpu_can_open(gpu))
@@ -54,7 +66,17 @@ bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struc
 
 	/* So that an index names the same card in every rank. */
 	qsort(gpus->at, (size_t)gpus->count, sizeof *gpus->at, sg_gpu_compare_device_files);
+	if (ledger->identity.lifetime >= SG_ALLOCATED)
+		follow_ledger(gpus, ledger);
 	return true;
+}
+
+static const struct sg_gpu *own_gpu(const struct sg_gpus *slot, int place)
+{
+	SG_EACH_GPU(gpu, slot)
+		if (gpu->shares == place)
+			return gpu;
+	return NULL;
 }
 
 char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exported,
@@ -67,9 +89,8 @@ char *sg_ranks_choose(const struct sg_gpus *slot, const struct sg_variables *exp
 	bool by_uuid = exported->value[variable] && !sg_is_digit(*exported->value[variable]);
 	struct sg_buffer list = {0};
 
-	SG_EACH_GPU(gpu, slot) {
-		if (!gpu->shares)
-			continue;
+	for (const struct sg_gpu *gpu = own_gpu(slot, 1); gpu;
+	     gpu = own_gpu(slot, gpu->shares + 1)) {
 		sg_buffer_add(&list, "%s", list.length ? "," : "");
 		if (by_uuid)
 			sg_buffer_add(&list, "%s", gpu->uuid);

@@ -11,7 +11,8 @@
 
 /*
  * Waits a bounded time until the job's ledger has `expected` GPUs, and adds those that can be
- * opened to the slot, with no shares. Returns whether it added any.
+ * opened to the slot. Returns whether it added any. A GPU's `shares` becomes its place among the
+ * rank's own, from 1, or else 0.
  */
 bool sg_ranks_meet(struct sg_slot *slot, const struct sg_gpus *node, const struct sg_ledger *ledger,
                    int expected);

@@ -74,6 +74,15 @@ static uint64_t cap_on(const struct sg_ledger *ledger, const struct sg_gpu *gpu)
 	return sg_limits_cap_bytes(&limits, gpu->memory_bytes);
 }
 
+void sg_ledger_name_gpu(struct sg_ledger_gpu *entry, const struct sg_gpu *gpu)
+{
+	entry->key = sg_ledger_gpu_key(gpu);
+	SG_COPY(entry->id, gpu->id);
+	SG_COPY(entry->pci, gpu->pci);
+	SG_COPY(entry->uuid, gpu->uuid);
+	SG_COPY(entry->model, gpu->model);
+}
+
 struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gpu *gpu,
                                     uint32_t share_ppm)
 {
@@ -88,10 +97,7 @@ struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gp
 
 		/* Whoever claimed the entry may be dead. Two that describe it write the same. */
 		if (!entry->is_described) {
-			SG_COPY(entry->id, gpu->id);
-			SG_COPY(entry->pci, gpu->pci);
-			SG_COPY(entry->uuid, gpu->uuid);
-			SG_COPY(entry->model, gpu->model);
+			sg_ledger_name_gpu(entry, gpu);
 			if (share_ppm && !entry->memory.cap_bytes)
 				entry->memory.cap_bytes = cap_on(ledger, gpu);
 			entry->is_described = true;
@@ -103,9 +109,24 @@ struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gp
 	return NULL;
 }
 
+const struct sg_ledger_gpu *sg_ledger_find_gpu(const struct sg_ledger *ledger, const char *id)
+{
+	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++)
+		if (ledger->gpus[i].is_described &&
+		    strncmp(ledger->gpus[i].id, id, SG_ID_SIZE) == 0)
+			return &ledger->gpus[i];
+	return NULL;
+}
+
+uint64_t sg_ledger_now_ns(const struct sg_ledger_identity *identity)
+{
+	return identity->boot_ns ? identity->boot_ns + sg_monotonic_ns() : sg_realtime_ns();
+}
+
 void sg_ledger_touch(struct sg_ledger *ledger)
 {
-	SG_RAISE(&ledger->last_seen_ns, sg_realtime_ns());
+	if (ledger->identity.lifetime != SG_RELEASED)
+		SG_RAISE(&ledger->last_seen_ns, sg_ledger_now_ns(&ledger->identity));
 }
 
 void sg_ledger_note(struct sg_ledger *ledger, const char *message)
@@ -135,26 +156,45 @@ void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu
 	                               .word;
 }
 
-void sg_ledger_add_first_process(struct sg_ledger *ledger)
+static bool has_first_process(const struct sg_ledger *ledger, const struct sg_process *process)
 {
-	uint64_t number = atomic_fetch_add(&ledger->first_process_count, 1);
+	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++)
+		if (memcmp(&ledger->first_processes[i], process, sizeof *process) == 0)
+			return true;
+	return false;
+}
 
-	/* The very first is usually the batch script, which outlives its steps: keep it. */
-	uint64_t place = number ? 1 + (number - 1) % (SG_LEDGER_FIRST_PROCESSES - 1) : 0;
+void sg_ledger_add_first_process(struct sg_ledger *ledger, struct sg_process process)
+{
+	/* A batch script outlives many steps, so a live process keeps its place. */
+	for (int tried = 0;
+	     tried < SG_LEDGER_FIRST_PROCESSES && !has_first_process(ledger, &process); tried++) {
+		struct sg_process *place = &ledger->first_processes[ledger->first_process_count++ %
+		                                                    SG_LEDGER_FIRST_PROCESSES];
 
-	ledger->first_processes[place] = sg_process_self();
+		if (!sg_process_is_alive(place))
+			*place = process;
+	}
 	sg_ledger_touch(ledger);
+}
+
+static bool is_of_this_boot(const struct sg_ledger *ledger)
+{
+	char boot_id[SG_BOOT_ID_SIZE];
+
+	sg_boot_id(boot_id);
+	return strncmp(boot_id, ledger->identity.boot_id, sizeof boot_id) == 0;
 }
 
 bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger)
 {
-	char boot_id[SG_BOOT_ID_SIZE];
-
-	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++) {
-		if (sg_process_is_alive(&ledger->first_processes[i])) {
-			sg_boot_id(boot_id);
-			return strncmp(boot_id, ledger->identity.boot_id, sizeof boot_id) == 0;
-		}
-	}
+	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++)
+		if (sg_process_is_alive(&ledger->first_processes[i]))
+			return is_of_this_boot(ledger);
 	return false;
+}
+
+bool sg_ledger_is_held(const struct sg_ledger *ledger)
+{
+	return ledger->identity.lifetime == SG_HELD && is_of_this_boot(ledger);
 }

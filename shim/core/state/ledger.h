@@ -14,7 +14,7 @@
 
 #define SG_LEDGER_VERSION 1
 #define SG_LEDGER_FIRST_PROCESSES 16
-#define SG_LEDGER_NAME_SIZE 64
+#define SG_LEDGER_NAME_SIZE 56
 
 /* Raises an atomic number to `value`, unless it is there already. Gives what it was before. */
 #define SG_RAISE(number, value)                                                                   \
@@ -37,21 +37,39 @@ enum sg_method { SG_SAMPLED = 1, SG_EVENTS = 2, SG_UNMEASURED = 4 };
 /* Kept among a GPU's `methods`, where earlier releases pass over it and copy it to status files. */
 #define SG_UNGUARDED_RUNTIME 8u
 
-/* Written once, before the file gets its name. Text that does not apply is empty. */
+/*
+ * What tells when a job is over. A scheduler's job with steps may have no process for a while. From
+ * SG_ALLOCATED on, the scheduler has told all of the job's cards, and its entries are in their
+ * order.
+ */
+enum sg_lifetime {
+	SG_WHILE_RUNNING, /* it lasts while it has a process */
+	SG_WITH_STEPS,    /* more steps may come, with more cards */
+	SG_ALLOCATED,     /* the scheduler must be asked when it ended */
+	SG_HELD,          /* it lasts until the scheduler's epilog releases it */
+	SG_RELEASED,      /* the scheduler has ended it, at `last_seen_ns` */
+};
+
+/*
+ * Written before the file gets its name, and then only `lifetime` changes. Text that does not apply
+ * is empty.
+ */
 struct sg_ledger_identity {
 	char job[SG_JOB_ID_SIZE], parent[SG_JOB_ID_SIZE];
 	char host[72], boot_id[SG_BOOT_ID_SIZE], slot[SG_SLOT_NAME_SIZE];
 	char user[SG_USER_SIZE], group[SG_USER_SIZE]; /* if the scheduler names them */
 	char assigned_by[256];
 	uint32_t attempt, mode, gid, gpu_capacity;
-	uint64_t start_ns; /* of the real-time clock, as is last_seen_ns */
+	uint64_t start_ns; /* since 1970; later times are those of sg_ledger_now_ns */
 	struct sg_limits limits;
 
 	/* Filled in by sg_ledger_enter. */
 	uint64_t run;                   /* tells this ledger from every other */
 	char name[SG_LEDGER_NAME_SIZE]; /* of its file; under another, it is a link or a copy */
+	uint64_t boot_ns; /* when the monotonic clock was at 0; 0 in a ledger of an earlier release
+	                   */
 
-	uint32_t has_steps; /* the scheduler may start more of the job when no process is left */
+	uint32_t lifetime;
 };
 
 /* A job's part in sharing a GPU's time. Times are of the monotonic clock. */
@@ -136,6 +154,15 @@ bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_
 struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gpu *gpu,
                                     uint32_t share_ppm);
 
+/* The time since 1970, were the clock never set after the job's start. */
+uint64_t sg_ledger_now_ns(const struct sg_ledger_identity *identity);
+
+/* Makes an entry that nobody has used stand for that GPU. */
+void sg_ledger_name_gpu(struct sg_ledger_gpu *entry, const struct sg_gpu *gpu);
+
+/* The GPU's entry, or NULL. */
+const struct sg_ledger_gpu *sg_ledger_find_gpu(const struct sg_ledger *ledger, const char *id);
+
 /* Notes that the job was alive just now. Its end is the last such time. */
 void sg_ledger_touch(struct sg_ledger *ledger);
 
@@ -146,5 +173,8 @@ void sg_ledger_note(struct sg_ledger *ledger, const char *message);
 void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu,
                             enum sg_refusal_cause cause, uint64_t asked_pages, uint64_t held_pages);
 
-void sg_ledger_add_first_process(struct sg_ledger *ledger);
+void sg_ledger_add_first_process(struct sg_ledger *ledger, struct sg_process process);
 bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger);
+
+/* Whether its scheduler holds the job, with or without a process. */
+bool sg_ledger_is_held(const struct sg_ledger *ledger);

@@ -1,11 +1,8 @@
 #include "core/state/ledger_file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stddef.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -148,18 +145,29 @@ static struct sg_ledger_place claim_record(int fd, struct sg_ledger *ledger)
 }
 
 /* A mapping keeps a descriptor's locks, and leaves the program nothing that it could close. */
+static void *keep_locks(int fd)
+{
+	return fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+}
+
+void sg_ledger_hold_for_forks(const char *path)
+{
+	SG_AUTO_CLOSE int fd = sg_ledger_lock(path, SG_LOCK_MEMBER);
+
+	keep_locks(fd);
+}
+
 static struct sg_ledger_place join_by_mapping(const char *path, struct sg_ledger *ledger)
 {
-	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	int fd = sg_ledger_lock(path, SG_LOCK_MEMBER);
-	void *mapping = fd < 0 ? MAP_FAILED : mmap(NULL, page, PROT_NONE, MAP_SHARED, fd, 0);
+	void *mapping = keep_locks(fd);
 	struct sg_ledger_place place = SG_NO_PLACE;
 	struct stat status;
 
 	/* Does a lock outlast the close? Others lock records, so test on a byte of our own. */
 	int own_byte = SG_LOCK_FIRST_RECORD + SG_MAX_RECORDS + (int)(sg_random() >> 34);
 
-	if (mapping != MAP_FAILED && madvise(mapping, page, MADV_DONTFORK) == 0 &&
+	if (mapping != MAP_FAILED && madvise(mapping, 1, MADV_DONTFORK) == 0 &&
 	    set_lock(fd, own_byte, F_WRLCK))
 		place = claim_record(fd, ledger);
 	sg_close_at(&fd);
@@ -243,149 +251,5 @@ void sg_ledger_reap(const char *path, struct sg_ledger *ledger, int own_record)
 			sg_ledger_empty_record(ledger, record);
 			set_lock(fd, SG_LOCK_FIRST_RECORD + record, F_UNLCK);
 		}
-	}
-}
-
-/* ---- Creation ---- */
-
-/* Every byte is written now: a store to a hole on a full disk would raise SIGBUS. */
-static bool write_new(int fd, const struct sg_ledger_identity *identity)
-{
-	size_t size = sg_ledger_size(identity->gpu_capacity);
-	SG_AUTO_FREE struct sg_ledger *ledger = calloc(1, size);
-
-	if (!ledger)
-		return false;
-	sg_ledger_init(ledger, identity);
-	sg_ledger_add_first_process(ledger);
-	errno = EFBIG;
-	if (!sg_fits_size_limit(size))
-		return false;
-	errno = ENOSPC; /* what a short write means */
-	return fchmod(fd, 0600) == 0 && write(fd, ledger, size) == (ssize_t)size;
-}
-
-/* The file gets its name only when it is whole. Sets errno; EEXIST if another was first. */
-static bool create(const char *path, const struct sg_ledger_identity *identity)
-{
-	char draft[PATH_MAX];
-
-	errno = ENAMETOOLONG;
-	if (!SG_FORMAT(draft, "%s.%016" PRIx64, path, sg_random()))
-		return false;
-
-	SG_AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	bool made = fd >= 0 && write_new(fd, identity) && link(draft, path) == 0;
-	int cause = errno;
-
-	if (fd >= 0)
-		unlink(draft);
-	errno = cause;
-	return made;
-}
-
-static bool has_ended(const char *path, const struct sg_ledger *ledger)
-{
-	SG_AUTO_CLOSE int fd = sg_ledger_open_same(path, ledger, geteuid());
-
-	return !sg_ledger_has_live_first_process(ledger) &&
-	       !sg_ledger_is_locked(fd, SG_LOCK_MEMBER);
-}
-
-static bool is_own_file(int directory, const char *path)
-{
-	struct stat status;
-
-	return sg_stat_at(directory, path, &status) && S_ISREG(status.st_mode) &&
-	       status.st_uid == geteuid();
-}
-
-/* Earlier attempts may have been collected, so the latest cannot be found by counting up. */
-static uint32_t latest_attempt(const char *directory, const char *prefix, uint32_t latest)
-{
-	DIR *listing = opendir(directory);
-	uint64_t attempt;
-
-	if (!listing)
-		return latest;
-	for (const struct dirent *entry; (entry = readdir(listing));) {
-		const char *rest = sg_skip_prefix(entry->d_name, prefix);
-
-		if (rest && sg_scan_number(rest, &attempt) && attempt > latest &&
-		    attempt < INT32_MAX && is_own_file(dirfd(listing), entry->d_name))
-			latest = (uint32_t)attempt;
-	}
-	closedir(listing);
-	return latest;
-}
-
-enum outcome { ENTERED, FAILED, NAME_IS_TAKEN, RUN_IS_OVER };
-
-static enum outcome enter_existing(const char *path, bool may_retry, struct sg_ledger **ledger)
-{
-	struct sg_error unused;
-
-	if (!(*ledger = sg_ledger_map(path, &unused)))
-		return NAME_IS_TAKEN;
-
-	/* We register, then check the stage; `collect` does the reverse. One sees the other. */
-	if ((*ledger)->stage == SG_STAGE_OPEN && !(may_retry && has_ended(path, *ledger))) {
-		sg_ledger_add_first_process(*ledger);
-		atomic_thread_fence(memory_order_seq_cst);
-		if ((*ledger)->stage == SG_STAGE_OPEN)
-			return ENTERED;
-	}
-	sg_ledger_unmap(*ledger);
-	*ledger = NULL;
-	return may_retry ? RUN_IS_OVER : NAME_IS_TAKEN;
-}
-
-static enum outcome enter_at(const char *path, const struct sg_ledger_identity *identity,
-                             bool may_retry, struct sg_ledger **ledger, struct sg_error *error)
-{
-	struct stat status;
-
-	if (!sg_stat_at(AT_FDCWD, path, &status)) {
-		if (create(path, identity))
-			return (*ledger = sg_ledger_map(path, error)) ? ENTERED : FAILED;
-		if (errno != EEXIST) {
-			sg_error_set(error, "cannot write in %.*s: %s",
-			             (int)(sg_last_name(path) - path - 1), path, strerror(errno));
-			return FAILED;
-		}
-	}
-	return is_own_file(AT_FDCWD, path) ? enter_existing(path, may_retry, ledger)
-	                                   : NAME_IS_TAKEN;
-}
-
-struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_identity *identity,
-                                  bool may_retry, char path[PATH_MAX], struct sg_error *error)
-{
-	struct sg_ledger_identity run = *identity;
-	struct sg_ledger *ledger = NULL;
-	char prefix[32];
-
-	/* Hashed, so that no job id can shape a path. */
-	SG_FORMAT(prefix, "%u-%016" PRIx64 "-", geteuid(),
-	          sg_mix(sg_mix(sg_hash(run.job)) + sg_hash(run.parent)) + sg_hash(run.boot_id));
-	run.run = sg_random();
-	if (may_retry)
-		run.attempt = latest_attempt(directory, prefix, run.attempt);
-
-	/* Any user may have taken the name. The job's processes then agree on a suffix. */
-	for (unsigned suffix = 0;;) {
-		SG_FORMAT(run.name, "%s%u%s%.0u" SG_LEDGER_SUFFIX, prefix, run.attempt,
-		          suffix ? "~" : "", suffix);
-		if (!sg_format(path, PATH_MAX, "%s/%s", directory, run.name)) {
-			sg_error_set(error, "the state directory's path is too long");
-			return NULL;
-		}
-
-		enum outcome outcome = enter_at(path, &run, may_retry, &ledger, error);
-
-		if (outcome == ENTERED || outcome == FAILED)
-			return ledger;
-		run.attempt += outcome == RUN_IS_OVER;
-		suffix = outcome == RUN_IS_OVER ? 0 : suffix + 1;
 	}
 }

@@ -1,4 +1,4 @@
-/* Creating and mapping a ledger's file, and the kernel locks that show who is alive. */
+/* Mapping a ledger's file, and the kernel locks that show who is alive. */
 #pragma once
 
 #include <limits.h>
@@ -10,18 +10,10 @@
 
 /* Each is one byte of the file. Any number of processes lock the first two, for reading. */
 enum sg_ledger_lock {
-	SG_LOCK_MEMBER,       /* a process that uses a GPU */
+	SG_LOCK_MEMBER,       /* a process that uses a GPU, or that set the job up */
 	SG_LOCK_WATCHER,      /* `run`, which will note when the job ends */
 	SG_LOCK_FIRST_RECORD, /* the process that has record 0, and so on */
 };
-
-/*
- * Maps the ledger of that run of the job in `directory`, creating it if need be, and adds this
- * process as a first process. With `may_retry`, a run that has ended is left alone and the next
- * attempt begins. Returns NULL on failure.
- */
-struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_identity *identity,
-                                  bool may_retry, char path[PATH_MAX], struct sg_error *error);
 
 /* Maps an existing ledger. NULL on failure. */
 struct sg_ledger *sg_ledger_map(const char *path, struct sg_error *error);
@@ -29,6 +21,9 @@ void sg_ledger_unmap(struct sg_ledger *ledger);
 
 /* Returns a descriptor that holds the lock, or -1. */
 int sg_ledger_lock(const char *path, enum sg_ledger_lock lock);
+
+/* Keeps the job alive until this process and all that it forks have ended or called exec. */
+void sg_ledger_hold_for_forks(const char *path);
 
 /* A member's place in a ledger. */
 struct sg_ledger_place {

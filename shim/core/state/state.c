@@ -30,7 +30,7 @@ bool sg_state_path(enum sg_state_place place, char *const *env, char path[PATH_M
 
 	switch (place) {
 	case SG_STATE_NODE:
-		directory = sg_env_setting(env, "SLOTGPU_STATE_DIR");
+		directory = sg_env_setting(env, SG_STATE_VARIABLE);
 		return make_absolute(directory ? directory : "/run/slotgpu", "", path);
 	case SG_STATE_RUNTIME:
 		directory = sg_env_setting(env, "XDG_RUNTIME_DIR");

@@ -11,6 +11,8 @@
 /* Never blocks on a FIFO or a lease, and never follows a link that another user has left. */
 #define SG_SHARED_FILE_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 
+#define SG_STATE_VARIABLE "SLOTGPU_STATE_DIR"
+
 /* In order of preference: the node's directory, then two of the user's own. */
 enum sg_state_place { SG_STATE_NODE, SG_STATE_RUNTIME, SG_STATE_TEMPORARY, SG_STATE_PLACE_COUNT };
 

@@ -81,7 +81,7 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 
 bool sg_status_file_take_heartbeat(struct sg_ledger *ledger)
 {
-	uint64_t posted_ns = ledger->posted_ns, now_ns = sg_realtime_ns();
+	uint64_t posted_ns = ledger->posted_ns, now_ns = sg_ledger_now_ns(&ledger->identity);
 
 	return now_ns - posted_ns >= POST_EVERY_NS &&
 	       atomic_compare_exchange_strong(&ledger->posted_ns, &posted_ns, now_ns);

@@ -37,6 +37,16 @@ static void add_job(struct sg_process_memory *memory, struct sg_job_counter job,
 	*memory->end++ = job;
 }
 
+/* An outer job's limits are those of its largest share, and it may have less of this card. */
+static void narrow_to_entry(struct sg_limits *limits, const struct sg_ledger_gpu *entry)
+{
+	if (limits->memory_bytes)
+		sg_limits_narrow(limits,
+		                 &(struct sg_limits){.memory_bytes = entry->memory.cap_bytes});
+	else if (limits->memory_ppm)
+		sg_limits_narrow(limits, &(struct sg_limits){.memory_ppm = entry->share_ppm});
+}
+
 /* Returns whether the process has a record there. */
 static bool add_shared_job(struct sg_process_memory *memory, struct sg_card *card, int depth,
                            bool is_own)
@@ -57,6 +67,8 @@ static bool add_shared_job(struct sg_process_memory *memory, struct sg_card *car
 			SG_MAX_RECORDS);
 	if (is_own)
 		sg_limits_narrow(&limits, &card->gpu.part);
+	else
+		narrow_to_entry(&limits, entry);
 	counters->cap_bytes = cap_on(card, counters, &limits);
 	if (is_own)
 		sg_limits_narrow(&limits, &sg_job()->slot.limits);

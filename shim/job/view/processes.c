@@ -57,6 +57,19 @@ static bool is_first_process(uint32_t pid, const struct sg_membership *member)
 	return pid == (uint32_t)sg_job()->first_pid;
 }
 
+/* Jobs may have the same name, so the ledger decides where there is one. */
+static bool is_jobs_marker(const char *marker)
+{
+	const struct sg_marker *job = sg_job();
+
+	if (!job->ledger_count)
+		return sg_marker_field_equals(sg_marker_field(marker, "job"), job->job);
+	while ((marker = sg_marker_field(marker, "ledger")))
+		if (sg_marker_field_equals(marker, job->ledgers[job->ledger_count - 1]))
+			return true;
+	return false;
+}
+
 static bool has_jobs_marker(uint32_t pid)
 {
 	size_t size = 0;
@@ -66,8 +79,7 @@ static bool has_jobs_marker(uint32_t pid)
 		const char *marker = sg_skip_prefix(variables + at, SG_MARKER_VARIABLE "=");
 
 		if (marker)
-			return sg_marker_field_equals(sg_marker_field(marker, "job"),
-			                              sg_job()->job);
+			return is_jobs_marker(marker);
 	}
 	return false;
 }

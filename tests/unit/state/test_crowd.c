@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/state/ledger_file.h"
+#include "core/state/ledger_enter.h"
 #include "support.h"
 
 #define PROCESSES 1024

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/state/ledger_file.h"
+#include "core/state/ledger_enter.h"
 #include "records/ledger_copy.h"
 #include "support.h"
 

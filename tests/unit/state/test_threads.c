@@ -27,7 +27,7 @@ static void *work(void *context)
 
 	SG_FORMAT(message, "from thread %d", worker->number);
 	pthread_barrier_wait(&barrier);
-	sg_ledger_add_first_process(ledger);
+	sg_ledger_add_first_process(ledger, sg_process_self());
 	sg_ledger_note(ledger, message);
 	SG_COPY(worker->first_message, sg_ledger_first_message(ledger));
 	for (int i = 0; i < gpus.count; i++) {
