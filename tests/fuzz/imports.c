@@ -19,7 +19,7 @@ static bool find_again(const char *name, void *context)
 	struct visits *visits = context;
 
 	assert_true(sg_hostlist_has(visits->list, name));
-	assert_true(visits->count == 0 || strpbrk(visits->list, ",-"));
+	assert_true(visits->count == 0 || strpbrk(visits->list, ",- \t"));
 	return ++visits->count < MOST_VISITS;
 }
 
@@ -39,19 +39,21 @@ static bool includes_a_path(const char *bytes, size_t size)
 	return include && strchr(include, '/');
 }
 
+/* The input serves as slurm.conf too. */
 FUZZ(gres_conf)
 {
+	SG_AUTO_SLURM_FILE struct sg_slurm_file file = {0};
 	struct sg_gres_conf conf = {.node_name = "tux3"};
 	struct sg_error error = {""};
 
 	if (includes_a_path(input, size))
 		return;
 	put_bytes("more.conf", MORE, strlen(MORE));
-	is_accepted(sg_gres_conf_read(&conf, put_bytes("gres.conf", input, size), &error), &error);
-	sg_gres_conf_complete(&conf, mixed_node()->gpus);
+	is_accepted(sg_slurm_file_read(&file, put_bytes("gres.conf", input, size), &error), &error);
+	sg_gres_conf_take(&conf, &file, &file, mixed_node()->gpus);
 	assert_in_range(conf.count, 0, SG_MAX_GPUS);
 	for (int i = 0; i < conf.count; i++)
-		assert_true(conf.gpus[i].shards >= 0);
+		assert_true(conf.gpus[i].shards >= 0 && conf.gpus[i].file[0]);
 }
 
 /* What is imported gives a map that reads back, with a slot for each share. */

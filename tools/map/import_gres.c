@@ -8,7 +8,10 @@
 static bool knows_line(const char *line)
 {
 	static const char *const keys[] = {"Name", "NodeName", "AutoDetect"};
+	const char *included = sg_skip_prefix_any_case(line, "Include");
 
+	if (included && sg_is_space(*included))
+		return true;
 	for (size_t i = 0; i < SG_COUNT(keys); i++) {
 		const char *rest = sg_skip_prefix_any_case(line, keys[i]);
 
@@ -33,14 +36,17 @@ static bool add_gpu(struct sg_import *import, const struct sg_gres_gpu *gpu, str
 
 static bool parse(struct sg_import *import, char *text, struct sg_error *error)
 {
+	SG_AUTO_SLURM_FILE struct sg_slurm_file file = {0};
 	struct sg_gres_conf conf = {0};
 
 	sg_slurm_node_name(conf.node_name);
 	if (import->node_name)
 		SG_COPY(conf.node_name, import->node_name);
-	if (!sg_gres_conf_parse(&conf, text, import->source, error))
+	if (!sg_slurm_file_parse(&file, text, import->source, error))
 		return false;
-	sg_gres_conf_complete(&conf, import->node->gpus);
+	sg_gres_conf_take(&conf, &file, NULL, import->node->gpus);
+	if (conf.error.text[0])
+		return SG_FAIL(error, "%s", conf.error.text);
 	if (!conf.count && conf.detects)
 		return SG_FAIL(
 			error,

@@ -1,278 +1,217 @@
 #include "slurm/gres_conf.h"
 
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
-#include <string.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "core/base/plain_text.h"
-#include "core/base/system.h"
-#include "core/base/text.h"
-#include "core/gpu/container.h"
+#include "slurm/gres_lines.h"
 #include "slurm/hostlist.h"
 #include "util/cli.h"
 
-#define DEEPEST_INCLUDE 8
+/* A count without a type in slurm.conf takes the lines of any type. */
+static bool is_of_type(const char *type, const struct sg_gres_count *wanted)
+{
+	return !wanted->type || sg_same_word(type ?: "", wanted->type);
+}
 
-enum gres_key { NODE_NAME, NAME, FILES, MULTIPLE_FILES, COUNT, AUTO_DETECT, GRES, KEY_COUNT };
+/* ---- GPUs ---- */
 
-struct gres_line {
-	struct sg_gres_conf *conf;
-	char *value[KEY_COUNT];
-	int shards_each, files;
-	bool is_full;
+/*
+ * Each type of slurm.conf in turn takes its first files. What it counts beyond them is left for
+ * AutoDetect to find, and the files beyond its count are dropped.
+ */
+static void take_counted(struct sg_gres_devices *named, const struct sg_gres_count *wanted,
+                         struct sg_gres_devices *gpus)
+{
+	struct sg_gres_device fileless = {.link = SG_UNKNOWN};
+	int left = wanted->count;
+
+	for (struct sg_gres_device *gpu = named->at; gpu < named->at + named->count && left;
+	     gpu++) {
+		if (gpu->is_taken || !is_of_type(gpu->type, wanted))
+			continue;
+		if (!wanted->type)
+			gpu->type[0] = '\0';
+		gpu->is_taken = sg_gres_devices_add(gpus, gpu);
+		left--;
+	}
+	SG_COPY(fileless.type, wanted->type);
+	while (left && sg_gres_devices_add(gpus, &fileless))
+		left--;
+}
+
+static void take_listed(struct sg_gres_conf *conf, struct sg_gres_devices *named, const char *gres,
+                        struct sg_gres_devices *gpus)
+{
+	SG_AUTO_GRES_COUNTS struct sg_gres_counts counts = sg_gres_counts_parse(gres, "gpu");
+
+	for (int i = 0; i < counts.count; i++) {
+		take_counted(named, &counts.at[i], gpus);
+		conf->listed_count =
+			(int)sg_min((uint64_t)conf->listed_count + counts.at[i].count, INT_MAX);
+	}
+}
+
+static void drop_fileless(struct sg_gres_devices *gpus)
+{
+	int kept = 0;
+
+	for (int i = 0; i < gpus->count; i++)
+		if (gpus->at[i].written[0])
+			gpus->at[kept++] = gpus->at[i];
+	gpus->count = kept;
+}
+
+static bool has_file(const struct sg_gres_devices *gpus)
+{
+	for (int i = 0; i < gpus->count; i++)
+		if (gpus->at[i].written[0])
+			return true;
+	return false;
+}
+
+/* Where nothing limits the count, AutoDetect alone gives all that it finds. */
+static void detect(struct sg_gres_devices *gpus, const struct sg_gres_lines *lines,
+                   const struct sg_slurm_file *slurm_conf, bool takes_all)
+{
+	SG_AUTO_FREE struct sg_gres_devices *found = sg_or_die(calloc(1, sizeof *found));
+	enum sg_autodetect way =
+		sg_autodetect_settle(lines->autodetect, lines->node, slurm_conf, has_file(gpus));
+
+	/* A map names MIG instances by other means, so a gres.conf alone gives their cards. */
+	sg_autodetect_find(way, lines->node, slurm_conf->count > 0, found);
+	if (takes_all)
+		*gpus = *found;
+	if (found->count)
+		sg_autodetect_merge(gpus, found);
+	drop_fileless(gpus);
+}
+
+/* ---- Shards ---- */
+
+struct shard_giving {
+	struct sg_gres_devices *gpus;
+	int files_left, each;
 };
 
-void sg_slurm_node_name(char name[SG_HOST_SIZE])
+static bool give_to_file(const char *file, void *context)
 {
-	const char *given = sg_env_setting(environ, "SLURMD_NODENAME");
+	struct shard_giving *giving = context;
 
-	memset(name, 0, SG_HOST_SIZE);
-	if (given)
-		sg_copy(name, SG_HOST_SIZE, given);
-	else if (gethostname(name, SG_HOST_SIZE - 1) == 0)
-		name[strcspn(name, ".")] = '\0';
+	for (int i = 0; i < giving->gpus->count; i++) {
+		struct sg_gres_device *device = &giving->gpus->at[i];
+
+		if (!device->gpu.shards && strcmp(device->expanded, file) == 0)
+			device->gpu.shards = giving->each;
+	}
+	return --giving->files_left > 0;
 }
 
-/* Blanks may surround "=", and a value may be quoted. */
-static void split_line(char *text, struct gres_line *line)
+/* Where the count does not divide, the last GPUs get one more. */
+static void spread_shards(struct sg_gres_devices *gpus, int count)
 {
-	static const char *const keys[KEY_COUNT] = {
-		"NodeName", "Name", "File", "MultipleFiles", "Count", "AutoDetect", "Gres"};
-
-	for (char *key; (key = sg_strsep(&text, "=")) && text;) {
-		text += strspn(text, " \t");
-
-		bool is_quoted = *text == '"';
-
-		text += is_quoted;
-
-		char *value = sg_strsep(&text, is_quoted ? "\"" : " \t");
-
-		key = sg_trim(key);
-		for (enum gres_key i = 0; i < KEY_COUNT; i++)
-			if (sg_same_word(key, keys[i]) ||
-			    (i == FILES && sg_same_word(key, "Files")))
-				line->value[i] = value;
+	for (int i = 0; i < gpus->count; i++) {
+		gpus->at[i].gpu.shards = count / (gpus->count - i);
+		count -= gpus->at[i].gpu.shards;
 	}
 }
 
-static bool add_gpu(const char *file, void *context)
+/* `count` is less than the line's if slurm.conf has no more. Then its list of files is cut too. */
+static void give_shards(struct sg_gres_devices *gpus, const struct sg_shard_line *line, int count)
 {
-	struct gres_line *line = context;
-	struct sg_gres_conf *conf = line->conf;
-	bool has_several = line->value[MULTIPLE_FILES];
-	enum sg_vendor vendor;
-	int minor;
+	int files = count < line->count ? (int)sg_min(line->file_count, count) : line->file_count;
 
-	/* Of one GPU's several files, we need the card's. */
-	if (has_several && !sg_device_file_parse(file, &vendor, &minor))
-		return true;
-	line->is_full = conf->count == SG_MAX_GPUS;
-	if (line->is_full)
-		return false;
-	conf->gpus[conf->count].is_instance =
-		has_several && strstr(line->value[MULTIPLE_FILES], "nvidia-cap");
-	sg_copy(conf->gpus[conf->count++].file, SG_ID_SIZE, file);
-	return !has_several;
+	if (!line->files)
+		spread_shards(gpus, count);
+	else if (files)
+		sg_hostlist_each(line->files, give_to_file,
+		                 &(struct shard_giving){gpus, files, count / files});
 }
 
-static bool count_file(const char *file, void *context)
+/* Shards are counted out as GPUs are. A type picks lines, and never the cards that get them. */
+static void give_listed_shards(struct sg_gres_devices *gpus, struct sg_gres_lines *lines,
+                               const char *gres)
 {
-	(void)file;
-	return ++((struct gres_line *)context)->files <= SG_MAX_GPUS;
-}
+	SG_AUTO_GRES_COUNTS struct sg_gres_counts counts = sg_gres_counts_parse(gres, "shard");
 
-static bool give_shards(const char *file, void *context)
-{
-	const struct gres_line *line = context;
+	for (int i = 0; i < counts.count; i++) {
+		int left = counts.at[i].count;
 
-	for (int i = 0; i < line->conf->count; i++)
-		if (strcmp(line->conf->gpus[i].file, file) == 0)
-			line->conf->gpus[i].shards = line->shards_each;
-	return true;
-}
+		for (int at = 0; at < lines->shard_lines && left; at++) {
+			struct sg_shard_line *line = &lines->shards[at];
+			int count = (int)sg_min(line->count, left);
 
-static bool take_shards(struct gres_line *line, struct sg_error *error)
-{
-	const char *files = line->value[FILES];
-	int count;
-
-	if (!sg_parse_int(line->value[COUNT], &count))
-		return SG_FAIL(error,
-		               "a line with Name=shard needs a Count that is a whole number");
-	if (!files) {
-		line->conf->spread_shards = count;
-		return true;
-	}
-	if (!sg_hostlist_each(files, count_file, line) || !line->files)
-		return SG_FAIL(error, "'%.80s' is not a list of files, such as /dev/nvidia[0,2-3]",
-		               files);
-	if (line->files > SG_MAX_GPUS)
-		return SG_FAIL(error, "a node has at most %d GPUs", SG_MAX_GPUS);
-	line->shards_each = count / line->files;
-	return sg_hostlist_each(files, give_shards, line);
-}
-
-/* slurm.conf has Gres=gpu:2,shard:16, where a type may come before the count. */
-static void take_node_line(struct gres_line *line)
-{
-	char *rest = line->value[GRES];
-	int count, total = 0;
-
-	for (const char *gres; (gres = sg_strsep(&rest, ","));)
-		if (sg_skip_prefix_any_case(gres, "shard:") &&
-		    sg_parse_int(strrchr(gres, ':') + 1, &count))
-			total = (int)sg_min((uint64_t)total + count, INT_MAX);
-	line->conf->spread_shards = total;
-}
-
-/* Shards name GPUs that a later line may bring, so they are taken in a second pass. */
-static bool take_line(struct sg_gres_conf *conf, char *text, bool takes_shards,
-                      struct sg_error *error)
-{
-	struct gres_line line = {.conf = conf};
-
-	split_line(text, &line);
-
-	const char *nodes = line.value[NODE_NAME], *name = line.value[NAME] ?: "";
-	const char *files = line.value[FILES] ?: line.value[MULTIPLE_FILES];
-
-	if (nodes && !sg_same_word(nodes, "DEFAULT") && !sg_hostlist_has(nodes, conf->node_name)) {
-		conf->has_other_nodes |= sg_same_word(name, "gpu") || line.value[AUTO_DETECT];
-		return true;
-	}
-	if (takes_shards)
-		return !sg_same_word(name, "shard") || take_shards(&line, error);
-	if (line.value[AUTO_DETECT])
-		conf->detects = !sg_same_word(line.value[AUTO_DETECT], "off");
-	if (line.value[GRES])
-		take_node_line(&line);
-	if (!sg_same_word(name, "gpu") || !files)
-		return true;
-	if (!sg_hostlist_each(files, add_gpu, &line))
-		return SG_FAIL(error, "'%.80s' is not a list of files, such as /dev/nvidia[0,2-3]",
-		               files);
-	return !line.is_full || SG_FAIL(error, "a node has at most %d GPUs", SG_MAX_GPUS);
-}
-
-static bool include(struct sg_gres_conf *conf, const char *name, const char *from,
-                    struct sg_error *error)
-{
-	char directory[PATH_MAX], path[PATH_MAX];
-
-	SG_COPY(directory, from);
-	SG_FORMAT(path, "%s%s%s", *name == '/' ? "" : dirname(directory), *name == '/' ? "" : "/",
-	          name);
-	if (conf->depth == DEEPEST_INCLUDE)
-		return SG_FAIL(error, "files include each other");
-	conf->depth++;
-
-	bool ok = sg_gres_conf_read(conf, path, error);
-
-	conf->depth--;
-	return ok;
-}
-
-/* Joins the first line to those that a backslash continues it with, and counts them. */
-static int join_lines(char *text)
-{
-	int joints = 0;
-
-	for (char *end = text; (end = strchr(end, '\n')) && end > text && end[-1] == '\\'; joints++)
-		end[-1] = end[0] = ' ';
-	return joints;
-}
-
-static bool parse_pass(struct sg_gres_conf *conf, char *text, const char *path, bool takes_shards,
-                       struct sg_error *error)
-{
-	for (int number = 1, joints; text; number += 1 + joints) {
-		joints = join_lines(text);
-
-		char *line = sg_strsep(&text, "\n");
-
-		line[strcspn(line, "#")] = '\0';
-		line = sg_trim(line);
-
-		char *included = (char *)sg_skip_prefix_any_case(line, "Include");
-		bool ok = included && sg_is_space(*included)
-		                  ? takes_shards || include(conf, sg_trim(included), path, error)
-		                  : take_line(conf, line, takes_shards, error);
-
-		if (!ok)
-			return SG_FAIL_IN(error, "%s:%d: ", path, number);
-	}
-	return true;
-}
-
-bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
-                        struct sg_error *error)
-{
-	SG_AUTO_FREE char *copy = sg_or_die(strdup(text));
-
-	return parse_pass(conf, text, path, false, error) &&
-	       parse_pass(conf, copy, path, true, error);
-}
-
-bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_error *error)
-{
-	size_t size;
-	SG_AUTO_FREE char *bytes = sg_read_file(path, &size);
-
-	if (!bytes)
-		return SG_FAIL(error, "cannot read %s: %s", path, strerror(errno));
-
-	SG_AUTO_FREE char *text = sg_plain_text(path, bytes, size, error);
-
-	return text ? sg_gres_conf_parse(conf, text, path, error) : SG_FAIL_IN(error, "%s: ", path);
-}
-
-/* What Slurm detects by itself, it numbers in PCI order, as the node's list is. */
-static void follow_node(struct sg_gres_conf *conf, const struct sg_gpus *node)
-{
-	bool takes_all = !conf->count;
-	char file[SG_DEVICE_FILE_SIZE];
-	int placed = 0;
-
-	SG_EACH_GPU(gpu, node) {
-		sg_gpu_device_file(gpu, file);
-		if (takes_all && file[0] && !sg_gpu_is_mig(gpu) && !sg_container_lacks(gpu) &&
-		    conf->count < SG_MAX_GPUS)
-			sg_copy(conf->gpus[conf->count++].file, SG_ID_SIZE, file);
-		for (int i = placed; i < conf->count; i++) {
-			struct sg_gres_gpu found = conf->gpus[i];
-
-			if (strcmp(found.file, file) == 0) {
-				conf->gpus[i] = conf->gpus[placed];
-				conf->gpus[placed++] = found;
-			}
+			if (line->is_taken || !is_of_type(line->type, &counts.at[i]))
+				continue;
+			line->is_taken = true;
+			give_shards(gpus, line, count);
+			left -= count;
 		}
+		if (left)
+			spread_shards(gpus, left);
 	}
 }
 
-void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node)
+/* ---- Both files ---- */
+
+void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gres_conf,
+                       const struct sg_slurm_file *slurm_conf, const struct sg_gpus *node)
 {
-	if (conf->detects)
-		follow_node(conf, node);
-	for (int i = 0; i < conf->count; i++)
-		if (conf->gpus[i].shards)
-			return;
-	for (int i = 0; i < conf->count; i++)
-		conf->gpus[i].shards = conf->spread_shards / conf->count;
+	static const struct sg_slurm_file no_file;
+	SG_AUTO_FREE struct sg_gres_lines *lines = sg_or_die(calloc(1, sizeof *lines));
+	SG_AUTO_FREE struct sg_gres_devices *gpus = sg_or_die(calloc(1, sizeof *gpus));
+	struct sg_error error;
+	const char *gres;
+
+	lines->node_name = conf->node_name;
+	lines->node = node;
+	if (!sg_gres_lines_take(lines, gres_conf, &error) && !conf->error.text[0])
+		conf->error = error;
+	conf->stray = lines->stray;
+	conf->has_other_nodes = lines->has_other_nodes;
+	conf->detects = lines->autodetect > SG_DETECT_OFF;
+
+	/* A dynamic node has its Gres= on slurmd's command line, or else the default's. */
+	conf->is_listed = sg_slurm_node_gres(slurm_conf ?: &no_file, conf->node_name, &gres);
+	if (conf->is_listed)
+		take_listed(conf, &lines->gpus, gres, gpus);
+	else
+		*gpus = lines->gpus;
+	detect(gpus, lines, slurm_conf ?: &no_file, !conf->is_listed && !gpus->count);
+	if (conf->is_listed || !lines->shard_lines)
+		give_listed_shards(gpus, lines, gres);
+	else
+		for (int i = 0; i < lines->shard_lines; i++)
+			give_shards(gpus, &lines->shards[i], lines->shards[i].count);
+	for (conf->count = 0; conf->count < gpus->count; conf->count++)
+		conf->gpus[conf->count] = gpus->at[conf->count].gpu;
+}
+
+static void read_own(struct sg_gres_conf *conf, struct sg_slurm_file *file, const char *path)
+{
+	struct sg_error error;
+
+	if (!sg_slurm_file_read(file, path, &error) && !conf->error.text[0])
+		conf->error = error;
+	if (file->closed_path[0])
+		SG_COPY(conf->closed_path, file->closed_path);
 }
 
 void sg_gres_conf_load_own(struct sg_gres_conf *conf, const struct sg_gpus *node)
 {
-	char slurm_conf[PATH_MAX], gres_conf[PATH_MAX];
-	struct sg_error unused;
+	SG_AUTO_SLURM_FILE struct sg_slurm_file slurm_conf = {0};
+	SG_AUTO_SLURM_FILE struct sg_slurm_file gres_conf = {0};
+	char path[PATH_MAX];
 
-	/* Slurm has accepted these files. If we cannot read them, the usual order holds. */
-	sg_slurm_node_name(conf->node_name);
-	SG_COPY(slurm_conf, sg_env_setting(environ, "SLURM_CONF") ?: "/etc/slurm/slurm.conf");
-	sg_gres_conf_read(conf, slurm_conf, &unused);
-	SG_FORMAT(gres_conf, "%s/gres.conf", dirname(slurm_conf));
-	sg_gres_conf_read(conf, gres_conf, &unused);
-	sg_gres_conf_complete(conf, node);
+	sg_slurm_conf_path(path);
+	read_own(conf, &slurm_conf, path);
+	sg_slurm_node_name_in(&slurm_conf, conf->node_name);
+
+	SG_AUTO_FREE char *gres_path = sg_slurm_file_locate(&slurm_conf, "gres.conf");
+	const char *debug_flags = sg_slurm_file_value(&slurm_conf, "DebugFlags") ?: "";
+
+	/* A node without GPUs needs no gres.conf. */
+	gres_conf.skips_globs = sg_contains_word(debug_flags, "GLOB_SILENCE");
+	if (access(gres_path, F_OK) == 0 || errno != ENOENT)
+		read_own(conf, &gres_conf, gres_path);
+	sg_gres_conf_take(conf, &gres_conf, &slurm_conf, node);
 }

@@ -1,38 +1,32 @@
-/* Reads one node's GPUs and shards from Slurm's gres.conf, and from its line in slurm.conf. */
+/* One node's GPUs and shards, as slurmd makes them from gres.conf and from its line in slurm.conf.
+ */
 #pragma once
 
-#include "core/base/error.h"
-#include "core/gpu/gpu.h"
-
-#define SG_HOST_SIZE 72
+#include "slurm/gres_device.h"
+#include "slurm/node_line.h"
 
 /* Set `node_name`; the rest starts as zeros. */
 struct sg_gres_conf {
 	char node_name[SG_HOST_SIZE];
 
-	struct sg_gres_gpu {
-		char file[SG_ID_SIZE];
-		int shards;
-		bool is_instance; /* a MIG instance of the card with that file */
-	} gpus[SG_MAX_GPUS];      /* in the order of Slurm's numbers */
+	struct sg_gres_gpu gpus[SG_MAX_GPUS]; /* in the order of Slurm's numbers */
 	int count;
 
-	int spread_shards;    /* over all of the GPUs */
+	bool is_listed;       /* slurm.conf has a line for the node */
+	int listed_count;     /* of GPUs, in that line */
 	bool detects;         /* AutoDetect */
 	bool has_other_nodes; /* with GPUs */
-	int depth;            /* of the included file that is being read */
+
+	/* Each is "" if there is none. */
+	struct sg_error error; /* the first file or line that could not be read, and why */
+	struct sg_error stray; /* the first line with a GPU's file that is no card of this node */
+	char closed_path[PATH_MAX]; /* a file that not every user may read */
 };
 
-/* This node as Slurm calls it. */
-void sg_slurm_node_name(char name[SG_HOST_SIZE]);
+/* Without a slurm.conf, or one that has the node, all that gres.conf has for it counts. */
+void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gres_conf,
+                       const struct sg_slurm_file *slurm_conf, const struct sg_gpus *node);
 
-/* Each adds what the file says; `text` is changed. An error names the file and the line. */
-bool sg_gres_conf_read(struct sg_gres_conf *conf, const char *path, struct sg_error *error);
-bool sg_gres_conf_parse(struct sg_gres_conf *conf, char *text, const char *path,
-                        struct sg_error *error);
-
-/* Takes the node's cards where no file is named, orders all as Slurm does, and spreads shards. */
-void sg_gres_conf_complete(struct sg_gres_conf *conf, const struct sg_gpus *node);
-
-/* Fills a zeroed `conf` for this node, from the files at $SLURM_CONF or in the usual place. */
+/* Fills a zeroed `conf` for this node, from the files at sg_slurm_conf_path, as far as they read.
+ */
 void sg_gres_conf_load_own(struct sg_gres_conf *conf, const struct sg_gpus *node);

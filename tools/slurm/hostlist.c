@@ -7,6 +7,7 @@
 
 #define MOST_STEPS 1000000 /* a step is one number of one range */
 #define NAME_SIZE 256
+#define SEPARATORS ", \t"
 
 struct walk {
 	sg_hostlist_fn *visit;
@@ -72,10 +73,10 @@ static bool expand_range(struct walk *walk, size_t used, struct range range, con
 	return true;
 }
 
-/* Appends `pattern`, which ends at a comma outside brackets, to the `used` letters of the name. */
+/* Appends `pattern`, up to a separator outside brackets, to the `used` letters of the name. */
 static bool expand(struct walk *walk, size_t used, const char *pattern)
 {
-	size_t plain = strcspn(pattern, "[,");
+	size_t plain = strcspn(pattern, "[" SEPARATORS);
 	const char *rest = pattern + plain;
 	struct range range;
 
@@ -100,12 +101,12 @@ static bool expand(struct walk *walk, size_t used, const char *pattern)
 
 static bool walk_through(const char *list, struct walk walk)
 {
-	while (*list && !walk.is_over) {
+	while (*(list += strspn(list, SEPARATORS)) && !walk.is_over) {
 		if (!expand(&walk, 0, list))
 			return false;
-		for (bool in_range = false; *list && (*list != ',' || in_range); list++)
+		for (bool in_range = false; *list && (!strchr(SEPARATORS, *list) || in_range);
+		     list++)
 			in_range = *list == '[' || (in_range && *list != ']');
-		list += *list == ',';
 	}
 	return true;
 }
