@@ -15,9 +15,9 @@ static void check_vendors(struct sg_doctor_state *doctor)
 static void check_here(struct sg_diagnosis *out)
 {
 	static void (*const checks[])(struct sg_doctor_state *) = {
-		sg_check_drivers,   sg_check_device_files, sg_check_site,    sg_check_slot,
-		sg_check_variables, sg_check_libraries,    check_vendors,    sg_check_opencl,
-		sg_check_runtimes,  sg_check_hooks,        sg_check_htcondor};
+		sg_check_drivers,   sg_check_device_files, sg_check_site,     sg_check_slot,
+		sg_check_variables, sg_check_libraries,    check_vendors,     sg_check_opencl,
+		sg_check_runtimes,  sg_check_hooks,        sg_check_htcondor, sg_check_slurm};
 	SG_AUTO_FREE struct sg_doctor_state *doctor = sg_or_die(calloc(1, sizeof *doctor));
 
 	doctor->out = out;

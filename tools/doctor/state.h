@@ -5,6 +5,7 @@
 #include "diagnosis.h"
 #include "loading.h"
 #include "query/runtime_query.h"
+#include "slurm/conf_file.h"
 #include "util/cli.h"
 
 /* Starts as zeros, but for `out`. */
@@ -124,6 +125,10 @@ void sg_check_opencl(struct sg_doctor_state *doctor);
 void sg_check_runtimes(struct sg_doctor_state *doctor);
 void sg_check_hooks(struct sg_doctor_state *doctor);
 void sg_check_htcondor(struct sg_doctor_state *doctor);
+void sg_check_slurm(struct sg_doctor_state *doctor);
+
+/* Returns whether the TaskProlog is ours. */
+bool sg_check_slurm_hooks(struct sg_diagnosis *out, const struct sg_slurm_file *slurm_conf);
 
 /* Notes a CUDA runtime that is too new for the libcuda in the query. */
 void sg_check_cuda_runtime(struct sg_diagnosis *out, const struct sg_loading *loading,

@@ -51,25 +51,25 @@ static bool has_plugin(const struct sg_slurm_file *slurm_conf, const char *name)
 }
 
 /* Where none of Slurm's plugins is found, the absence of one tells nothing. */
-static bool lacks_plugin(const struct sg_slurm_file *slurm_conf, const char *name)
+const char *sg_autodetect_missing_plugin(enum sg_autodetect way,
+                                         const struct sg_slurm_file *slurm_conf)
 {
-	return slurm_conf->count && !has_plugin(slurm_conf, name) &&
-	       has_plugin(slurm_conf, "gres_gpu");
+	const char *name = way == SG_DETECT_NVML ? "gpu_nvml" : "gpu_rsmi";
+
+	if ((way != SG_DETECT_NVML && way != SG_DETECT_RSMI) || !slurm_conf->count)
+		return NULL;
+	return !has_plugin(slurm_conf, name) && has_plugin(slurm_conf, "gres_gpu") ? name : NULL;
 }
 
 enum sg_autodetect sg_autodetect_settle(enum sg_autodetect way, const struct sg_gpus *node,
-                                        const struct sg_slurm_file *slurm_conf, bool names_files)
+                                        const struct sg_slurm_file *slurm_conf)
 {
-	if (way == SG_DETECT_FULL && sg_gpus_have_vendor(node, SG_NVIDIA))
-		return lacks_plugin(slurm_conf, "gpu_nvml") ? SG_DETECT_NVIDIA : SG_DETECT_NVML;
-	if (way == SG_DETECT_FULL)
-		way = SG_DETECT_RSMI;
-
-	/* With no file named, a node that runs GPU jobs has the plugin, wherever it may be. */
-	if (names_files && (way == SG_DETECT_NVML || way == SG_DETECT_RSMI) &&
-	    lacks_plugin(slurm_conf, way == SG_DETECT_NVML ? "gpu_nvml" : "gpu_rsmi"))
-		return SG_DETECT_OFF;
-	return way;
+	if (way != SG_DETECT_FULL)
+		return way;
+	if (!sg_gpus_have_vendor(node, SG_NVIDIA))
+		return SG_DETECT_RSMI;
+	return sg_autodetect_missing_plugin(SG_DETECT_NVML, slurm_conf) ? SG_DETECT_NVIDIA
+	                                                                : SG_DETECT_NVML;
 }
 
 /* The kernel's driver has a directory for each. */

@@ -17,12 +17,13 @@ enum sg_autodetect {
 /* SG_DETECT_UNSET for NULL, or for a word that Slurm does not know. */
 enum sg_autodetect sg_autodetect_parse(const char *value);
 
-/*
- * The way that slurmd really takes: one vendor's for "full", and none if it was built without that
- * vendor's library. `names_files` tells whether gres.conf would give it GPUs even so.
- */
+/* The plugin that the way needs, if Slurm was built without that vendor's library; or NULL. */
+const char *sg_autodetect_missing_plugin(enum sg_autodetect way,
+                                         const struct sg_slurm_file *slurm_conf);
+
+/* Turns SG_DETECT_FULL into the way that slurmd would pick on the node. */
 enum sg_autodetect sg_autodetect_settle(enum sg_autodetect way, const struct sg_gpus *node,
-                                        const struct sg_slurm_file *slurm_conf, bool names_files);
+                                        const struct sg_slurm_file *slurm_conf);
 
 /* Adds what slurmd finds. With `splits`, that is each MIG instance in place of its card. */
 void sg_autodetect_find(enum sg_autodetect way, const struct sg_gpus *node, bool splits,

@@ -69,21 +69,23 @@ static bool has_file(const struct sg_gres_devices *gpus)
 	return false;
 }
 
-/* Where nothing limits the count, AutoDetect alone gives all that it finds. */
-static void detect(struct sg_gres_devices *gpus, const struct sg_gres_lines *lines,
-                   const struct sg_slurm_file *slurm_conf, bool takes_all)
+static void detect(struct sg_gres_conf *conf, struct sg_gres_devices *gpus,
+                   const struct sg_gres_lines *lines, const struct sg_slurm_file *slurm_conf)
 {
 	SG_AUTO_FREE struct sg_gres_devices *found = sg_or_die(calloc(1, sizeof *found));
-	enum sg_autodetect way =
-		sg_autodetect_settle(lines->autodetect, lines->node, slurm_conf, has_file(gpus));
+	enum sg_autodetect way = sg_autodetect_settle(lines->autodetect, lines->node, slurm_conf);
+
+	/* With no file named, a node that runs GPU jobs has the plugin in some other place. */
+	conf->missing_plugin = sg_autodetect_missing_plugin(way, slurm_conf);
+	if (conf->missing_plugin && has_file(gpus))
+		return;
 
 	/* A map names MIG instances by other means, so a gres.conf alone gives their cards. */
 	sg_autodetect_find(way, lines->node, slurm_conf->count > 0, found);
-	if (takes_all)
+	if (!conf->is_listed && !gpus->count)
 		*gpus = *found;
 	if (found->count)
 		sg_autodetect_merge(gpus, found);
-	drop_fileless(gpus);
 }
 
 /* ---- Shards ---- */
@@ -176,7 +178,8 @@ void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gr
 		take_listed(conf, &lines->gpus, gres, gpus);
 	else
 		*gpus = lines->gpus;
-	detect(gpus, lines, slurm_conf ?: &no_file, !conf->is_listed && !gpus->count);
+	detect(conf, gpus, lines, slurm_conf ?: &no_file);
+	drop_fileless(gpus);
 	if (conf->is_listed || !lines->shard_lines)
 		give_listed_shards(gpus, lines, gres);
 	else

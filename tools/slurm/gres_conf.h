@@ -12,10 +12,11 @@ struct sg_gres_conf {
 	struct sg_gres_gpu gpus[SG_MAX_GPUS]; /* in the order of Slurm's numbers */
 	int count;
 
-	bool is_listed;       /* slurm.conf has a line for the node */
-	int listed_count;     /* of GPUs, in that line */
-	bool detects;         /* AutoDetect */
-	bool has_other_nodes; /* with GPUs */
+	bool is_listed;             /* slurm.conf has a line for the node */
+	int listed_count;           /* of GPUs, in that line */
+	bool detects;               /* AutoDetect */
+	bool has_other_nodes;       /* with GPUs */
+	const char *missing_plugin; /* that AutoDetect needs, or NULL */
 
 	/* Each is "" if there is none. */
 	struct sg_error error; /* the first file or line that could not be read, and why */
