@@ -44,6 +44,8 @@ fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
     [ "$1" != 1 ] || systemctl start slotgpu-collect.timer || true
+    # This starts the units that the new timer wants.
+    [ "$1" = 1 ] || systemctl try-restart slotgpu-collect.timer || true
 fi
 
 %preun
@@ -51,7 +53,8 @@ set -e
 %include %{SOURCE1}
 if [ "$1" = 0 ]; then
     withdraw /usr/lib/slotgpu
-    [ ! -d /run/systemd/system ] || systemctl stop slotgpu-collect.timer slotgpu-metrics.timer || true
+    [ ! -d /run/systemd/system ] ||
+        systemctl stop slotgpu-collect.timer slotgpu-metrics.timer slotgpu-shutdown.service || true
     systemctl --no-reload disable slotgpu-collect.timer slotgpu-metrics.timer 2>/dev/null || true
 fi
 
