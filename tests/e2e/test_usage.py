@@ -2,7 +2,7 @@
 import csv
 
 import pytest
-from history import WAITER, lines, record, started
+from history import WAITER, lines, read, record, started
 from marks import as_root
 from simnode import TOOL, finish
 
@@ -17,6 +17,22 @@ def test_a_record_keeps_every_documented_field(nvidia):
     nvidia.job("3", "true")
     record = nvidia.record()
     assert RECORD_KEYS <= set(record) and GPU_KEYS <= set(record["gpus"][0])
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_job_that_starts_no_runtime_holds_the_share_of_its_cap(nvidia, bare):
+    nvidia.run(*[] if bare else [TOOL, "run", "--report", "report"], "true", bare=bare,
+               env={"SLOTGPU_GPUS": "3,1", "SLOTGPU_MEMORY": "4G"})
+    records = [nvidia.record(), *([] if bare else read(nvidia.directory / "report"))]
+    nvidia.tool("collect")
+    for each in records + read(nvidia.env["SLOTGPU_HISTORY"]):
+        assert ([gpu["share"] for gpu in each["gpus"]], each["degraded"]) == ([0.25, 0.25], False)
+
+
+def test_a_share_that_cannot_be_worked_out_degrades_the_record(nvidia):
+    nvidia.job("3 --memory 4G", "true")
+    found = nvidia.run("env", "-u", "LD_LIBRARY_PATH", TOOL, "usage", "--json").json
+    assert found["degraded"] and "size is not known" in found["first_message"]
 
 
 def test_a_job_is_running_until_it_is_killed(host):

@@ -6,6 +6,7 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/config/policy.h"
+#include "records/card_size.h"
 #include "records/period.h"
 #include "util/cli.h"
 #include "util/json.h"
@@ -51,15 +52,25 @@ static void put(json_t *object, const char *key, json_t *value)
 		sg_or_die(NULL);
 }
 
-/* A cap in bytes becomes a share only once a runtime has told the card's size. */
+static uint64_t card_bytes_of(const struct sg_ledger_gpu *gpu)
+{
+	return gpu->memory.card_bytes ?: sg_card_size(gpu);
+}
+
+/* NVIDIA's kernel driver does not tell a card's size, so a job may start with a cap and no share.
+ */
 static double share_of(const struct sg_ledger_gpu *gpu)
 {
-	const struct sg_memory_counters *memory = &gpu->memory;
-	uint32_t ppm = memory->cap_bytes && memory->card_bytes
-	                       ? sg_part_ppm(memory->cap_bytes, memory->card_bytes)
-	                       : gpu->share_ppm;
+	uint64_t cap_bytes = gpu->memory.cap_bytes, card_bytes = cap_bytes ? card_bytes_of(gpu) : 0;
+	uint32_t ppm = card_bytes ? sg_part_ppm(cap_bytes, card_bytes) : gpu->share_ppm;
 
 	return (double)sg_min(ppm, SG_WHOLE) / SG_WHOLE;
+}
+
+static bool lacks_share(const struct sg_ledger_gpu *gpu)
+{
+	return *gpu->pci && gpu->memory.cap_bytes && gpu->share_ppm == SG_WHOLE &&
+	       !card_bytes_of(gpu);
 }
 
 static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_ledger_copy *copy)
@@ -113,11 +124,17 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	bool trusts_user = *identity->user &&
 	                   (owner->runs_others_jobs || strcmp(identity->user, owner->name) == 0);
 	bool is_degraded = ledger->is_degraded, is_unguarded = false;
+	const char *message = sg_ledger_first_message(ledger);
 
 	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
 		if (ledger->gpus[i].is_described)
 			json_array_append_new(gpus, describe_gpu(&ledger->gpus[i], copy));
 		is_degraded |= ledger->gpus[i].methods & SG_UNMEASURED;
+		if (copy->has_ended && lacks_share(&ledger->gpus[i])) {
+			is_degraded = true;
+			message =
+				message ?: "the card's size is not known, so the job's share is taken for all of it";
+		}
 		is_unguarded |= ledger->gpus[i].methods & SG_UNGUARDED_RUNTIME;
 	}
 	put(record, "version", json_integer(SG_RECORD_VERSION));
@@ -138,7 +155,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 	put(record, "refused_allocations", integer(ledger->refused_allocations));
 	put(record, "degraded", json_boolean(is_degraded));
 	put(record, "assigned_by", sg_json_text(identity->assigned_by));
-	put(record, "first_message", sg_json_text(sg_ledger_first_message(ledger)));
+	put(record, "first_message", sg_json_text(message));
 	put(record, "run", json_sprintf("%016" PRIx64, identity->run));
 	put(record, "claimed_user", sg_json_text(trusts_user ? NULL : identity->user));
 	put(record, "last_refusal", describe_last_refusal(ledger));

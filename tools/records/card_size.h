@@ -1,0 +1,7 @@
+/* The size of a card on which a job started no runtime, so that its ledger does not have it. */
+#pragma once
+
+#include "core/state/ledger.h"
+
+/* 0 if it cannot be had. The driver is asked at most once, and only where the map does not tell. */
+uint64_t sg_card_size(const struct sg_ledger_gpu *gpu);
