@@ -196,7 +196,7 @@ def test_a_user_has_a_history_of_their_own_unless_root_keeps_the_nodes(nvidia):
     for built in ("slotgpu-copy", "slotgpu-main", "libslotgpu.so"):
         shutil.copy(TOOL.parent / built.replace("-copy", ""), nvidia.directory / "run" / built)
         os.chmod(nvidia.directory / "run" / built, 0o755)
-    result = nvidia.run("env", "-u", "SLOTGPU_HISTORY", "sh", "-c", script)
+    result = nvidia.run("env", "-u", "SLOTGPU_HISTORY", "TMPDIR=/run", "sh", "-c", script)
     assert result.lines == ["first", "roots", "second", "first", "second"], result
 
 

@@ -5,7 +5,9 @@ import json
 import subprocess
 
 import pytest
+import release
 from history import gpu, keep_history, lines, record
+from marks import as_root
 from simnode import CACHE, TOOL
 
 UNTOUCHED = {"gpu_seconds": 0.0, "method": "unused", "peak_memory_bytes": 0}
@@ -57,6 +59,45 @@ def test_months_add_up_to_the_total(host, history):
     assert (clipped["part"], clipped["wall_seconds"], clipped["gpus"][0]["gpu_seconds"]) == (0.75, 3 * 3600, 1350)
 
 
+# Two of the months of the longer job are of one length.
+LONG_JOBS = lines(record(1, start="2024-06-30T00:00:00Z", wall_seconds=96 * 3600.0, gpus=[gpu(), gpu(1, **UNTOUCHED)]),
+                  record(2, start="2024-06-20T07:13:11Z", wall_seconds=80 * 86400 + 0.123))
+MONTHS = ["2024-06", "2024-07", "2024-08", "2024-09", "2024-10"]
+
+
+def export(host, name, *options, tool=TOOL):
+    (host.directory / name).write_text(host.run(tool, "usage", "--json", *options).out)
+    return name
+
+
+def export_months(host, tools):
+    return [export(host, since, "--since", since, "--until", until, tool=tool)
+            for since, until, tool in zip(MONTHS, MONTHS[1:], tools)]
+
+
+def test_exports_that_are_read_together_count_each_second_once(host, history):
+    history.write_text(LONG_JOBS)
+    months = export_months(host, 4 * [TOOL])
+    overlapping = [export(host, "early", "--until", "2024-07-02"), export(host, "late", "--since", "2024-06-30 12:00")]
+    again = export(host, "again", "--since", "2024-07-02", *months)
+    for files in (months, months[::-1], overlapping, months + overlapping, [*months, history], ["early", again]):
+        for period in ((), ("--since", "2024-07-03", "--until", "2024-08-15"), ("--since", "2024-07")):
+            assert sums(host, "user", *period, *files)["alice"] == pytest.approx(sums(host, "user", *period)["alice"])
+    assert sums(host, "user", "--job", record(1)["job"], *months)["alice"]["gpu_hours_held"] == pytest.approx(2 * 96)
+    assert sums(host, "user", months[1])["alice"] == pytest.approx(
+        sums(host, "user", "--since", "2024-07", "--until", "2024-08")["alice"])
+
+
+@pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
+@pytest.mark.parametrize("old_months", [1, 4])
+def test_the_first_releases_exports_add_up_too(host, history, old_months):
+    history.write_text(LONG_JOBS)
+    months = export_months(host, old_months * [release.build() / "slotgpu"] + 3 * [TOOL])
+    assert sums(host, "user", *months)["alice"] == pytest.approx(sums(host, "user")["alice"])
+    assert sums(host, "user", months[0], export(host, "copy", months[0])) == sums(host, "user", months[0])
+    assert "does not say which part" in host.tool("usage", "--since", "2024-07", *months, status=1).err
+
+
 @pytest.mark.parametrize("time, zone", [
     ("2026-11-10T10:30:00Z", "EST5"), ("2026-11-10 05:30", "EST5"), ("2026-11-10T16:00+05:30", "UTC"),
     ("2026-11-10 10:30:00.0 UTC", "EST5"), ("@1794306600", "UTC")])
@@ -90,6 +131,26 @@ def test_many_nodes_files_give_each_run_once(host, history):
         assert (total["jobs"], total["gpu_hours_held"]) == (3, 3)
     assert host.run("sh", "-c", f"{TOOL} usage --json - <{history.parent}/a.jsonl").out.count("\n") == 2
     assert "cannot read lost.jsonl" in host.tool("usage", "lost.jsonl", status=1).err
+
+
+@pytest.mark.parametrize("name, target, cause", [
+    ("node8", "/unmounted/node8", "No such file"), ("b.jsonl", "gone", "No such file"), ("c", "c", "Too many levels")])
+def test_a_link_that_leads_nowhere_is_a_failure(host, history, name, target, cause):
+    history.write_text(lines(record(1)))
+    history.with_name(name).symlink_to(target)
+    result = host.tool("usage", "--json", history.parent, status=1)
+    assert result.json == record(1) and f"cannot read {history.with_name(name)}: {cause}" in result.err
+
+
+@as_root
+@pytest.mark.parametrize("mode", [0o700, 0o744, 0o711])
+@pytest.mark.parametrize("closed", ["all", "all/node8"])
+def test_a_closed_directory_is_a_failure(nvidia, closed, mode):
+    (nvidia.state.parent / "all/node8").mkdir(parents=True)
+    (nvidia.state.parent / "all/node8/usage.jsonl").write_text(lines(record(1)))
+    (nvidia.state.parent / closed).chmod(mode)
+    message, = nvidia.tool("usage", "/run/all", user=1234, status=1).messages
+    assert message.startswith(f"cannot read /run/{closed}") and message.endswith("Permission denied")
 
 
 def test_torn_lines_are_skipped_with_a_warning(host, history):

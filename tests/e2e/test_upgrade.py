@@ -39,7 +39,8 @@ def test_an_uncollected_ledger_gives_the_same_record(nvidia, old):
     assert record["gpus"][0]["gpu_seconds"] > 0 and record["gpus"][1]["peak_memory_bytes"] == 3040 * MIB
     assert records(nvidia, TOOL) == [{**record, **ADDED}]
     nvidia.tool("collect")
-    assert read(history) == [{**record, **ADDED}] and not list(nvidia.state.glob("*.ledger"))
+    assert records(nvidia, TOOL) == [{**record, **ADDED}] and len(read(history)) == 1
+    assert not list(nvidia.state.glob("*.ledger"))
 
 
 def test_a_history_is_read_and_added_to_by_both(nvidia, old):
@@ -47,7 +48,7 @@ def test_a_history_is_read_and_added_to_by_both(nvidia, old):
     for tool, name in ((old / "slotgpu", "before"), (TOOL, "after")):
         run(nvidia, tool, name)
         nvidia.run(tool, "collect")
-    before, after = read(history)
+    before, after = read(history)[0], nvidia.record("after")
     assert "last_refusal" not in before and after["last_refusal"]
     assert [{**ADDED, **record} for record in records(nvidia, TOOL)] == [{**before, **ADDED}, after]
     assert [record["job"] for record in records(nvidia, old / "slotgpu")] == ["before", "after"]

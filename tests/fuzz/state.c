@@ -192,7 +192,7 @@ FUZZ(history_line)
 			SG_GPU_FIELDS(SAME_IN_GPU)
 		}
 		sg_row_key(&first);
-		sg_row_clip(&first, 0.5);
+		sg_row_clip(&first, 0.5, 0);
 	}
 	sg_row_free(&first);
 	sg_row_free(&second);

@@ -15,10 +15,18 @@ struct past_run {
 	bool has_told_message;
 };
 
+/* "" if it had none. */
+static const char *message_of(const struct sg_row *row)
+{
+	return row->private_to >= 0
+	               ? "(only its owner and root can read it, where it was collected)"
+	               : row->first_message;
+}
+
 static void tell_message(struct past_run *run, json_t *finding)
 {
-	if (*run->row->first_message && !run->has_told_message)
-		sg_evidence(finding, "its first message was: %s", run->row->first_message);
+	if (*message_of(run->row) && !run->has_told_message)
+		sg_evidence(finding, "its first message was: %s", message_of(run->row));
 	run->has_told_message = true;
 }
 
@@ -31,7 +39,9 @@ static void check_use(struct past_run *run, const struct sg_gpus *slot, const st
 		finding = sg_diagnose(run->out, SG_FAULT, "job-had-no-gpu", "%s was given no GPU",
 		                      run->title);
 		sg_evidence(finding, "its GPUs were decided by %s",
-		            *assigned ? assigned : "the job that it ran inside");
+		            *assigned                   ? assigned
+		            : run->row->private_to >= 0 ? "a setting that is private to it"
+		                                        : "the job that it ran inside");
 		sg_fix_by_requesting(finding);
 	} else if (!used->count) {
 		finding = sg_diagnose(run->out, *run->row->end ? SG_FAULT : SG_NOTE,
@@ -160,14 +170,14 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 	struct utsname system;
 	json_t *finding;
 
-	if (is_degraded || (*run->row->first_message && !run->has_told_message)) {
+	if (is_degraded || (*message_of(run->row) && !run->has_told_message)) {
 		finding = is_degraded ? sg_diagnose(run->out, SG_FAULT, "job-degraded",
 		                                    "slotgpu could not fully confine or record %s",
 		                                    run->title)
 		                      : sg_diagnose(run->out, SG_FAULT, "job-warned",
 		                                    "slotgpu warned %s", run->title);
 		sg_evidence(finding, "its first message was: %s",
-		            *run->row->first_message ? run->row->first_message : "none");
+		            *message_of(run->row) ? message_of(run->row) : "none");
 		sg_fix(finding, "# Run this inside such a job, on %s.", run->row->host);
 		sg_fix(finding, "slotgpu doctor");
 	}

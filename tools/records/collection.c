@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 #include "core/state/state.h"
 #include "core/state/status_file.h"
 #include "records/history.h"
+#include "records/history_reader.h"
+#include "records/messages.h"
 #include "records/record.h"
 #include "records/saved_totals.h"
 #include "records/state_scan.h"
@@ -27,7 +30,8 @@
 
 struct collection {
 	struct sg_steps steps;
-	bool is_quiet;
+	struct sg_scan scan;
+	struct sg_saved saved;
 	struct sg_lines ended, running;
 	bool has_failed;
 	struct sg_error *error;
@@ -61,6 +65,7 @@ static void take_job(void *context, const char *path, struct sg_ledger_copy *cop
 	char status_file[PATH_MAX];
 
 	line->may_be_known = may_be_known;
+	line->remover = collection->scan.acting_as;
 	if (!is_status_file)
 		line->ledger_path = sg_or_die(strdup(path));
 	if (is_status_file || sg_status_file_path(path, identity->run, status_file))
@@ -119,7 +124,7 @@ static void note_known(struct sg_row *row, void *known)
 
 static bool append_new(struct sg_history *history, struct sg_lines *ended, struct sg_error *error)
 {
-	struct sg_key_set known = {0};
+	struct sg_key_set known = {0}, written = {0};
 	struct sg_history_reader reader = {
 		.visit = note_known, .context = &known, .is_quiet = true};
 	struct sg_buffer out = {0};
@@ -131,9 +136,11 @@ static bool append_new(struct sg_history *history, struct sg_lines *ended, struc
 		sg_history_read_rotated(&reader, history->path);
 	sg_lines_sort(ended);
 	SG_EACH(line, ended)
-		if (sg_key_set_add(&known, line->key))
+		if (!(line->may_be_known && sg_key_set_has(&known, line->key)) &&
+		    sg_key_set_add(&written, line->key))
 			sg_buffer_add(&out, "%s\n", line->text);
 	sg_key_set_free(&known);
+	sg_key_set_free(&written);
 	sg_key_set_free(&reader.files);
 
 	SG_AUTO_FREE char *lines = sg_or_die(sg_buffer_take(&out));
@@ -149,38 +156,57 @@ static void remove_file(struct collection *collection, const char *path)
 			!SG_FAIL(collection->error, "cannot remove %s: %s", path, strerror(errno));
 }
 
-static bool move_jobs(struct collection *collection, struct sg_history *history)
+static void remove_files(struct collection *collection)
 {
-	struct sg_scan scan = {.visit = take_job,
-	                       .visit_other = sweep,
-	                       .context = collection,
-	                       .is_quiet = collection->is_quiet,
-	                       .skips_node = is_roots_to_collect()};
-
-	sg_scan_state(&scan);
-	sg_saved_read(history->path, &scan.seen, &collection->ended, &collection->running);
-	sg_key_set_free(&scan.seen);
-	if (!append_new(history, &collection->ended, collection->error) ||
-	    !sg_saved_write(history->path, &collection->running, collection->error))
-		return false;
 	SG_EACH(line, &collection->ended) {
+		if (line->is_unfinished || !(line->status_path || line->ledger_path))
+			continue;
+		setfsuid(line->remover);
 		remove_file(collection, line->status_path);
 		remove_file(collection, line->ledger_path);
+		setfsuid(geteuid());
 	}
-	if (!collection->is_quiet && (scan.skips_node || scan.unreadable))
+}
+
+static bool move_jobs(struct collection *collection, struct sg_history *history)
+{
+	struct sg_scan *scan = &collection->scan;
+	struct sg_error *error = collection->error;
+
+	sg_scan_state(scan);
+	sg_saved_read(&collection->saved, &scan->seen, &collection->ended, &collection->running);
+	if (!sg_messages_set_aside(history, &collection->ended, error))
+		collection->has_failed = true;
+	if (!append_new(history, &collection->ended, error))
+		return false;
+
+	/* logrotate may have compressed the file without these lines. The next run looks for them.
+	 */
+	if (collection->ended.count && sg_history_was_rotated(history))
+		return !collection->has_failed;
+	if (!sg_saved_write(&collection->saved, &collection->running, error))
+		return false;
+	remove_files(collection);
+	if (!scan->is_quiet && (scan->skips_node || scan->unreadable))
 		sg_complain("%s are left for root to collect",
-		            scan.skips_node ? "the jobs in the node's state directory"
-		                            : "other users' jobs");
-	if (scan.has_failed)
-		return SG_FAIL(collection->error, "the node's jobs were not collected");
+		            scan->skips_node ? "the jobs in the node's state directory"
+		                             : "other users' jobs");
+	if (scan->has_failed)
+		return SG_FAIL(error, "the node's jobs were not collected");
 	return !collection->has_failed;
 }
 
 bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error)
 {
-	struct collection collection = {
-		.steps.pause_seconds = pause_seconds, .is_quiet = is_quiet, .error = error};
 	struct sg_history history;
+	struct collection collection = {.steps.pause_seconds = pause_seconds,
+	                                .scan = {.visit = take_job,
+	                                         .visit_other = sweep,
+	                                         .context = &collection,
+	                                         .is_quiet = is_quiet,
+	                                         .skips_node = is_roots_to_collect()},
+	                                .saved.history = history.path,
+	                                .error = error};
 	sighandler_t on_too_large = signal(SIGXFSZ, SIG_IGN);
 	bool is_done = sg_history_open(&history, !is_quiet, error)
 	                       ? move_jobs(&collection, &history)
@@ -188,6 +214,8 @@ bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error)
 
 	signal(SIGXFSZ, on_too_large);
 	sg_history_close(&history);
+	sg_key_set_free(&collection.scan.seen);
+	sg_saved_free(&collection.saved);
 	sg_lines_free(&collection.ended);
 	sg_lines_free(&collection.running);
 	sg_steps_free(&collection.steps);

@@ -28,7 +28,9 @@ struct sg_line *sg_lines_add_row(struct sg_lines *lines, const struct sg_row *ro
 	return add(lines, row->line,
 	           (struct sg_line){.start = row->start_time,
 	                            .seconds = row->wall_seconds,
-	                            .key = sg_row_key(row)});
+	                            .key = sg_row_key(row),
+	                            .part = sg_or_zero(row->part),
+	                            .offset = row->part > 0 ? row->part_offset_seconds : 0});
 }
 
 static int by_start(const void *a, const void *b)
@@ -37,6 +39,8 @@ static int by_start(const void *a, const void *b)
 
 	if (left->start != right->start)
 		return left->start < right->start ? -1 : 1;
+	if (left->offset != right->offset)
+		return left->offset < right->offset ? -1 : 1;
 	return (left->seconds < right->seconds) - (left->seconds > right->seconds);
 }
 

@@ -1,10 +1,14 @@
 #include "records/jobs.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/base/system.h"
 #include "records/history.h"
+#include "records/history_reader.h"
+#include "records/messages.h"
+#include "records/overlaps.h"
 #include "records/record.h"
 #include "records/saved_totals.h"
 #include "records/state_scan.h"
@@ -19,7 +23,9 @@ struct job_walk {
 	struct sg_jobs *jobs;
 	sg_jobs_visit_fn *visit;
 	void *context;
-	bool is_own_only;
+	struct sg_history_reader reader;
+	struct sg_messages messages;
+	bool is_reading_roots;
 	struct sg_lines later; /* records that are visited after the history's */
 	struct sg_key_set visited;
 };
@@ -29,16 +35,23 @@ static bool is_wanted(const struct sg_jobs *jobs, const char *job)
 	return !jobs->job || strcmp(jobs->job, job) == 0;
 }
 
-static void visit_once(struct job_walk *walk, struct sg_row *row)
+/* Visits what lies in the period, from that many seconds after the job's start. */
+static void visit_from(struct job_walk *walk, struct sg_row *row, double from)
 {
-	uint64_t key = sg_row_key(row);
-	double part = sg_period_part(&walk->jobs->period, row->start_time, row->wall_seconds);
+	struct sg_period period = walk->jobs->period;
+	double offset = sg_or_zero(row->part_offset_seconds);
 
-	if (!is_wanted(walk->jobs, row->job) || (key && !sg_key_set_add(&walk->visited, key)) ||
-	    part <= 0)
+	if (from > offset && row->start_time + from > period.since)
+		period.since = row->start_time + from;
+
+	double part = sg_period_part(&period, row->start_time + offset, row->wall_seconds);
+	double since = period.since - row->start_time;
+
+	/* The parts of an export meet its period's ends only as closely as they were printed. */
+	if (part <= 0 || (row->part > 0 && part * row->wall_seconds < SG_SAME_SECONDS && part < 1))
 		return;
 	if (part < 1)
-		sg_row_clip(row, part);
+		sg_row_clip(row, part, since > offset ? since : offset);
 	walk->jobs->count++;
 	walk->visit(row, walk->context);
 }
@@ -46,14 +59,39 @@ static void visit_once(struct job_walk *walk, struct sg_row *row)
 static void take_past(struct sg_row *row, void *context)
 {
 	struct job_walk *walk = context;
+	bool is_others = walk->is_reading_roots && row->uid != geteuid() &&
+	                 strcmp(row->user, sg_unix_user(geteuid())->name) != 0;
 
-	if (walk->is_own_only && row->uid != geteuid() &&
-	    strcmp(row->user, sg_unix_user(geteuid())->name) != 0)
+	if (!is_wanted(walk->jobs, row->job) || (is_others && !walk->jobs->job))
 		return;
-	if (*row->end || !*row->run)
-		visit_once(walk, row);
-	else
+	if (is_others)
+		sg_messages_withhold(row);
+	else if (!walk->jobs->skips_messages)
+		sg_messages_restore(&walk->messages, walk->reader.path, row);
+
+	/* Any record of the run that is final and whole is better than the others. */
+	if (*row->run && (!*row->end || row->part > 0 || sg_saved_is_lost(row)))
 		sg_lines_add_row(&walk->later, row);
+	else if (!*row->run || sg_key_set_add(&walk->visited, sg_row_key(row)))
+		visit_from(walk, row, 0);
+}
+
+static void visit_later(struct job_walk *walk, struct sg_row *row, const struct sg_line *line)
+{
+	bool has_no_place = row->part > 0 && isnan(row->part_offset_seconds);
+	double part = has_no_place ? sg_period_part(&walk->jobs->period, row->start_time,
+	                                            row->wall_seconds / row->part)
+	                           : 0;
+
+	if (part > 0 && part < 1) {
+		walk->jobs->has_failed = true;
+		sg_complain("skipping job %s: its export does not say which part of it this is; "
+		            "export it again, or leave out --since and --until",
+		            row->job);
+		return;
+	}
+	row->part_offset_seconds = row->part > 0 ? line->offset : row->part_offset_seconds;
+	visit_from(walk, row, line->counts_from);
 }
 
 static void take_live(void *context, const char *path, struct sg_ledger_copy *copy,
@@ -68,7 +106,7 @@ static void take_live(void *context, const char *path, struct sg_ledger_copy *co
 		             (double)identity->start_ns / SG_SECOND, sg_scan_key(copy));
 }
 
-static void read_node(struct job_walk *walk, struct sg_history_reader *reader)
+static void read_node(struct job_walk *walk)
 {
 	struct sg_jobs *jobs = walk->jobs;
 	struct sg_scan scan = {.visit = take_live,
@@ -77,45 +115,52 @@ static void read_node(struct job_walk *walk, struct sg_history_reader *reader)
 	                       .is_quiet = jobs->is_quiet};
 	struct sg_error unused;
 	char history[PATH_MAX];
+	struct sg_saved saved = {.history = history};
 
 	sg_scan_state(&scan);
 	jobs->unreadable = scan.unreadable;
 	jobs->has_failed = scan.has_failed;
 	if (!jobs->skips_past && sg_history_path(history, &unused)) {
-		sg_saved_read(history, &scan.seen, &walk->later, &walk->later);
-		sg_history_read_rotated(reader, history);
+		sg_saved_read(&saved, &scan.seen, &walk->later, &walk->later);
+		sg_history_read_rotated(&walk->reader, history);
 	}
+	sg_saved_free(&saved);
 	sg_key_set_free(&scan.seen);
 
 	/* Root has collected this user's jobs. */
-	if (!jobs->skips_past && geteuid() != 0 && !sg_env_setting(environ, "SLOTGPU_HISTORY") &&
-	    access(SG_NODE_HISTORY, R_OK) == 0) {
-		walk->is_own_only = !jobs->job;
-		sg_history_read_rotated(reader, SG_NODE_HISTORY);
+	if (!jobs->skips_past && geteuid() != 0 && !sg_env_setting(environ, "SLOTGPU_HISTORY")) {
+		walk->is_reading_roots = true;
+		sg_history_read_rotated(&walk->reader, SG_NODE_HISTORY);
 	}
 }
 
 void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
 {
-	struct job_walk walk = {.jobs = jobs, .visit = visit, .context = context};
-	struct sg_history_reader reader = {
-		.visit = take_past, .context = &walk, .is_quiet = jobs->is_quiet};
+	struct job_walk walk = {
+		.jobs = jobs,
+		.visit = visit,
+		.context = context,
+		.reader = {.visit = take_past, .context = &walk, .is_quiet = jobs->is_quiet}};
 	struct sg_row row = {0};
 	struct sg_error unused;
 
 	jobs->count = jobs->unreadable = 0;
 	jobs->has_failed = false;
-	for (char *const *file = jobs->files; file && *file; file++)
-		sg_history_read(&reader, *file);
-	if (!jobs->files)
-		read_node(&walk, &reader);
-	jobs->has_failed |= reader.has_failed;
+	if (jobs->files)
+		sg_history_read_all(&walk.reader, jobs->files);
+	else
+		read_node(&walk);
+	jobs->has_failed |= walk.reader.has_failed;
+	sg_overlaps_mark(&walk.later);
 	sg_lines_sort(&walk.later);
 	SG_EACH(line, &walk.later)
-		if (sg_row_parse(&row, line->text, strlen(line->text), &unused))
-			visit_once(&walk, &row);
+		if (!line->is_repeat && !sg_key_set_has(&walk.visited, line->key) &&
+		    sg_row_parse(&row, line->text, strlen(line->text), &unused) &&
+		    is_wanted(jobs, row.job))
+			visit_later(&walk, &row, line);
 	sg_row_free(&row);
 	sg_lines_free(&walk.later);
+	sg_messages_free(&walk.messages);
 	sg_key_set_free(&walk.visited);
-	sg_key_set_free(&reader.files);
+	sg_key_set_free(&walk.reader.files);
 }

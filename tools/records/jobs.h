@@ -9,6 +9,7 @@ struct sg_jobs {
 	const char *job;         /* only the runs of this job */
 	bool skips_past;         /* only jobs that still have state on this node, ended or not */
 	bool with_status_files;  /* other users' jobs too, from their status files */
+	bool skips_messages;     /* past jobs may lack what messages.h keeps apart */
 	bool is_quiet;           /* no warning about what is skipped */
 	char *const *files;      /* these histories, up to a NULL, in place of this node's jobs */
 	struct sg_period period; /* a job that reaches beyond it has its seconds scaled */
@@ -22,5 +23,8 @@ struct sg_jobs {
 /* The row lasts until the call returns. Any user can give a job any id. */
 typedef void sg_jobs_visit_fn(const struct sg_row *row, void *context);
 
-/* Past jobs in the history's order, then the others by their start. */
+/*
+ * Past jobs in the history's order, then the others by their start. From exports of several
+ * periods, a run comes as several parts that do not overlap.
+ */
 void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context);

@@ -224,7 +224,7 @@ void sg_row_free(struct sg_row *row)
 {
 	free(row->gpus);
 	free(row->texts);
-	free(row->clipped_line);
+	free(row->own_line);
 	*row = (struct sg_row){0};
 }
 
@@ -264,6 +264,15 @@ json_t *sg_row_json(const struct sg_row *row)
 	return record;
 }
 
+void sg_row_replace(struct sg_row *row, const json_t *record)
+{
+	char *line = sg_trim(sg_json_line(record));
+	struct sg_error unused;
+
+	sg_row_parse(row, line, strlen(line), &unused);
+	row->own_line = line;
+}
+
 static void scale(json_t *object, const char *key, double part)
 {
 	const json_t *value = json_object_get(object, key);
@@ -272,11 +281,10 @@ static void scale(json_t *object, const char *key, double part)
 		json_object_set_new(object, key, json_real(json_number_value(value) * part));
 }
 
-void sg_row_clip(struct sg_row *row, double part)
+void sg_row_clip(struct sg_row *row, double part, double offset_seconds)
 {
 	json_auto_t *record = sg_row_json(row);
 	json_t *gpus = json_object_get(record, "gpus");
-	struct sg_error unused;
 
 	scale(record, "wall_seconds", part);
 	for (size_t i = 0; i < json_array_size(gpus); i++) {
@@ -284,12 +292,9 @@ void sg_row_clip(struct sg_row *row, double part)
 		scale(json_array_get(gpus, i), "contended_seconds", part);
 		scale(json_array_get(gpus, i), "held_back_seconds", part);
 	}
-	json_object_set_new(record, "part", json_real(part));
-
-	char *line = sg_trim(sg_json_line(record));
-
-	sg_row_parse(row, line, strlen(line), &unused);
-	row->clipped_line = line;
+	json_object_set_new(record, "part", json_real(row->part > 0 ? row->part * part : part));
+	json_object_set_new(record, "part_offset_seconds", json_real(offset_seconds));
+	sg_row_replace(row, record);
 }
 
 uint64_t sg_row_key(const struct sg_row *row)

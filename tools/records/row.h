@@ -15,7 +15,8 @@
 	FIELD(wall_seconds, NUMBER) FIELD(guarded_calls, NUMBER) \
 	FIELD(refused_allocations, NUMBER) FIELD(degraded, TRUTH) FIELD(assigned_by, TEXT) \
 	FIELD(first_message, TEXT) FIELD(run, TEXT) FIELD(claimed_user, TEXT) \
-	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(part, NUMBER)
+	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(part, NUMBER) \
+	FIELD(part_offset_seconds, NUMBER) FIELD(private_to, NUMBER)
 #define SG_GPU_FIELDS(FIELD) \
 	FIELD(id, TEXT) FIELD(pci, TEXT) FIELD(uuid, TEXT) FIELD(name, TEXT) \
 	FIELD(share, NUMBER) FIELD(gpu_seconds, NUMBER) FIELD(contended_seconds, NUMBER) \
@@ -44,7 +45,7 @@ struct sg_row {
 	double start_time;
 	const char *line; /* with no newline */
 
-	char *texts, *clipped_line; /* what the fields and `line` may point into */
+	char *texts, *own_line; /* what the fields and `line` may point into */
 };
 
 #define SG_EACH_ROW_GPU(gpu, row)                          \
@@ -58,8 +59,11 @@ void sg_row_free(struct sg_row *row);
 /* The whole record, with fields that this version does not know. The caller releases it. */
 json_t *sg_row_json(const struct sg_row *row);
 
-/* Scales the job's seconds by `part`, in its fields and in its line. */
-void sg_row_clip(struct sg_row *row, double part);
+/* Makes the row that of a record which sg_row_json gave, and which has been changed. */
+void sg_row_replace(struct sg_row *row, const json_t *record);
+
+/* Keeps `part` of its seconds, in its fields and its line: those from that long after its start. */
+void sg_row_clip(struct sg_row *row, double part, double offset_seconds);
 
 /* Its run's key, as in key_set.h. 0 if the record does not name its run. */
 uint64_t sg_row_key(const struct sg_row *row);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <unistd.h>
 
 #include "core/base/text.h"
@@ -71,7 +72,7 @@ static void take_status_file(struct sg_scan *scan, const char *path, struct sg_l
 		return;
 	if (is_ours) {
 		copy->ledger->is_degraded = true;
-		sg_ledger_note(copy->ledger, "the job's ledger was deleted or damaged");
+		sg_ledger_note(copy->ledger, SG_NO_LEDGER_MESSAGE);
 	}
 	sg_key_set_add(&scan->seen, key);
 	scan->visit(scan->context, path, copy, true);
@@ -120,6 +121,44 @@ static void read_directory(struct sg_scan *scan, const char *directory, bool mus
 	}
 }
 
+/*
+ * Root reads a user's directory with only that user's rights, so that no link in it or in its place
+ * can make root change or remove anything else.
+ */
+static void read_users_directories(struct sg_scan *scan, const char *parent, const char *prefix,
+                                   const char *suffix)
+{
+	DIR *listing = opendir(parent);
+	char directory[PATH_MAX];
+	struct stat status;
+	uint64_t uid;
+
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		const char *number = sg_skip_prefix(entry->d_name, prefix);
+		const char *rest = number ? sg_scan_number(number, &uid) : NULL;
+
+		if (!rest || *rest ||
+		    !SG_FORMAT(directory, "%s/%s%s", parent, entry->d_name, suffix) ||
+		    lstat(directory, &status) != 0 || !S_ISDIR(status.st_mode) ||
+		    status.st_uid != uid || uid == 0)
+			continue;
+		scan->acting_as = status.st_uid;
+		setfsuid(scan->acting_as);
+		if ((uid_t)setfsuid(scan->acting_as) == scan->acting_as)
+			read_directory(scan, directory, false);
+		setfsuid(scan->acting_as = geteuid());
+	}
+	if (listing)
+		closedir(listing);
+}
+
+/* Users can find their jobs again only in the node's usual history. */
+static bool takes_users_directories(void)
+{
+	return geteuid() == 0 && !sg_env_setting(environ, "SLOTGPU_STATE_DIR") &&
+	       !sg_env_setting(environ, "SLOTGPU_HISTORY");
+}
+
 void sg_scan_state(struct sg_scan *scan)
 {
 	struct sg_process_list processes = {.is_lenient =
@@ -129,12 +168,18 @@ void sg_scan_state(struct sg_scan *scan)
 	struct stat status;
 
 	sg_process_cache = &processes;
+	scan->acting_as = geteuid();
 	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
 		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
 		     sg_key_set_add(&directories, sg_key_of(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);
+	if (takes_users_directories()) {
+		read_users_directories(scan, "/run/user", "", "/slotgpu");
+		read_users_directories(scan, sg_env_setting(environ, "TMPDIR") ?: "/tmp",
+		                       "slotgpu-", "");
+	}
 	sg_process_cache = NULL;
 	free(processes.at);
 	sg_key_set_free(&directories);

@@ -4,6 +4,8 @@
 #include "records/key_set.h"
 #include "records/ledger_copy.h"
 
+#define SG_NO_LEDGER_MESSAGE "the job's ledger was deleted or damaged"
+
 /* Set the first six; the rest starts as zeros. */
 struct sg_scan {
 	/* `path` is the ledger's, or the status file's if the ledger cannot be read. */
@@ -17,6 +19,7 @@ struct sg_scan {
 	bool skips_node;                  /* only this user's own directories */
 
 	struct sg_key_set seen; /* for the caller to free */
+	uid_t acting_as;        /* during a visit: with whose rights the files are being used */
 	size_t unreadable;
 	bool has_failed;
 };

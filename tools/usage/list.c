@@ -66,7 +66,8 @@ static void add_readable_row(struct sg_table *table, const struct sg_row *row,
 	COLUMN(number, gpu, memory_bytes) COLUMN(text, row, run) \
 	COLUMN(text, row, claimed_user) COLUMN(number, row, part) \
 	COLUMN(number, derived, gpu_hours_held) COLUMN(number, derived, use_ratio) \
-	COLUMN(truth, derived, untouched) COLUMN(text, row, last_refusal)
+	COLUMN(truth, derived, untouched) COLUMN(text, row, last_refusal) \
+	COLUMN(number, row, part_offset_seconds)
 /* clang-format on */
 
 #define CSV_HEADING(kind, from, name) #name,
@@ -175,6 +176,7 @@ void sg_usage_list(struct sg_jobs *jobs, enum sg_format format)
 			format == SG_AS_CSV ? SG_COUNT(csv_headings) : SG_COUNT(readable_headings),
 	};
 
+	jobs->skips_messages = format != SG_AS_JSON;
 	sg_jobs_visit(jobs,
 	              format == SG_AS_JSON      ? print_json
 	              : format == SG_AS_CLASSAD ? print_ad

@@ -109,7 +109,8 @@ static struct sum *sum_for(struct sums *sums, const struct sg_row *row,
 static void add_gpu(struct sum *sum, const struct sg_jobs *jobs, const struct sg_row *row,
                     const struct sg_row_gpu *gpu)
 {
-	bool began = row->start_time >= jobs->period.since, is_measured = !isnan(gpu->gpu_seconds);
+	bool began = sg_or_zero(row->part_offset_seconds) == 0,
+	     is_measured = !isnan(gpu->gpu_seconds);
 	bool is_untouched = sg_row_is_untouched(gpu);
 	double held = sg_row_seconds_held(row, gpu), *figures = sum->figures;
 
@@ -235,6 +236,7 @@ void sg_usage_sum(struct sg_jobs *jobs, int key, enum sg_format format)
 	SG_AUTO_FREE struct sum *total = make_sum("total");
 	struct sums sums = {.jobs = jobs, .key = (enum sum_key)key, .total = total};
 
+	jobs->skips_messages = true;
 	sg_jobs_visit(jobs, add_job, &sums);
 	HASH_SORT(sums.by_name, by_time_held);
 	if (format == SG_AS_PROMETHEUS)

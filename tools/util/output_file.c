@@ -55,6 +55,23 @@ bool sg_write_all(int fd, const char *text)
 	return true;
 }
 
+bool sg_append_lines(int fd, const char *lines)
+{
+	off_t size = lseek(fd, 0, SEEK_END);
+	char last = '\n';
+
+	/* A line that a killed writer tore must not spoil the next. */
+	if (size > 0 && pread(fd, &last, 1, size - 1) < 0)
+		return false;
+	if (sg_write_all(fd, last == '\n' ? "" : "\n") && sg_write_all(fd, lines) && fsync(fd) == 0)
+		return true;
+
+	SG_KEEP_ERRNO;
+
+	(void)!ftruncate(fd, size); /* if that fails too, readers skip the torn line */
+	return false;
+}
+
 bool sg_output_file_open(struct sg_output_file *file, const char *name, struct sg_error *error)
 {
 	int named = descriptor_named(name);

@@ -21,3 +21,6 @@ bool sg_output_file_write(struct sg_output_file *file, const char *text, mode_t 
 
 /* Goes on after a short or interrupted write. False and errno on failure. */
 bool sg_write_all(int fd, const char *text);
+
+/* Appends and syncs. On failure it takes back what it wrote, and sets errno. */
+bool sg_append_lines(int fd, const char *lines);
