@@ -161,6 +161,21 @@ def test_only_its_owner_and_root_read_what_a_job_was_told(site):
 
 
 @as_root
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_no_setting_that_is_wrong_shows_to_others(site, mode):
+    site.node.policy(f"mode = {mode}")
+    schedulers = ["SLOTGPU_GPUS=0", "SLURM_JOB_ID=$((n += 1)) SLURM_JOB_GPUS=0", "_CONDOR_AssignedGPUs=CUDA0"]
+    names = ["SLURM_JOB_GPUS", "_CONDOR_AssignedGPUs", "CUDA_VISIBLE_DEVICES",
+             *(f"SLOTGPU_{name}" for name in "GPUS SLOT MEMORY LIMIT WEIGHT GUARD MAP CONFIG".split())]
+    site.shell(1234, "n=0; " + "; ".join(f"env {scheduler} {name}={SECRET} LD_PRELOAD=/run/bin/libslotgpu.so true"
+                                         for scheduler in schedulers for name in names))
+    for options in ("", "--pause 0"):
+        assert "secret" not in site.all_that_shows(1235, "1")
+        site.shell(0, f"slotgpu collect {options}")
+    assert "secret" not in site.all_that_shows(1235, "1") and "secret" in site.all_that_shows(1234, "1")
+
+
+@as_root
 def test_a_message_from_saved_totals_is_private_too(site):
     site.shell(1234, f"SLURM_JOB_ID=7 SLURM_JOB_GPUS={SECRET} LD_PRELOAD=/run/bin/libslotgpu.so env")
     for script in ("slotgpu collect", "rm -r /run/slotgpu/*; slotgpu collect"):
