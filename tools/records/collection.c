@@ -218,6 +218,5 @@ bool sg_collect(double pause_seconds, bool is_quiet, struct sg_error *error)
 	sg_saved_free(&collection.saved);
 	sg_lines_free(&collection.ended);
 	sg_lines_free(&collection.running);
-	sg_steps_free(&collection.steps);
 	return is_done;
 }

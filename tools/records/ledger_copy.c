@@ -77,12 +77,9 @@ static void drop_dead_processes(int fd, struct sg_ledger *ledger)
 			sg_ledger_empty_record(ledger, record);
 }
 
-static bool is_running(int fd, const struct sg_ledger *head, uid_t owner)
+static bool has_processes(int fd, const struct sg_ledger *head, uid_t owner)
 {
-	if (head->stage == SG_STAGE_CLOSED || head->identity.lifetime == SG_RELEASED)
-		return false;
-	return sg_ledger_is_held(head) || sg_ledger_has_live_first_process(head) ||
-	       sg_ledger_is_locked(fd, SG_LOCK_MEMBER) ||
+	return sg_ledger_has_live_first_process(head) || sg_ledger_is_locked(fd, SG_LOCK_MEMBER) ||
 	       (head->identity.lifetime == SG_WHILE_RUNNING && sg_has_worker(head, owner));
 }
 
@@ -97,7 +94,9 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 	if (!sg_ledger_read_head(fd, &status, path, &head, error))
 		return false;
 
-	bool has_ended = !is_running(fd, &head, status.st_uid);
+	bool is_over = head.stage == SG_STAGE_CLOSED || head.identity.lifetime == SG_RELEASED;
+	bool is_active = !is_over && has_processes(fd, &head, status.st_uid);
+	bool has_ended = is_over || !(is_active || sg_ledger_is_held(&head));
 	bool is_watched = sg_ledger_is_locked(fd, SG_LOCK_WATCHER);
 
 	/* The job may have ended since the first reading, and its last figures count. */
@@ -105,20 +104,26 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 		return false;
 	if (!(ledger = read_entries(fd, &head)))
 		return SG_FAIL(error, "%s", sg_ledger_open_failure());
+
+	uint64_t active_ns = ledger->last_seen_ns;
+
 	if (!has_ended || is_watched)
 		sg_ledger_touch(ledger);
 	drop_dead_processes(fd, ledger);
 	sg_ledger_terminate_texts(ledger);
-	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid, has_ended};
+	*copy = (struct sg_ledger_copy){ledger,    status.st_uid, status.st_gid,
+	                                has_ended, is_active,     active_ns};
 	return true;
 }
 
-#define WRITE_FIELD(fd, field, value) \
-	(pwrite(fd, &(value), sizeof(value), offsetof(struct sg_ledger, field)) == sizeof(value))
+/* Writes one field of a copy back to its file. */
+#define SAVE(fd, ledger, field)                                              \
+	(pwrite(fd, (const void *)&(ledger)->field, sizeof((ledger)->field), \
+	        offsetof(struct sg_ledger, field)) == sizeof((ledger)->field))
 
 static bool set_stage(int fd, uint32_t stage, struct sg_error *error)
 {
-	return (fd >= 0 && WRITE_FIELD(fd, stage, stage)) ||
+	return (fd >= 0 && SAVE(fd, &(struct sg_ledger){.stage = stage}, stage)) ||
 	       SG_FAIL(error, "%s", sg_ledger_open_failure());
 }
 
@@ -135,17 +140,15 @@ static uint64_t refine_end(const struct sg_ledger *ledger, uint64_t end_seconds)
 
 bool sg_ledger_release(const char *path, struct sg_ledger_copy *copy, uint64_t end_seconds)
 {
-	SG_AUTO_CLOSE int fd = sg_ledger_open_same(path, copy->ledger, copy->owner);
-	uint64_t end_ns = refine_end(copy->ledger, end_seconds);
-	uint32_t lifetime = SG_RELEASED;
+	struct sg_ledger *ledger = copy->ledger;
+	SG_AUTO_CLOSE int fd = sg_ledger_open_same(path, ledger, copy->owner);
 
-	if (fd < 0 || !WRITE_FIELD(fd, identity.lifetime, lifetime) ||
-	    !WRITE_FIELD(fd, last_seen_ns, end_ns))
-		return false;
-	copy->ledger->identity.lifetime = lifetime;
-	copy->ledger->last_seen_ns = end_ns;
+	ledger->last_seen_ns = refine_end(ledger, end_seconds);
+	ledger->identity.lifetime = SG_RELEASED;
 	copy->has_ended = true;
-	return true;
+	return fd >= 0 && SAVE(fd, ledger, first_message) && SAVE(fd, ledger, message_state) &&
+	       SAVE(fd, ledger, is_degraded) && SAVE(fd, ledger, identity.lifetime) &&
+	       SAVE(fd, ledger, last_seen_ns);
 }
 
 bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_error *error)

@@ -12,6 +12,8 @@ struct sg_ledger_copy {
 	uid_t owner;
 	gid_t group;
 	bool has_ended;
+	bool has_processes; /* a job that its scheduler holds may have none */
+	uint64_t active_ns; /* when one of them last wrote to the ledger */
 };
 
 /* Sets errno too. */
@@ -25,7 +27,7 @@ bool sg_ledger_close(const char *path, struct sg_ledger_copy *copy, struct sg_er
 
 /*
  * Ends a job with steps, in its ledger and in the copy, at the time since 1970 that its scheduler
- * gives. With 0, it ends at the time in the copy.
+ * gives. With 0, it ends at the time in the copy. The ledger gets the copy's message too.
  */
 bool sg_ledger_release(const char *path, struct sg_ledger_copy *copy, uint64_t end_seconds);
 

@@ -88,6 +88,7 @@ bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy)
 	/* A live job has lasted until now, but a fresh file's time suits its figures better. */
 	if (is_alive && !is_fresh)
 		sg_ledger_touch(ledger);
-	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid, !is_alive};
+	*copy = (struct sg_ledger_copy){ledger, status.st_uid, status.st_gid,
+	                                .has_ended = !is_alive};
 	return true;
 }

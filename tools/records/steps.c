@@ -1,60 +1,57 @@
 #include "records/steps.h"
 
-#include <glob.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "core/base/system.h"
-#include "core/base/text.h"
+#include "query/slurm_job.h"
+#include "records/slurm_accounting.h"
 
-/* While Slurm has a job on the node, it keeps a process with the title "slurmstepd: [JOB.STEP]". */
-static void find_slurm_jobs(struct sg_key_set *jobs)
+static bool has_paused_long(const struct sg_steps *steps, const struct sg_ledger_copy *copy)
 {
-	glob_t found = {0};
-	struct stat status;
-	char title[64];
-	uint64_t job;
+	uint64_t now_ns = sg_ledger_now_ns(&copy->ledger->identity);
+	double idle_seconds = ((double)now_ns - (double)copy->active_ns) / SG_SECOND;
 
-	glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		const char *process = found.gl_pathv[i];
-		const char *rest =
-			sg_read_text(process, "comm", title, sizeof title) &&
-					strcmp(title, "slurmstepd") == 0 &&
-					sg_read_text(process, "cmdline", title, sizeof title)
-				? sg_skip_prefix(title, "slurmstepd: [")
-				: NULL;
-
-		if (rest && sg_scan_number(rest, &job) && stat(process, &status) == 0)
-			sg_key_set_add(jobs, sg_key_of(status.st_uid, job));
-	}
-	globfree(&found);
+	return idle_seconds < 0 || idle_seconds >= steps->pause_seconds;
 }
 
-static bool may_have_next_step(struct sg_steps *steps, const struct sg_ledger_copy *copy)
+/* This does the work of an Epilog that the site lacks, or that did not run. */
+static void release(const char *path, struct sg_ledger_copy *copy, const struct sg_slurm_job *job)
+{
+	bool has_gpus = copy->ledger->identity.gpu_capacity;
+	bool is_this_run =
+		job->state == SG_SLURM_OVER && job->attempt == (int)copy->ledger->identity.attempt;
+	uint64_t end = is_this_run ? job->end : sg_slurm_accounting_end(copy);
+
+	if (sg_ledger_is_held(copy->ledger) && !end) {
+		copy->ledger->last_seen_ns = copy->active_ns;
+		copy->ledger->is_degraded = true;
+		sg_ledger_note(copy->ledger,
+		               "Slurm's Epilog did not end this job, so it may have lasted longer");
+	}
+	if (sg_ledger_release(path, copy, end) && has_gpus && geteuid() == 0)
+		sg_slurm_accounting_add(copy, job, 0);
+}
+
+bool sg_steps_may_go_on(const struct sg_steps *steps, const char *path, struct sg_ledger_copy *copy)
 {
 	const struct sg_ledger *ledger = copy->ledger;
-	double idle_seconds = ((double)sg_realtime_ns() - (double)ledger->last_seen_ns) / SG_SECOND;
-	uint64_t job;
+	enum sg_lifetime lifetime = ledger->identity.lifetime;
+	bool is_held = sg_ledger_is_held(ledger);
+	struct sg_slurm_job job;
 
-	if (ledger->identity.lifetime == SG_WHILE_RUNNING || ledger->stage == SG_STAGE_CLOSED ||
-	    !sg_scan_number(ledger->identity.job, &job))
-		return false;
-	if (idle_seconds >= 0 && idle_seconds < steps->pause_seconds)
+	if (lifetime == SG_WHILE_RUNNING || lifetime == SG_RELEASED || copy->has_processes)
+		return !copy->has_ended;
+
+	/* Only jobs with GPUs are worth a question at each collection. */
+	if (!ledger->identity.gpu_capacity && !has_paused_long(steps, copy))
 		return true;
-	if (!steps->knows_slurm_jobs)
-		find_slurm_jobs(&steps->slurm_jobs);
-	steps->knows_slurm_jobs = true;
-	return sg_key_set_has(&steps->slurm_jobs, sg_key_of(0, job)) ||
-	       sg_key_set_has(&steps->slurm_jobs, sg_key_of(copy->owner, job));
-}
-
-bool sg_steps_may_go_on(struct sg_steps *steps, const char *path, struct sg_ledger_copy *copy)
-{
-	(void)path;
-	return !copy->has_ended || may_have_next_step(steps, copy);
-}
-
-void sg_steps_free(struct sg_steps *steps)
-{
-	sg_key_set_free(&steps->slurm_jobs);
+	sg_slurm_job_ask(&job, ledger->identity.job, "");
+	if (job.state == SG_SLURM_SILENT ||
+	    (job.state == SG_SLURM_FORGOTTEN && lifetime == SG_WITH_STEPS))
+		return is_held || !has_paused_long(steps, copy);
+	if (job.state == SG_SLURM_COMPLETING ||
+	    (job.state == SG_SLURM_RUNNING && job.attempt <= (int)ledger->identity.attempt))
+		return true;
+	release(path, copy, &job);
+	return !copy->has_ended;
 }

@@ -4,7 +4,9 @@
 
 #include "query/node.h"
 #include "query/runtime_devices.h"
+#include "query/slurm_client.h"
 #include "slurm/commands.h"
+#include "slurm/conf_file.h"
 #include "slurm/gres_conf.h"
 #include "util/layout.h"
 #include "util/preload.h"
@@ -13,7 +15,7 @@
 
 struct slurm_request {
 	int shards; /* of each card */
-	bool is_gres;
+	bool is_gres, is_enroot;
 	char host[SG_HOST_SIZE];
 };
 
@@ -38,11 +40,83 @@ static void print_gres_conf(const struct slurm_request *request, struct sg_gpus 
 		printf("NodeName=%s Name=shard Count=%d\n", request->host, count * request->shards);
 }
 
+/* In the site's slurm.conf, or "". The caller frees it. */
+static char *last_value(const char *key)
+{
+	struct sg_error error;
+	SG_AUTO_FREE char *values = sg_slurm_conf_values(key, &error);
+
+	if (!values)
+		exit(SG_EXIT(SG_EXIT_FAILURE, "%s", error.text));
+	return sg_text("%s", strrchr(values, '\n') ? strrchr(values, '\n') + 1 : values);
+}
+
+/* Before 24.05, a second Prolog or Epilog line takes the place of the first. */
+static bool takes_several_scripts(void)
+{
+	int status;
+	SG_AUTO_FREE char *version = SG_SLURM_CALL(&status, "scontrol", "--version");
+	const char *number = strchr(version, ' ');
+
+	return status == 0 && number && strverscmp(number + 1, "24.05") >= 0;
+}
+
+static void print_script(const char *key, const char *program, bool may_repeat)
+{
+	SG_AUTO_FREE char *last = last_value(key);
+
+	if (!*last || strcmp(basename(last), basename(program)) == 0 ||
+	    (may_repeat && takes_several_scripts()))
+		printf("%s=%s\n", key, program);
+	else
+		printf("# Keep your %s, and end %s with the line: %s\n", key, last, program);
+}
+
+static bool has_word(const char *list, const char *word)
+{
+	SG_EACH_PART(entry, list, ",")
+		if (sg_same_word(entry, word))
+			return true;
+	return false;
+}
+
+/* A second line with the key would take the place of the site's. */
+static void print_list(const char *key, const char *words)
+{
+	SG_AUTO_FREE char *last = last_value(key);
+
+	if (!*last || sg_same_word(last, words)) {
+		printf("%s=%s\n", key, words);
+		return;
+	}
+	SG_EACH_PART(word, words, ",")
+		if (!has_word(last, word))
+			printf("# Add to your line %s=%s: ,%s\n", key, last, word);
+}
+
+static void print_enroot_hook(const char *prolog)
+{
+	SG_AUTO_FREE char *directory =
+		sg_text("%.*s", (int)(basename(prolog) - prolog - 1), prolog);
+
+	printf("#!/bin/sh\n"
+	       "# A hook of enroot's, with which a container's tasks keep their GPUs and their caps.\n"
+	       "[ -x '%s' ] || exit 0\n"
+	       "echo '%s %s none x-create=dir,bind,ro,nosuid,nodev,private' >>\"$ENROOT_MOUNTS\"\n"
+	       "exec '%s' --enroot\n",
+	       prolog, directory, directory, prolog);
+}
+
 static void print_slurm_conf(const struct slurm_request *request, const char *prolog, int count)
 {
-	printf("# For slurm.conf. If it has a TaskProlog already, end that script with: %s\n"
-	       "TaskProlog=%s\nGresTypes=gpu%s\n# Add to the line NodeName=%s: Gres=gpu:%d",
-	       prolog, prolog, request->shards ? ",shard" : "", request->host, count);
+	puts("# For the end of slurm.conf.");
+	print_script("Prolog", prolog, true);
+	print_script("Epilog", prolog, true);
+	print_list("PrologFlags", "Alloc");
+	print_script("TaskProlog", prolog, false);
+	print_script("TaskEpilog", prolog, false);
+	print_list("GresTypes", request->shards ? "gpu,shard" : "gpu");
+	printf("# Add to the line NodeName=%s: Gres=gpu:%d", request->host, count);
 	if (request->shards)
 		printf(",shard:%d", count * request->shards);
 	putchar('\n');
@@ -54,6 +128,7 @@ static int config(int argc, char **argv)
 	const struct sg_option options[] = {
 		{"shards", .count = &request.shards, .most = MOST_SHARDS},
 		{"gres", .flag = &request.is_gres},
+		{"enroot", .flag = &request.is_enroot},
 		{0}};
 	SG_AUTO_NODE struct sg_node node = {0};
 	struct sg_error error;
@@ -65,6 +140,12 @@ static int config(int argc, char **argv)
 	sg_expect_no_argument(argc, argv);
 	if (!sg_preload_find_beside("slotgpu-prolog", prolog, &error))
 		return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
+	if (request.is_enroot && (request.is_gres || request.shards))
+		sg_usage_error("--enroot prints a file of its own; give it alone");
+	if (request.is_enroot) {
+		print_enroot_hook(prolog);
+		return SG_EXIT_OK;
+	}
 	sg_slurm_node_name(request.host);
 	sg_node_load(&node);
 	sg_node_keep_usable(&node, &node.all);
@@ -86,11 +167,13 @@ static int config(int argc, char **argv)
 
 const struct sg_command sg_slurm_config_command = {
 	.name = "slurm config",
-	.help = "usage: slotgpu slurm config [--shards N] [--gres]\n"
-		"Prints the lines for slurm.conf that put every task under the preload.\n"
+	.help = "usage: slotgpu slurm config [--shards N] [--gres | --enroot]\n"
+		"Prints the lines for slurm.conf that record every job and put its tasks under the preload.\n"
+		"Where a line would replace one of the site's, a comment says what to do instead.\n"
 		"\n"
 		"  --shards N  each card is also N shards, with an Nth of its memory each\n"
 		"  --gres      print this node's lines for gres.conf instead\n"
+		"  --enroot    print the hook that containers under pyxis need instead\n"
 		"\n"
 		"Example: slotgpu slurm config --shards 8 --gres >>/etc/slurm/gres.conf\n",
 	.run = config,

@@ -1,65 +1,112 @@
-/* slotgpu slurm prolog: prints what Slurm's TaskProlog has to, to put a task under the preload. */
-#include <stdio.h>
+/* slotgpu slurm prolog: serves as each of the scripts that Slurm runs around a job. */
+#include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/base/system.h"
-#include "core/base/text.h"
-#include "core/gpu/discover.h"
 #include "core/scheduler/slurm.h"
+#include "core/state/state.h"
 #include "slurm/commands.h"
-#include "slurm/gres_conf.h"
-#include "util/preload.h"
+#include "slurm/scripts.h"
+#include "util/cli.h"
 
-static void export_gres(void)
+#define CONTEXT_VARIABLE "SLURM_SCRIPT_CONTEXT"
+#define TIMEOUT_S 30
+
+const char *const sg_site_variables[] = {"SLOTGPU_CONFIG", "SLOTGPU_MAP", SG_STATE_VARIABLE, NULL};
+
+static void set_variable(const char *name, const char *value)
 {
-	struct sg_gres_conf conf = {0};
-	struct sg_buffer list = {0};
-	SG_AUTO_GPUS struct sg_gpus node = {0};
+	if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0)
+		sg_or_die(NULL);
+}
 
-	sg_discover("", &node);
-	sg_gres_conf_load_own(&conf, &node);
-	for (int i = 0; i < conf.count; i++) {
-		sg_buffer_add(&list, "%s%s", list.length ? "," : "", conf.gpus[i].file);
-		if (conf.gpus[i].shards)
-			sg_buffer_add(&list, "*%d", conf.gpus[i].shards);
+void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf)
+{
+	struct sg_buffer list = {0};
+
+	sg_gpus_discover(node);
+	if (node->count)
+		sg_gres_conf_load_own(conf, node);
+	for (int i = 0; i < conf->count; i++) {
+		sg_buffer_add(&list, "%s%s", list.length ? "," : "", conf->gpus[i].file);
+		if (conf->gpus[i].shards)
+			sg_buffer_add(&list, "*%d", conf->gpus[i].shards);
 	}
 
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
-	printf("export " SG_GRES_VARIABLE "=%s\n", text);
+	set_variable(SG_GRES_VARIABLE, text);
+}
+
+typedef void script_fn(void);
+
+static script_fn *choose_script(void)
+{
+	static const struct {
+		const char *context;
+		script_fn *run;
+	} scripts[] = {{"prolog_slurmd", sg_slurm_job_prolog},
+	               {"epilog_slurmd", sg_slurm_job_epilog},
+	               {"epilog_task", sg_slurm_task_epilog}};
+
+	for (size_t i = 0; i < SG_COUNT(scripts); i++)
+		if (strcmp(sg_env_get(environ, CONTEXT_VARIABLE) ?: "", scripts[i].context) == 0)
+			return scripts[i].run;
+	return sg_slurm_task_prolog;
+}
+
+/* In a child, so that not even a crash or a stuck driver fails the job. */
+static void run_safely(script_fn *script)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		alarm(TIMEOUT_S);
+		script();
+		exit(SG_EXIT_OK);
+	}
+	if (child > 0)
+		waitpid(child, NULL, 0);
 }
 
 static int prolog(int argc, char **argv)
 {
-	bool has_gpus = sg_env_setting(environ, "SLURM_GPUS_ON_NODE") ||
-	                sg_env_setting(environ, "SLURM_JOB_GPUS") ||
-	                sg_env_setting(environ, "SLURM_STEP_GPUS");
-	char library[PATH_MAX];
-	struct sg_error error;
+	const char *places[SG_COUNT(sg_site_variables)] = {0};
+	bool is_hook = false;
+	const struct sg_option options[] = {{"config", .text = &places[0]},
+	                                    {"map", .text = &places[1]},
+	                                    {"state-dir", .text = &places[2]},
+	                                    {"enroot", .flag = &is_hook},
+	                                    {0}};
 
-	sg_next_option(argc, argv, SG_NO_OPTIONS);
+	sg_next_option(argc, argv, options);
 	sg_expect_no_argument(argc, argv);
 
-	/* A prolog that fails ends the task, and Slurm's own variables still name its GPUs. */
-	if (!sg_preload_find(library, &error)) {
-		if (has_gpus)
-			printf("print slotgpu: this job runs without its limits: %s\n", error.text);
-		return SG_EXIT_OK;
+	script_fn *script = is_hook ? sg_slurm_enroot_hook : choose_script();
+
+	/* The job's own values of these do not count. */
+	for (int i = 0; sg_site_variables[i]; i++) {
+		if (places[i] && *places[i] != '/')
+			sg_usage_error("--%s needs an absolute path, not '%s'", options[i].name,
+			               places[i]);
+		set_variable(sg_site_variables[i], places[i]);
 	}
-
-	SG_AUTO_FREE char *preloads = sg_preload_list(library);
-
-	printf("export LD_PRELOAD=%s\n", preloads);
-	if (has_gpus)
-		export_gres();
+	set_variable(CONTEXT_VARIABLE, NULL);
+	run_safely(script);
 	return SG_EXIT_OK;
 }
 
 const struct sg_command sg_slurm_prolog_command = {
 	.name = "slurm prolog",
-	.help = "usage: slotgpu slurm prolog\n"
-		"Prints the lines by which a TaskProlog adds the preload to a task. It also passes on the order\n"
-		"of this node's GPUs and their shards, from the gres.conf and slurm.conf at $SLURM_CONF.\n"
+	.help = "usage: slotgpu slurm prolog [OPTION]...\n"
+		"Serves as Slurm's Prolog, Epilog, TaskProlog or TaskEpilog, as $SLURM_SCRIPT_CONTEXT says.\n"
+		"As the TaskProlog, it prints the lines that put a task under the preload, with the order of\n"
+		"this node's GPUs and their shards from the gres.conf and slurm.conf at $SLURM_CONF.\n"
+		"\n"
+		"  --config FILE    the site's policy, if it is not in the usual place\n"
+		"  --map FILE       the same for its map\n"
+		"  --state-dir DIR  the same for its state directory\n"
+		"  --enroot         serve as a hook of enroot's instead\n"
 		"\n"
 		"Example: SLURM_JOB_GPUS=0 slotgpu slurm prolog\n",
 	.run = prolog,

@@ -6,11 +6,11 @@ static const struct sg_command *const members[] = {&sg_slurm_config_command,
 
 SG_COMMAND(slurm_command) = {
 	.name = "slurm",
-	.summary = "set up Slurm, and serve as its task prolog",
+	.summary = "set up Slurm, and serve as its prologs and epilogs",
 	.help = "usage: slotgpu slurm COMMAND [OPTION]...\n"
 		"\n"
 		"  config  print the lines for slurm.conf or gres.conf that fit this node\n"
-		"  prolog  print what puts a task under the preload\n"
+		"  prolog  serve as a prolog or an epilog of Slurm's\n"
 		"\n"
 		"Example: slotgpu slurm config --shards 8\n",
 	.members = members,

@@ -1,11 +1,14 @@
 # shellcheck shell=bash disable=SC2154 # setup sets $dir
 # The schedulers and the container runtime.
 
-for_tests+=(condor24 condor25 cluster glibc217)
+for_tests+=(condor24 condor25 cluster mariadb_client glibc217)
 
 # The tools without the daemons. condor_gpu_discovery 24.0 has the crash on AMD nodes.
 stack_condor24() { conda htcondor-utils=24.0.10; }
 stack_condor25() { conda htcondor-utils=25.7.2; }
+
+# With the client library of Debian's MariaDB 11.8.9, slurmdbd fails at its first query with error 5027.
+stack_mariadb_client() { conda mariadb-connector-c=3.4.7; }
 
 # What a program needs to be built for, and to run on, the oldest glibc that we support.
 stack_glibc217() {

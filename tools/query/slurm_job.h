@@ -1,0 +1,32 @@
+/* What Slurm's controller says of one job. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum sg_slurm_state {
+	SG_SLURM_SILENT,     /* it could not be asked */
+	SG_SLURM_FORGOTTEN,  /* it knows no such job, as some minutes after the job's end */
+	SG_SLURM_RUNNING,    /* or suspended, or about to start */
+	SG_SLURM_COMPLETING, /* the job has ended, and its epilogs have not */
+	SG_SLURM_OVER,       /* or back in the queue */
+};
+
+struct sg_slurm_job {
+	enum sg_slurm_state state;
+	uint64_t start, end; /* seconds since 1970, or 0. A running job has no end. */
+	int attempt;         /* from 1 */
+	bool is_exclusive;   /* it has its nodes to itself */
+
+	int node_count, place; /* of our node among those, from 0 */
+	char gres[2048]; /* while it runs, what it has there, as in gpu:a100:2(IDX:0,3) or shard:3(0/4,3/4) */
+};
+
+/* `node` may be "". */
+void sg_slurm_job_ask(struct sg_slurm_job *job, const char *id, const char *node);
+
+/* The same from the output of `scontrol --details show job`, which is changed. */
+void sg_slurm_job_parse(struct sg_slurm_job *job, char *text, const char *id, const char *node);
+
+/* Whether Slurm says that the node has no GPU among its resources. */
+bool sg_slurm_node_lacks_gpus(const char *node);

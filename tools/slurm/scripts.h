@@ -1,0 +1,27 @@
+/* The scripts that Slurm runs around a job. None may fail: that would end the task or drain the
+ * node. */
+#pragma once
+
+#include "slurm/gres_conf.h"
+
+/* As root, on each of the job's nodes. These open and end its record. */
+void sg_slurm_job_prolog(void);
+void sg_slurm_job_epilog(void);
+
+/* As the job's user. The first prints what puts the task under the preload. */
+void sg_slurm_task_prolog(void);
+void sg_slurm_task_epilog(void);
+
+/* What a task prolog must do once for the step, and the lines that it must print. The caller frees
+ * them. */
+char *sg_slurm_prepare_step(void);
+
+/* As a hook of enroot's, makes the container fit to hold a task. */
+void sg_slurm_enroot_hook(void);
+
+/* Finds the node's GPUs and Slurm's order of them, and puts that into this process's environment.
+ */
+void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf);
+
+/* The variables that say where the site keeps its files, up to a NULL. */
+extern const char *const sg_site_variables[];

@@ -1,0 +1,183 @@
+/* Slurm's TaskProlog and TaskEpilog. They run with the job's environment. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/scheduler/slurm.h"
+#include "core/setup/job_setup.h"
+#include "launch/launch.h"
+#include "launch/watcher.h"
+#include "records/record.h"
+#include "slurm/allocation.h"
+#include "slurm/scripts.h"
+#include "util/cli.h"
+#include "util/preload.h"
+
+#define FIRST_RANK_PATIENCE_MS 3000
+#define POLL_MS 10
+
+/* ---- The job's ledger, where no Prolog has opened it ---- */
+
+/* A task's count of restarts may be that of the job that submitted it, so it can only be doubted.
+ */
+static bool has_allocation(const struct sg_assignment *task)
+{
+	char path[PATH_MAX];
+	struct sg_ledger *ledger = sg_allocation_map(environ, task->job, path);
+	bool is_this_run = ledger && (ledger->identity.lifetime == SG_HELD ||
+	                              (int)ledger->identity.attempt >= task->attempt);
+
+	if (ledger)
+		sg_ledger_unmap(ledger);
+	return is_this_run;
+}
+
+static bool is_first_rank(void)
+{
+	return strcmp(sg_env_setting(environ, "SLURM_LOCALID") ?: "0", "0") == 0;
+}
+
+/* Returns whether it is known what the job holds. One rank asks Slurm for all. */
+static bool find_allocation(const struct sg_assignment *task, const struct sg_gpus *node,
+                            const struct sg_gres_conf *conf)
+{
+	struct sg_slurm_allocation allocation = {task->job, node, SG_ALLOCATED, .told = {0}};
+	int patience_ms = is_first_rank() || !node->count ? 0 : FIRST_RANK_PATIENCE_MS;
+
+	for (; !has_allocation(task); patience_ms -= POLL_MS) {
+		if (patience_ms <= 0) {
+			if (!sg_slurm_allocation_learn(&allocation, conf, task->step[0],
+			                               task->attempt == 1))
+				return false;
+			sg_slurm_allocation_open(&allocation);
+			break;
+		}
+		usleep(POLL_MS * 1000);
+	}
+	return true;
+}
+
+/* ---- The task's ledgers ---- */
+
+static void mark_ledger(const char *path, pid_t task, bool may_lack_gpus)
+{
+	struct sg_error unused;
+	struct sg_ledger *ledger = sg_ledger_map(path, &unused);
+
+	if (!ledger)
+		return;
+	sg_ledger_add_first_process(ledger, sg_process_of(task));
+	if (may_lack_gpus) {
+		sg_ledger_note(
+			ledger,
+			"scontrol did not say what this job holds, so its record has only the GPUs and the time of its steps");
+		ledger->is_degraded = true;
+	}
+	sg_ledger_unmap(ledger);
+}
+
+/* The task enters the same ledgers when it starts, but a shell or a signal ends it without a word.
+ */
+static void watch_task(pid_t task, bool is_allocation_known)
+{
+	struct sg_job_setup setup __attribute__((cleanup(sg_job_setup_free))) = {.env = environ};
+
+	if (sg_job_setup_plan(&setup) == SG_NO_JOB || !setup.starts_schedulers_job ||
+	    setup.marker.policy.mode == SG_MODE_OFF)
+		return;
+	sg_marker_name_machine(&setup.marker);
+	sg_job_setup_records(&setup);
+	for (int i = 0; i < setup.marker.ledger_count; i++)
+		mark_ledger(setup.marker.ledgers[i], task,
+		            i == 0 && !is_allocation_known && setup.assignment.step[0]);
+
+	bool is_held =
+		setup.allocation.ledger && setup.allocation.ledger->identity.lifetime == SG_HELD;
+
+	if ((!is_held || setup.marker.ledger_count > 1) &&
+	    (setup.given.gpus.count || is_first_rank()))
+		sg_watcher_start(&setup, task, NULL);
+}
+
+/* ---- The scripts ---- */
+
+char *sg_slurm_prepare_step(void)
+{
+	static struct sg_gres_conf conf;
+	SG_AUTO_GPUS struct sg_gpus node = {0};
+	struct sg_assignment task = {.attempt = 1};
+	struct sg_buffer lines = {0};
+	int pid;
+
+	sg_slurm_read_node(&node, &conf);
+	task.env = environ;
+	if (sg_slurm.read(&task) && task.job[0]) {
+		bool is_known = find_allocation(&task, &node, &conf);
+
+		if (sg_parse_int(sg_env_get(environ, "SLURM_TASK_PID"), &pid))
+			watch_task(pid, is_known);
+	}
+	sg_buffer_add(&lines, "export " SG_GRES_VARIABLE "=%s\n",
+	              sg_env_get(environ, SG_GRES_VARIABLE));
+	for (const char *const *name = sg_site_variables; *name; name++) {
+		const char *value = sg_env_get(environ, *name);
+
+		sg_buffer_add(&lines, "%s %s%s%s\n", value ? "export" : "unset", *name,
+		              value ? "=" : "", value ?: "");
+	}
+	return sg_or_die(sg_buffer_take(&lines));
+}
+
+void sg_slurm_task_prolog(void)
+{
+	bool has_gpus = sg_env_setting(environ, "SLURM_GPUS_ON_NODE") ||
+	                sg_env_setting(environ, "SLURM_JOB_GPUS") ||
+	                sg_env_setting(environ, "SLURM_STEP_GPUS");
+	char library[PATH_MAX];
+	struct sg_error error;
+
+	/* Slurm's own variables still name the task's GPUs. */
+	if (!sg_preload_find(library, &error)) {
+		if (has_gpus)
+			printf("print slotgpu: this job runs without its limits: %s\n", error.text);
+		return;
+	}
+
+	SG_AUTO_FREE char *preloads = sg_preload_list(library);
+
+	printf("export LD_PRELOAD=%s\n", preloads);
+	fflush(stdout);
+
+	SG_AUTO_FREE char *lines = sg_slurm_prepare_step();
+
+	fputs(lines, stdout);
+}
+
+/* Its standard error is the task's. Of tasks that end together, the first to come here speaks. */
+void sg_slurm_task_epilog(void)
+{
+	const char *job = sg_env_get(environ, "SLURM_JOB_ID") ?: "";
+	struct sg_policy policy;
+	struct sg_error unused;
+	char path[PATH_MAX];
+	bool exists;
+
+	if (!sg_policy_load(&policy, sg_policy_path(environ),
+	                    sg_env_get(environ, "SLURM_JOB_USER") ?: "", &exists, &unused) ||
+	    !policy.summary || policy.mode != SG_MODE_ENFORCE)
+		return;
+
+	struct sg_ledger *ledger = sg_allocation_map(environ, job, path);
+
+	if (!ledger || !ledger->identity.gpu_capacity || !ledger->gpus[0].is_described ||
+	    sg_ledger_has_live_first_process(ledger) ||
+	    !atomic_exchange(&ledger->first_process_count, 0))
+		return;
+	sg_ledger_touch(ledger);
+
+	json_t *record = sg_launch_record(path, &unused);
+	SG_AUTO_FREE char *summary = record ? sg_record_summary(record) : NULL;
+
+	if (summary)
+		sg_complain("%s", summary);
+	json_decref(record);
+}
