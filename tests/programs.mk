@@ -22,6 +22,8 @@ $(T)/lib/libgpusim.so: $(SIMULATOR) $(DRIVER_HEADERS) | $(T)/include/drm
 	$(CC) $(TEST_CFLAGS) -isystem $(T)/include $(PRELOAD_FLAGS) -Wl,-z,now -o $@ $(filter %.c,$^)
 
 $(T)/lib/libslowclock.so: tests/standin/slow_clock.c
+$(T)/lib/libsetclock.so: tests/standin/set_clock.c
+$(T)/lib/libslowclock.so $(T)/lib/libsetclock.so:
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(PRELOAD_FLAGS) -o $@ $<
 
@@ -163,7 +165,7 @@ $(T)/unit/time/test_estimate: $(addprefix shim/job/time/,estimate.c estimate.h)
 $(T)/unit/time/test_pace: $(addprefix shim/job/time/,pace.c pace.h stall.c stall.h estimate.c estimate.h)
 $(T)/unit/time/test_pace: UNIT_FLAGS := -Wl,--wrap=sg_monotonic_ns
 
-SIM_PROGRAMS := $(T)/bin/cu-client \
+SIM_PROGRAMS := $(T)/bin/cu-client $(T)/lib/libsetclock.so \
 	$(if $(call have,sim),$(addprefix $(T)/,lib/libgpusim.so lib/libslowclock.so libexec/truth bin/lsmod \
 		mig/libcuda.so.1 mig/libnvidia-ml.so.1)) \
 	$(if $(call have,opencl),$(T)/bin/cl-client $(T)/lib/libstandin-opencl.so) \

@@ -56,7 +56,7 @@ bench: test-programs
 
 C_FILES = $(wildcard shim/*/*.[ch] shim/*/*/*.[ch] tools/*.[ch] tools/*/*.[ch] tests/*/*.[ch] tests/*/*.cu \
 	tests/unit/*/*.c $(DRIVER)/*.[ch])
-SCRIPTS = .ci/run tests/demo tests/gpu/pack tests/gpu/run \
+SCRIPTS = .ci/run tests/demo tests/standin/enroot-start tests/gpu/pack tests/gpu/run \
 	$(filter-out %.md %/driver %/parts,$(wildcard tests/sim/* tests/sim/parts/*))
 
 format:

@@ -4,16 +4,13 @@ import re
 import pytest
 import slurm
 from containers import apptainer, needs_image
-from machine import BUILD, SLOTGPU
+from machine import BUILD
 from simnode import finish, listed
 
 
 def start(machine, *options, gres_conf=None):
     """As the manual says."""
-    conf = machine.run(SLOTGPU, "slurm", "config", *options).out
-    gres_conf = gres_conf or machine.run(SLOTGPU, "slurm", "config", "--gres", *options).out
-    slurm.start(machine, conf, gres_conf, re.search(r"Gres=(\S+)", conf)[1])
-    return machine
+    return slurm.Cluster(machine, *options, gres_conf=gres_conf).machine
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +64,22 @@ def test_ranks_start_on_their_own_gpus_and_can_reach_their_peers(nvidia):
     script = f"echo $SLURM_PROCID $({nvidia.client} list) + $(CUDA_VISIBLE_DEVICES=0,1,2 {nvidia.client} list)"
     before = len(nvidia.records())
     ranks = [re.findall(r"0000:\S+|\+", line) for line in sorted(srun(nvidia, "-n2 --gpus-per-task=1", script).lines)]
-    both = by_file(nvidia, 0, 3)
+    both = by_file(nvidia, 3, 0)
     assert ranks == [[*by_file(nvidia, 3), "+", *both], [*by_file(nvidia, 0), "+", *both]]
     assert len(nvidia.records()) == before + 1 and len(last_record(nvidia)["gpus"]) == 2
+
+
+def test_a_lone_rank_that_is_bound_to_one_gpu_holds_all_four(nvidia):
+    script = f"{nvidia.client} list; CUDA_VISIBLE_DEVICES=0,1,2,3 {nvidia.client} list"
+    assert srun(nvidia, "-n1 --gpus=4 --gpu-bind=single:1", script).listed == by_file(nvidia, 3, 3, 0, 1, 2)
+    record = last_record(nvidia)
+    assert [gpu["pci"] for gpu in record["gpus"]] == by_file(nvidia, 3, 0, 1, 2) and record["wall_seconds"] < 5
+
+
+def test_ranks_that_are_bound_by_masks_have_their_pairs_in_slurms_order(nvidia):
+    output = srun(nvidia, "-n2 --gpus=4 --gpu-bind=mask_gpu:0x3,0xc", f"echo $SLURM_PROCID $({nvidia.client} list)")
+    assert [re.findall(r"0000:\S+", line) for line in sorted(output.lines)] == [by_file(nvidia, 3, 0),
+                                                                               by_file(nvidia, 1, 2)]
 
 
 def test_two_users_share_a_card_by_shards(sharded):

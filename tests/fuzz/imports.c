@@ -4,7 +4,7 @@
 #include "map/format.h"
 #include "map/import.h"
 #include "slurm/gres_conf.h"
-#include "slurm/hostlist.h"
+#include "util/hostlist.h"
 
 #define MOST_VISITS 200
 #define MORE "Name=gpu File=/dev/nvidia9\n"

@@ -21,7 +21,7 @@ BASE = """
     MpiDefault=none
     MailProg=/bin/true
     SelectType=select/cons_tres
-    SelectTypeParameters=CR_CPU
+    SelectTypeParameters=CR_CPU,MULTIPLE_SHARING_GRES_PJ
     SchedulerParameters=batch_sched_delay=0,sched_interval=1
     SlurmdParameters=config_overrides
     PartitionName=all Nodes=ALL Default=YES State=UP
@@ -66,6 +66,7 @@ def start_database(machine):
         mkdir -p /var/lib/database
         mariadbd --no-defaults --user=root --datadir=/var/lib/database --bind-address=127.0.0.1 --skip-grant-tables \\
             --socket=/run/database.sock \\
+            --innodb-snapshot-isolation=0 \\
             --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0 --debug-no-sync &""")
     wait_for("MariaDB", lambda: not machine.run("mariadb", "-h127.0.0.1", "-e", "", status=None).status,
              lambda: logs(machine))
@@ -82,7 +83,7 @@ def start(machine, conf, gres_conf, gres, database=False, second_node=False):
     machine.write("/etc/slurm/slurm.conf", textwrap.dedent(BASE + ACCOUNTING * database) + conf + lines)
     machine.write("/etc/slurm/gres.conf", gres_conf)
     machine.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
-    as_root(machine, "mkdir -p /run/munge /var/spool/slurmctld /var/spool/slurmd; munged --force")
+    as_root(machine, "mkdir -p /run/munge /var/spool/slurmctld /var/spool/slurmd/node /var/spool/slurmd/other; munged --force")
     if database:
         start_database(machine)
     as_root(machine, "slurmctld; slurmd" + SECOND_NODE * second_node)

@@ -1,8 +1,8 @@
 #include "query/slurm_job.h"
 
 #include "query/slurm_client.h"
-#include "slurm/hostlist.h"
 #include "util/cli.h"
+#include "util/hostlist.h"
 
 struct job_reader {
 	struct sg_slurm_job *job;

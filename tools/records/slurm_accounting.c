@@ -4,7 +4,6 @@
  */
 #include "records/slurm_accounting.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -25,6 +24,7 @@
 struct stored_run {
 	char id[64]; /* as 4711_3, since an array's own id would mean all of its tasks */
 	uint64_t start, end;
+	bool is_latest;    /* of a job that was requeued, sacctmgr can change no other run */
 	const char *field; /* that takes our figures; NULL if neither can */
 	char site_text[1024];
 	struct job_totals {
@@ -134,36 +134,28 @@ static bool read_run(struct stored_run *run, const struct sg_ledger_copy *copy)
 	                      "--format=JobIDRaw,JobID,UID,Start,End,AdminComment,SystemComment",
 	                      "--jobs", copy->ledger->identity.job);
 	char *rest = text;
+	bool is_found = false;
 
 	while (status == 0 && rest) {
 		rest += strspn(rest, "\n");
 		for (int i = 0; i < COLUMN_COUNT; i++)
 			values[i] = sg_strsep(&rest, "\x1f") ?: "";
-		if (take_row(run, values, copy))
-			return true;
+		if (!is_found)
+			run->is_latest = is_found = take_row(run, values, copy);
+		else if (strcmp(values[RAW_ID], copy->ledger->identity.job) == 0)
+			run->is_latest = false;
 	}
-	return false;
+	return is_found;
 }
 
-/* Of a job that was requeued, the times pick one run. */
-static bool write_run(const struct stored_run *run, int node_count)
+static void write_run(const struct stored_run *run, int node_count)
 {
 	SG_AUTO_FREE char *job = sg_text("JobID=%s", run->id);
-	SG_AUTO_FREE char *from = sg_text("StartTime=uts%" PRIu64, run->start);
-	SG_AUTO_FREE char *until = sg_text("EndTime=uts%" PRIu64, run->start + 1);
 	SG_AUTO_FREE char *comment = format_comment(run, node_count);
 	int status;
 
-	free(SG_SLURM_CALL(&status, "sacctmgr", "--immediate", "modify", "job", "where", job, from,
-	                   until, "set", comment));
-	return status == 0;
-}
-
-uint64_t sg_slurm_accounting_end(const struct sg_ledger_copy *copy)
-{
-	struct stored_run run;
-
-	return read_run(&run, copy) ? run.end : 0;
+	free(SG_SLURM_CALL(&status, "sacctmgr", "--immediate", "modify", "job", "where", job, "set",
+	                   comment));
 }
 
 static double seconds_since(uint64_t began_ns)
@@ -193,12 +185,19 @@ static bool await_turn(struct stored_run *run, const struct sg_ledger_copy *copy
 	}
 }
 
+uint64_t sg_slurm_accounting_end(const struct sg_ledger_copy *copy, int patience_s)
+{
+	struct stored_run run;
+
+	return await_turn(&run, copy, 0, patience_s) ? run.end : 0;
+}
+
 void sg_slurm_accounting_add(const struct sg_ledger_copy *copy, const struct sg_slurm_job *job,
                              int patience_s)
 {
 	struct stored_run run;
 
-	if (!await_turn(&run, copy, job->place, patience_s) || !run.field)
+	if (!await_turn(&run, copy, job->place, patience_s) || !run.field || !run.is_latest)
 		return;
 
 	json_t *record = sg_record_from_ledger(copy);

@@ -20,7 +20,7 @@ static void release(const char *path, struct sg_ledger_copy *copy, const struct 
 	bool has_gpus = copy->ledger->identity.gpu_capacity;
 	bool is_this_run =
 		job->state == SG_SLURM_OVER && job->attempt == (int)copy->ledger->identity.attempt;
-	uint64_t end = is_this_run ? job->end : sg_slurm_accounting_end(copy);
+	uint64_t end = is_this_run ? job->end : sg_slurm_accounting_end(copy, 0);
 
 	if (sg_ledger_is_held(copy->ledger) && !end) {
 		copy->ledger->last_seen_ns = copy->active_ns;

@@ -152,10 +152,9 @@ static char *open_cards(const struct sg_gpus *node)
 static bool plan(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup)
 {
 	static const char *const kept[] = {
-		"SLURM_JOB_ID",    "SLURM_JOB_USER",  "SLURM_JOB_ACCOUNT",
-		SG_GRES_VARIABLE,  "SLOTGPU_CONFIG",  "SLOTGPU_MAP",
-		SG_STATE_VARIABLE, "XDG_RUNTIME_DIR", "TMPDIR"};
-	static char *env[SG_COUNT(kept) + 4];
+		"SLURM_JOB_USER", "SLURM_JOB_ACCOUNT", SG_GRES_VARIABLE,  "SLOTGPU_CONFIG",
+		"SLOTGPU_MAP",    SG_STATE_VARIABLE,   "XDG_RUNTIME_DIR", "TMPDIR"};
+	static char *env[SG_COUNT(kept) + 5];
 	const char *instances = sg_env_get(environ, "CUDA_VISIBLE_DEVICES") ?: "";
 	SG_AUTO_FREE char *cards = allocation->is_unmanaged ? open_cards(allocation->node) : NULL;
 	char **next = env;
@@ -163,6 +162,7 @@ static bool plan(const struct sg_slurm_allocation *allocation, struct sg_job_set
 	for (size_t i = 0; i < SG_COUNT(kept); i++)
 		if (sg_env_get(environ, kept[i]))
 			*next++ = sg_text("%s=%s", kept[i], sg_env_get(environ, kept[i]));
+	*next++ = sg_text("SLURM_JOB_ID=%s", allocation->job);
 	*next++ = "SLURM_TASK_PID=0";
 	*next++ = sg_text(GPUS_VARIABLE "=%s", cards ?: allocation->numbers);
 

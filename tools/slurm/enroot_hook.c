@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/config/map.h"
+#include "core/scheduler/slurm.h"
 #include "core/setup/allocation.h"
 #include "core/state/state.h"
 #include "slurm/scripts.h"
@@ -64,9 +65,13 @@ static void add_task(FILE *mounts, const char *mounts_path, const char *library)
 	if (sg_preload_find_beside("slotgpu-prolog", prolog, &unused) &&
 	    write_stand_in(library, mounts_path, script))
 		add_mount(mounts, script, prolog, "ro");
+
+	const char *job =
+		sg_env_get(environ, SG_COMPONENT_VARIABLE) ?: sg_env_get(environ, "SLURM_JOB_ID");
+
 	add_mount(mounts, sg_policy_path(environ), sg_policy_path(environ), "ro");
 	add_mount(mounts, sg_map_path(environ), sg_map_path(environ), "ro");
-	if (sg_allocation_map(environ, sg_env_get(environ, "SLURM_JOB_ID") ?: "", path))
+	if (sg_allocation_map(environ, job ?: "", path))
 		add_directory_of(mounts, path, "rw");
 	else if (sg_state_path(SG_STATE_NODE, environ, path))
 		add_mount(mounts, path, path, "rw");

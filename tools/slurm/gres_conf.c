@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "slurm/gres_lines.h"
-#include "slurm/hostlist.h"
 #include "util/cli.h"
+#include "util/hostlist.h"
 
 /* A count without a type in slurm.conf takes the lines of any type. */
 static bool is_of_type(const char *type, const struct sg_gres_count *wanted)

@@ -1,9 +1,9 @@
 #include "slurm/gres_lines.h"
 
 #include "slurm/card_file.h"
-#include "slurm/hostlist.h"
 #include "slurm/node_line.h"
 #include "util/cli.h"
+#include "util/hostlist.h"
 
 #define TOO_MANY "a node has at most %d GPUs"
 

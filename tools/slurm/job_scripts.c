@@ -13,6 +13,7 @@
 #include "util/cli.h"
 
 #define DATABASE_PATIENCE_S 3600
+#define REQUEUE_PATIENCE_S 5
 
 /* A ledger belongs to the job's user, and root follows no name in a directory that all can write.
  */
@@ -52,12 +53,26 @@ static bool has_database(void)
 	return !type || strstr(type, "slurmdbd");
 }
 
-/* The node takes its next job only when the Epilog has ended, and the database may be slow or down.
- */
-static void report_in_background(const struct sg_ledger_copy *copy, const struct sg_slurm_job *job)
+/* Slurm ends a cancelled job at once, and runs the Epilog only when it has killed the job's
+ * processes. */
+static uint64_t find_end(const struct sg_ledger_copy *copy, const struct sg_slurm_job *job,
+                         bool is_requeued)
 {
-	if (seteuid(getuid()) == 0 && has_database() && daemon(0, 0) == 0)
-		sg_slurm_accounting_add(copy, job, DATABASE_PATIENCE_S);
+	if (!is_requeued)
+		return job->end;
+	return has_database() ? sg_slurm_accounting_end(copy, REQUEUE_PATIENCE_S) : 0;
+}
+
+/*
+ * The node takes its next job only after the Epilog, and the database may be slow or down. But a
+ * requeued job's next run then enters the database, and hides this one from sacctmgr.
+ */
+static void report(const struct sg_ledger_copy *copy, const struct sg_slurm_job *job,
+                   bool is_requeued)
+{
+	if (has_database() && (is_requeued || daemon(0, 0) == 0))
+		sg_slurm_accounting_add(copy, job,
+		                        is_requeued ? REQUEUE_PATIENCE_S : DATABASE_PATIENCE_S);
 }
 
 void sg_slurm_job_epilog(void)
@@ -72,17 +87,21 @@ void sg_slurm_job_epilog(void)
 	if (!ledger)
 		return;
 	sg_ledger_touch(ledger);
-	if (!sg_ledger_read(path, &copy, &unused))
+	if (!sg_ledger_read(path, &copy, &unused) || seteuid(getuid()) != 0)
 		return;
 
-	/* Slurm ends a cancelled job at once, and runs this only when it has killed the job's
-	 * processes. */
+	bool has_gpus = copy.ledger->identity.gpu_capacity;
+
 	sg_slurm_node_name(node);
-	if (copy.ledger->identity.gpu_capacity)
+	if (has_gpus)
 		sg_slurm_job_ask(&job, id, node);
-	sg_ledger_release(path, &copy, job.attempt == (int)ledger->identity.attempt ? job.end : 0);
-	sg_status_file_post(path, ledger, SG_UNKNOWN, false);
-	if (copy.ledger->identity.gpu_capacity)
-		report_in_background(&copy, &job);
+
+	bool is_requeued = job.attempt > (int)copy.ledger->identity.attempt;
+
+	sg_ledger_release(path, &copy, find_end(&copy, &job, is_requeued));
+	if (act_as_user())
+		sg_status_file_post(path, ledger, SG_UNKNOWN, false);
+	if (has_gpus && seteuid(getuid()) == 0)
+		report(&copy, &job, is_requeued);
 	free(copy.ledger);
 }

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
-#include "slurm/hostlist.h"
 #include "util/cli.h"
+#include "util/hostlist.h"
 
 /* ---- The name ---- */
 

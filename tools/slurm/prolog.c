@@ -27,6 +27,8 @@ void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf)
 	sg_gpus_discover(node);
 	if (node->count)
 		sg_gres_conf_load_own(conf, node);
+	else
+		sg_slurm_node_name(conf->node_name);
 	for (int i = 0; i < conf->count; i++) {
 		sg_buffer_add(&list, "%s%s", list.length ? "," : "", conf->gpus[i].file);
 		if (conf->gpus[i].shards)

@@ -8,6 +8,7 @@
 #include "launch/watcher.h"
 #include "records/record.h"
 #include "slurm/allocation.h"
+#include "slurm/component.h"
 #include "slurm/scripts.h"
 #include "util/cli.h"
 #include "util/preload.h"
@@ -58,7 +59,7 @@ static bool find_allocation(const struct sg_assignment *task, const struct sg_gp
 
 /* ---- The task's ledgers ---- */
 
-static void mark_ledger(const char *path, pid_t task, bool may_lack_gpus)
+static void mark_ledger(const char *path, pid_t task, const char *doubt)
 {
 	struct sg_error unused;
 	struct sg_ledger *ledger = sg_ledger_map(path, &unused);
@@ -66,10 +67,8 @@ static void mark_ledger(const char *path, pid_t task, bool may_lack_gpus)
 	if (!ledger)
 		return;
 	sg_ledger_add_first_process(ledger, sg_process_of(task));
-	if (may_lack_gpus) {
-		sg_ledger_note(
-			ledger,
-			"scontrol did not say what this job holds, so its record has only the GPUs and the time of its steps");
+	if (*doubt && ledger->identity.lifetime != SG_HELD) {
+		sg_ledger_note(ledger, doubt);
 		ledger->is_degraded = true;
 	}
 	sg_ledger_unmap(ledger);
@@ -77,7 +76,7 @@ static void mark_ledger(const char *path, pid_t task, bool may_lack_gpus)
 
 /* The task enters the same ledgers when it starts, but a shell or a signal ends it without a word.
  */
-static void watch_task(pid_t task, bool is_allocation_known)
+static void watch_task(pid_t task, const char *doubt)
 {
 	struct sg_job_setup setup __attribute__((cleanup(sg_job_setup_free))) = {.env = environ};
 
@@ -87,8 +86,7 @@ static void watch_task(pid_t task, bool is_allocation_known)
 	sg_marker_name_machine(&setup.marker);
 	sg_job_setup_records(&setup);
 	for (int i = 0; i < setup.marker.ledger_count; i++)
-		mark_ledger(setup.marker.ledgers[i], task,
-		            i == 0 && !is_allocation_known && setup.assignment.step[0]);
+		mark_ledger(setup.marker.ledgers[i], task, i == 0 ? doubt : "");
 
 	bool is_held =
 		setup.allocation.ledger && setup.allocation.ledger->identity.lifetime == SG_HELD;
@@ -100,30 +98,45 @@ static void watch_task(pid_t task, bool is_allocation_known)
 
 /* ---- The scripts ---- */
 
+static void pass_on(struct sg_buffer *lines, const char *name)
+{
+	const char *value = sg_env_get(environ, name);
+
+	if (value)
+		sg_buffer_add(lines, "export %s=%s\n", name, value);
+	else
+		sg_buffer_add(lines, "unset %s\n", name);
+}
+
+static void enter_job(const struct sg_gpus *node, const struct sg_gres_conf *conf)
+{
+	struct sg_assignment task = {.env = environ, .attempt = 1};
+	int pid;
+
+	if (!sg_slurm.read(&task) || !task.job[0])
+		return;
+
+	const char *doubt = sg_names_mean_none(task.gpus) ? "" : conf->error.text;
+
+	if (!find_allocation(&task, node, conf) && task.step[0])
+		doubt = "scontrol did not say what this job holds, so its record has only its steps";
+	if (sg_parse_int(sg_env_get(environ, "SLURM_TASK_PID"), &pid))
+		watch_task(pid, doubt);
+}
+
 char *sg_slurm_prepare_step(void)
 {
 	static struct sg_gres_conf conf;
 	SG_AUTO_GPUS struct sg_gpus node = {0};
-	struct sg_assignment task = {.attempt = 1};
 	struct sg_buffer lines = {0};
-	int pid;
 
 	sg_slurm_read_node(&node, &conf);
-	task.env = environ;
-	if (sg_slurm.read(&task) && task.job[0]) {
-		bool is_known = find_allocation(&task, &node, &conf);
-
-		if (sg_parse_int(sg_env_get(environ, "SLURM_TASK_PID"), &pid))
-			watch_task(pid, is_known);
-	}
-	sg_buffer_add(&lines, "export " SG_GRES_VARIABLE "=%s\n",
-	              sg_env_get(environ, SG_GRES_VARIABLE));
-	for (const char *const *name = sg_site_variables; *name; name++) {
-		const char *value = sg_env_get(environ, *name);
-
-		sg_buffer_add(&lines, "%s %s%s%s\n", value ? "export" : "unset", *name,
-		              value ? "=" : "", value ?: "");
-	}
+	sg_slurm_find_component(&conf);
+	enter_job(&node, &conf);
+	pass_on(&lines, SG_GRES_VARIABLE);
+	pass_on(&lines, SG_COMPONENT_VARIABLE);
+	for (const char *const *name = sg_site_variables; *name; name++)
+		pass_on(&lines, *name);
 	return sg_or_die(sg_buffer_take(&lines));
 }
 
@@ -155,7 +168,8 @@ void sg_slurm_task_prolog(void)
 /* Its standard error is the task's. Of tasks that end together, the first to come here speaks. */
 void sg_slurm_task_epilog(void)
 {
-	const char *job = sg_env_get(environ, "SLURM_JOB_ID") ?: "";
+	static struct sg_gres_conf conf;
+	struct sg_assignment task = {0};
 	struct sg_policy policy;
 	struct sg_error unused;
 	char path[PATH_MAX];
@@ -165,8 +179,12 @@ void sg_slurm_task_epilog(void)
 	                    sg_env_get(environ, "SLURM_JOB_USER") ?: "", &exists, &unused) ||
 	    !policy.summary || policy.mode != SG_MODE_ENFORCE)
 		return;
+	sg_slurm_node_name(conf.node_name);
+	sg_slurm_find_component(&conf);
+	task.env = environ;
 
-	struct sg_ledger *ledger = sg_allocation_map(environ, job, path);
+	struct sg_ledger *ledger =
+		sg_slurm.read(&task) ? sg_allocation_map(environ, task.job, path) : NULL;
 
 	if (!ledger || !ledger->identity.gpu_capacity || !ledger->gpus[0].is_described ||
 	    sg_ledger_has_live_first_process(ledger) ||

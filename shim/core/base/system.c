@@ -150,6 +150,11 @@ uint64_t sg_realtime_ns(void)
 	return clock_ns(CLOCK_REALTIME);
 }
 
+uint64_t sg_uptime_ns(void)
+{
+	return clock_ns(CLOCK_BOOTTIME);
+}
+
 uint64_t sg_mix(uint64_t value)
 {
 	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;

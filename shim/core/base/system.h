@@ -51,6 +51,7 @@ bool sg_fits_size_limit(size_t size);
 
 uint64_t sg_monotonic_ns(void);
 uint64_t sg_realtime_ns(void);
+uint64_t sg_uptime_ns(void); /* never set, and goes on while the machine is suspended */
 
 /* Unique enough to name a job or a temporary file. */
 uint64_t sg_random(void);

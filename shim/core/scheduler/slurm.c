@@ -98,7 +98,7 @@ static bool read_assignment(struct sg_assignment *assignment)
 	assignment->variable = variable;
 	assignment->gpus = gpus ? gpus : "none";
 	assignment->job_gpus = sg_env_setting(env, "SLURM_JOB_GPUS");
-	SG_COPY(assignment->job, job);
+	SG_COPY(assignment->job, job ? sg_env_setting(env, SG_COMPONENT_VARIABLE) ?: job : NULL);
 	SG_COPY(assignment->user, sg_env_get(env, "SLURM_JOB_USER"));
 	SG_COPY(assignment->group, sg_env_get(env, "SLURM_JOB_ACCOUNT"));
 	if (shard_count(env))

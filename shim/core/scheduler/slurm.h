@@ -6,3 +6,6 @@
  * as in "/dev/nvidia3*8,/dev/nvidia1*8".
  */
 #define SG_GRES_VARIABLE "SLOTGPU_GRES"
+
+/* In a heterogeneous job, the id of the task's component. SLURM_JOB_ID is that of the first. */
+#define SG_COMPONENT_VARIABLE "SLOTGPU_COMPONENT"

@@ -79,12 +79,6 @@ void sg_allocation_find(struct sg_allocation *allocation, struct sg_assignment *
 		assignment->gpus = holding->numbers ?: holding->ids;
 }
 
-static bool has_same(const char *marker, char *const *env, const char *variable)
-{
-	return sg_marker_field_equals(sg_marker_field(marker, variable),
-	                              sg_env_get(env, variable) ?: "");
-}
-
 void sg_allocation_inherit(struct sg_allocation *allocation, const struct sg_assignment *assignment,
                            const char *marker, struct sg_settings *settings)
 {
@@ -93,19 +87,20 @@ void sg_allocation_inherit(struct sg_allocation *allocation, const struct sg_ass
 	const struct sg_scheduler *scheduler = assignment->scheduler;
 
 	if (!assignment->step[0] || !sg_marker_field(marker, "inner") ||
-	    !has_same(marker, assignment->env, scheduler->job_variables[0].name))
+	    !sg_marker_records(marker, assignment->env, scheduler->job_variables[0].name))
 		return;
 	if (!sg_marker_decode(&allocation->inherited, marker)) {
 		sg_marker_free(&allocation->inherited);
 		return;
 	}
-	allocation->is_inherited_here = !sg_marker_is_foreign(marker) &&
-	                                has_same(marker, assignment->env, scheduler->node_variable);
+	allocation->is_inherited_here =
+		!sg_marker_is_foreign(marker) &&
+		sg_marker_records(marker, assignment->env, scheduler->node_variable);
 	for (size_t i = 0; i < SG_COUNT(applied); i++) {
 		const char *variable = sg_setting_names[applied[i]].variable;
 
 		if (settings->value[applied[i]] == sg_env_get(assignment->env, variable) &&
-		    has_same(marker, assignment->env, variable))
+		    sg_marker_records(marker, assignment->env, variable))
 			settings->value[applied[i]] = NULL;
 	}
 }

@@ -259,8 +259,8 @@ static bool is_same_job(const struct sg_job_setup *setup, const char *outer_mark
 	if (!setup->is_inside || !*job)
 		return false;
 	if (scheduler->has_steps)
-		return sg_marker_field_equals(
-			sg_marker_field(outer_marker, scheduler->job_variables[0].name), job);
+		return sg_marker_records(outer_marker, setup->env,
+		                         scheduler->job_variables[0].name);
 	return strcmp(job, setup->marker.job) == 0;
 }
 

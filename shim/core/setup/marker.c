@@ -85,6 +85,12 @@ bool sg_marker_field_equals(const char *field, const char *value)
 	return false;
 }
 
+bool sg_marker_records(const char *text, char *const *env, const char *variable)
+{
+	return sg_marker_field_equals(sg_marker_field(text, variable),
+	                              sg_env_get(env, variable) ?: "");
+}
+
 void sg_marker_field_copy(const char *field, char *to, size_t size)
 {
 	while (--size && (*to = next_char(&field)))

@@ -100,6 +100,7 @@ bool sg_marker_is_foreign(const char *text);
 /* These are cheaper than decoding it all. A field is still escaped, and NULL in NULL `text`. */
 const char *sg_marker_field(const char *text, const char *key);
 bool sg_marker_field_equals(const char *field, const char *value);
+bool sg_marker_records(const char *text, char *const *env, const char *variable); /* as it is */
 void sg_marker_field_copy(const char *field, char *to, size_t size);
 bool sg_marker_is_whole(const char *text); /* and of this version */
 bool sg_marker_has_first_pid(const char *text, int pid);

@@ -120,7 +120,7 @@ const struct sg_ledger_gpu *sg_ledger_find_gpu(const struct sg_ledger *ledger, c
 
 uint64_t sg_ledger_now_ns(const struct sg_ledger_identity *identity)
 {
-	return identity->boot_ns ? identity->boot_ns + sg_monotonic_ns() : sg_realtime_ns();
+	return identity->boot_ns ? identity->boot_ns + sg_uptime_ns() : sg_realtime_ns();
 }
 
 void sg_ledger_touch(struct sg_ledger *ledger)

@@ -66,8 +66,7 @@ struct sg_ledger_identity {
 	/* Filled in by sg_ledger_enter. */
 	uint64_t run;                   /* tells this ledger from every other */
 	char name[SG_LEDGER_NAME_SIZE]; /* of its file; under another, it is a link or a copy */
-	uint64_t boot_ns; /* when the monotonic clock was at 0; 0 in a ledger of an earlier release
-	                   */
+	uint64_t boot_ns;               /* when the machine started, or 0 if that is not recorded */
 
 	uint32_t lifetime;
 };

@@ -139,7 +139,7 @@ struct sg_ledger *sg_ledger_enter(const char *directory, const struct sg_ledger_
 
 	SG_FORMAT(prefix, "%u" JOB_PART, geteuid(), hash_job(run.job, run.parent, run.boot_id));
 	run.run = sg_random();
-	run.boot_ns = sg_realtime_ns() - sg_monotonic_ns();
+	run.boot_ns = sg_realtime_ns() - sg_uptime_ns();
 	if (may_retry)
 		run.attempt = latest_attempt(directory, prefix, run.attempt);
 

@@ -1,4 +1,4 @@
-#include "slurm/hostlist.h"
+#include "util/hostlist.h"
 
 #include <inttypes.h>
 #include <string.h>
