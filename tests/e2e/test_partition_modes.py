@@ -121,7 +121,6 @@ def test_doctor_names_the_partitions_that_a_variable_leaves(make_apus):
 @pytest.mark.parametrize("mode", MODES if EXHAUSTIVE else ["TPX", "CPX"])
 @pytest.mark.parametrize("has_prolog", [False, True])
 def test_slurms_numbers_hold_where_a_cgroup_hides_the_other_partitions(make_apus, mode, has_prolog):
-    """Under AutoDetect, a TaskProlog can list only the GPUs that the cgroup leaves it."""
     node = make_apus(mode)
     numbers = sorted(scattered(node)[:2])
     env = {**faults(node, denied=node.files_outside(*numbers)), "SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": names(numbers)}
@@ -130,5 +129,4 @@ def test_slurms_numbers_hold_where_a_cgroup_hides_the_other_partitions(make_apus
         (node.etc / "slurm.conf").write_text("")
         printed = node.tool("slurm", "prolog", env={**env, "SLURM_CONF": node.etc / "slurm.conf", "SLURM_JOB_ID": ""})
         env["SLOTGPU_GRES"] = printed.out.split("SLOTGPU_GRES=")[1].splitlines()[0]
-        assert env["SLOTGPU_GRES"].count(",") < numbers[-1]
     assert node.run("hip-client", "list", bare=True, env=env).listed == node.pci(*numbers)

@@ -1,11 +1,14 @@
 """A Slurm job's record is its allocation: with all the generated lines, and as far as can be with only a TaskProlog."""
+import os
+import pty
 import re
+import subprocess
 
 import pytest
 from assignments import slurm_cards
 from history import eventually, read
 from machine import SLOTGPU
-from simnode import MIB, finish, listed
+from simnode import MIB, TIMEOUT, clean_environment, finish
 from slurm import Cluster
 
 
@@ -49,14 +52,14 @@ class OnEitherSite:
         assert not record["degraded"]
 
     def test_a_first_step_without_gpus_changes_nothing(self, cluster):
-        job, output = cluster.salloc("--gres=shard:1", "srun --gres=none true; srun cu-client alloc 3000 3000 3000")
+        job, output = cluster.salloc("--gres=shard:1", "srun --gres=none true; srun cu-client alloc 3000 3000 3000; true")
         assert output.split() == ["ok", "2", "2"]
         assert [(gpu["share"], gpu["memory_limit_bytes"]) for gpu in cluster.record(job)["gpus"]] == [
             (0.25, 4096 * MIB)]
 
     def test_parallel_steps_have_a_quarter_each_and_the_job_has_the_card(self, cluster):
         cluster.machine.write("/tmp/step", """#!/bin/bash
-            coproc cu-client alloc 3000 3000 --hold 60; head -n2 <&${COPROC[0]} | xargs
+            coproc cu-client alloc 3000 3000 --hold 60; read -u ${COPROC[0]} a; read -u ${COPROC[0]} b; echo $a $b
             touch up-$SLURM_JOB_ID-$SLURM_STEP_ID
             until [ $(ls up-$SLURM_JOB_ID-* | wc -l) = 4 ]; do sleep 0.1; done; kill $COPROC_PID""", 0o755)
         job, output = cluster.batch("-n4 --gres=shard:4", "srun -n1 --exact --gres=shard:1 /tmp/step & " * 4 + "wait")
@@ -76,7 +79,7 @@ class OnEitherSite:
         job, output = cluster.batch("--gres=gpu:1", """
             slotgpu run --job inner --memory 1G -- srun cu-client alloc 600 600
             SLOTGPU_MEMORY=2G srun cu-client meminfo; srun cu-client meminfo""")
-        assert output.split()[:2] == ["ok", "2"] and re.findall(r"total (\d+)", output) == ["2048", "16384"]
+        assert answers(output) == ["ok", "2"] and re.findall(r"total (\d+)", output) == ["2048", "16384"]
         inner = [record for record in cluster.records() if record["parent"] == job]
         assert [record["gpus"][0]["memory_limit_bytes"] >> 20 for record in inner] == [1024, 2048]
         assert inner[0]["gpus"][0]["peak_memory_bytes"] >= 600 * MIB
@@ -86,7 +89,7 @@ class OnEitherSite:
             step() { srun -n1 --overlap slotgpu run --job "$@"; }
             step part1 cu-client alloc 3000 --hold 60 >first & until grep -qs ok first; do sleep 0.1; done
             step part2 cu-client alloc 3000; rm first""")
-        assert output.split()[0] in ("2", "slotgpu:") and "ok" not in output.split()
+        assert answers(output) == ["2"]
         assert [record["job"] for record in cluster.records() if record["parent"] == job] == ["part1", "part2"]
 
     def test_a_jobs_variables_change_neither_the_sites_files_nor_the_bill(self, cluster):
@@ -122,6 +125,11 @@ class OnEitherSite:
         cluster.wait()
 
 
+def answers(output):
+    """To a client's allocations."""
+    return re.findall(r"^(?:ok|2)$", output, re.M)
+
+
 def collected(cluster):
     return read(cluster.machine.path("/var/lib/slotgpu/usage.jsonl"))
 
@@ -151,14 +159,14 @@ class TestWithAllLines(OnEitherSite):
         allocation = cluster.machine.start("salloc", "--gres=gpu:2", "sh", "-c", "echo $SLURM_JOB_ID; read go; sleep 2",
                                            user="ann")
         job = allocation.stdout.readline().strip()
-        page = eventually(lambda: cluster.shell("slotgpu top --once", user="bob").out, lambda text: "ann" in text)
+        page = eventually(lambda: cluster.shell("slotgpu top", user="bob").out, lambda text: "ann" in text)
         assert len(re.findall(rf"\b{job}\b.*ann|ann.*\b{job}\b", page)) == 2 and cluster.record(job)["end"] is None
         finish(allocation)
         cluster.wait(job)
         record = cluster.record(job)
         assert [(gpu["share"], gpu["method"]) for gpu in record["gpus"]] == [(1, "unused")] * 2
         assert record["wall_seconds"] >= 2 and abs(record["wall_seconds"] - cluster.run_time(job)) <= 1
-        assert "ann" not in cluster.shell("slotgpu top --once", user="bob").out
+        assert "ann" not in cluster.shell("slotgpu top", user="bob").out
 
     def test_a_job_that_is_slow_to_die_ends_when_slurm_says(self, cluster):
         job = cluster.submit("--gres=gpu:1", "trap 'sleep 4; exit' TERM; echo up; while :; do sleep 0.1; done")
@@ -168,9 +176,17 @@ class TestWithAllLines(OnEitherSite):
         assert abs(cluster.record(job)["wall_seconds"] - cluster.run_time(job)) <= 1
 
     def test_an_interactive_shell_has_the_jobs_cards(self, cluster):
-        job, output = cluster.salloc("--gres=shard:2", "script -qec \"srun --pty bash -ic 'cu-client list'\" /dev/null")
-        assert listed(output.replace("\r", "")) == slurm_cards(cluster.machine)[:1] and " 8192" in output
-        assert cluster.record(job)["gpus"][0]["share"] == 0.5
+        machine, (ours, theirs) = cluster.machine, pty.openpty()
+        command = ["setsid", "--ctty", *machine.prefix(user="ann"), *"salloc --gres=shard:2 srun --interactive --pty bash".split()]
+        shell = subprocess.Popen(list(map(str, command)), env=clean_environment(machine.env), stdin=theirs,
+                                 stdout=theirs, stderr=theirs)
+        os.write(ours, b"cu-client list >shell.out; srun --overlap --gres=shard:1 cu-client list >>shell.out; exit\n")
+        assert shell.wait(TIMEOUT) == 0, os.read(ours, 4096)
+        os.close(ours), os.close(theirs)
+        card = slurm_cards(machine)[0]
+        assert re.findall(r"^0 (.*)", cluster.output("shell"), re.M) == [f"{card} 8192", f"{card} 4096"]
+        cluster.wait()
+        assert [record["gpus"][0]["share"] for record in cluster.records()[-2:]] == [0.5, 0.25]
 
     def test_the_summary_comes_once_at_the_jobs_end(self, cluster):
         cluster.machine.policy("summary = on")

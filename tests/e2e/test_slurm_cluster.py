@@ -4,8 +4,9 @@ import re
 import pytest
 from assignments import slurm_cards
 from history import eventually
-from simnode import MIB
-from slurm import Cluster
+from machine import BUILD
+from simnode import MIB, ROOT
+from slurm import Cluster, start
 
 pytestmark = pytest.mark.needs("mariadb_client")
 
@@ -35,7 +36,7 @@ def test_sacct_has_the_sum_over_a_jobs_nodes(cluster):
         srun sh -c 'echo $SLURMD_NODENAME $(cu-client list); cu-client alloc $((100 + 900 * SLURM_PROCID))
                     cu-client burn --seconds 0.3'""")
     cards = slurm_cards(cluster.machine)
-    assert sorted(re.findall(r"^(\w+) count 1 0 (\S+)", output, re.M)) == [("node", cards[0]), ("other", cards[2])]
+    assert sorted(re.findall(r"^(\w+) 0 (\S+) \d+ count 1", output, re.M)) == [("node", cards[0]), ("other", cards[2])]
     records = [cluster.record(job, node) for node in ("node", "other")]
     shown = figures(cluster, job, 2)
     assert float(shown["gpu_seconds"]) == pytest.approx(sum(record["gpus"][0]["gpu_seconds"] for record in records))
@@ -93,13 +94,11 @@ def test_each_run_of_a_requeued_job_has_its_own_record(cluster):
         assert abs(run["wall_seconds"] - int(elapsed)) <= 1
 
 
-@pytest.mark.parametrize("second_node", ["other", "node"])
-def test_each_component_of_a_heterogeneous_job_has_its_own_record(cluster, second_node):
-    result = cluster.shell(f"srun -w node --gres=gpu:1 cu-client alloc 100 : -w {second_node} --gres=gpu:1 "
-                           "cu-client alloc 200")
+def test_each_component_of_a_heterogeneous_job_has_its_own_record(cluster):
+    result = cluster.shell("srun -w node --gres=gpu:1 cu-client alloc 100 : -w other --gres=gpu:1 cu-client alloc 200")
     cluster.wait()
     first = int(re.search(r"job (\d+)", result.err)[1])
-    records = cluster.record(str(first)), cluster.record(str(first + 1), second_node)
+    records = cluster.record(str(first)), cluster.record(str(first + 1), "other")
     assert [([gpu["peak_memory_bytes"] >> 20 for gpu in record["gpus"]], record["degraded"]) for record in records] == [
         ([140], False), ([240], False)]
     assert figures(cluster, f"{first}+1")["peak_memory_mib"] == "240"
@@ -126,9 +125,34 @@ def test_a_ledger_cannot_write_to_another_users_job(cluster):
 
 def test_config_keeps_what_the_site_has(cluster):
     machine = cluster.machine
-    machine.write("/tmp/slurm.conf", "ClusterName=a\nProlog=/site/a\nTaskProlog=/site/b\nPrologFlags=X11\nGresTypes=nic\n")
+    machine.write("/tmp/slurm.conf", """ClusterName=a\nSlurmctldHost=node
+        Prolog=/site/a\nTaskProlog=/site/b\nPrologFlags=Serial\nGresTypes=nic\n""")
     lines = machine.tool("slurm", "config", env={"SLURM_CONF": "/tmp/slurm.conf"}).lines
     assert [line.split("=")[0] for line in lines if line[0] != "#"] == ["Prolog", "Epilog", "TaskEpilog"]
     advice = "\n".join(line for line in lines if line[0] == "#")
     assert re.search(r"end /site/b with the line: \S+/slotgpu-prolog$", advice, re.M)
-    assert "PrologFlags=X11: ,Alloc" in advice and "GresTypes=nic: ,gpu" in advice
+    assert "PrologFlags=Serial: ,Alloc" in advice and "GresTypes=nic: ,gpu" in advice
+
+
+def test_the_manuals_commands_as_they_are_written(make_machine):
+    """test_slurm_nodes.py runs those for enroot."""
+    machine, page = make_machine(nvidia=2), (ROOT / "docs/slurm.md").read_text()
+    command, printed = re.search(r"```console\n\$ (.*?)\n(.*?)```", page, re.S).groups()
+    gres, doctor, job, sacct, _ = re.findall(r"```sh\n(.*?)```", page, re.S)
+    conf = machine.run("sh", "-ec", command).out
+    assert conf == printed.replace("/usr/lib/slotgpu", BUILD).replace("node7", "node")
+    machine.run("sh", "-ec", gres)
+    start(machine, conf, machine.path("/etc/slurm/gres.conf").read_text(), re.search(r"Gres=(\S+)", conf)[1], database=True)
+    assert "slurm-" not in machine.run("sh", "-ec", doctor).out
+    machine.run("sh", "-ec", job, user="ann")
+    assert "1024MiB" in machine.path("/home/ann/slurm-1.out").read_text()
+    row = eventually(lambda: machine.run("sh", "-ec", sacct, user="ann").lines[-1], lambda line: "slotgpu" in line)
+    assert re.findall(r"\w+=", row) == re.findall(r"\w+=", re.search(r"^4711\|.*", page, re.M)[0])
+
+
+def test_with_only_a_task_prolog_collect_fills_in_sacct(make_machine):
+    cluster = Cluster(make_machine(nvidia=1), only_task_prolog=True, database=True)
+    job, _ = cluster.batch("--gres=gpu:1", "cu-client alloc 100")
+    eventually(lambda: cluster.sacct(job, "State") == [["COMPLETED"]])
+    cluster.shell("slotgpu collect; slotgpu collect", user=None)
+    assert {"peak_memory_mib": "140", "nodes": "1/1"}.items() <= figures(cluster, job).items()

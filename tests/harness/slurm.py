@@ -22,7 +22,7 @@ BASE = """
     MailProg=/bin/true
     SelectType=select/cons_tres
     SelectTypeParameters=CR_CPU,MULTIPLE_SHARING_GRES_PJ
-    SchedulerParameters=batch_sched_delay=0,sched_interval=1
+    SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
     SlurmdParameters=config_overrides
     PartitionName=all Nodes=ALL Default=YES State=UP
 """

@@ -59,9 +59,9 @@ char *sg_slurm_call(const char *const *argv, int *status)
 	FILE *output = sg_or_die(fdopen(ends[0], "r"));
 
 	if (getdelim(&text, &size, '\0', output) < 0)
-		sg_free_at(&text);
+		*(char *)sg_or_die(text) = '\0';
 	fclose(output);
 	if (child > 0)
 		waitpid(child, status, 0);
-	return text ?: sg_or_die(strdup(""));
+	return text;
 }

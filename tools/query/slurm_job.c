@@ -80,7 +80,7 @@ static void take_line(struct job_reader *reader, const char *line)
 }
 
 /* For the id of an array or a heterogeneous job, scontrol shows all of its jobs. */
-void sg_slurm_job_parse(struct sg_slurm_job *job, char *text, const char *id, const char *node)
+static void take_output(struct sg_slurm_job *job, char *text, const char *id, const char *node)
 {
 	struct job_reader reader = {job, node, NULL};
 	bool is_ours = false;
@@ -109,7 +109,7 @@ void sg_slurm_job_ask(struct sg_slurm_job *job, const char *id, const char *node
 		SG_SLURM_CALL(&status, "scontrol", "--details", "--local", "show", "job", id);
 
 	if (status == 0 || strstr(text, "Invalid job id"))
-		sg_slurm_job_parse(job, text, id, node);
+		take_output(job, text, id, node);
 }
 
 bool sg_slurm_node_lacks_gpus(const char *node)

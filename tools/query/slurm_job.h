@@ -19,14 +19,12 @@ struct sg_slurm_job {
 	bool is_exclusive;   /* it has its nodes to itself */
 
 	int node_count, place; /* of our node among those, from 0 */
-	char gres[2048]; /* while it runs, what it has there, as in gpu:a100:2(IDX:0,3) or shard:3(0/4,3/4) */
+	char gres[2048];       /* while it runs, what it has there, as in gpu:a100:2(IDX:0,3) or
+	                          shard:3(0/4,3/4) */
 };
 
 /* `node` may be "". */
 void sg_slurm_job_ask(struct sg_slurm_job *job, const char *id, const char *node);
-
-/* The same from the output of `scontrol --details show job`, which is changed. */
-void sg_slurm_job_parse(struct sg_slurm_job *job, char *text, const char *id, const char *node);
 
 /* Whether Slurm says that the node has no GPU among its resources. */
 bool sg_slurm_node_lacks_gpus(const char *node);

@@ -72,8 +72,9 @@ static bool take_count(struct sg_slurm_allocation *allocation, const struct sg_g
 	return true;
 }
 
-bool sg_slurm_allocation_parse(struct sg_slurm_allocation *allocation,
-                               const struct sg_gres_conf *conf, const char *gres)
+/* From the job's GRES on this node, as scontrol shows it. */
+static bool take_gres(struct sg_slurm_allocation *allocation, const struct sg_gres_conf *conf,
+                      const char *gres)
 {
 	struct sg_buffer numbers = {.data = allocation->numbers,
 	                            .capacity = sizeof allocation->numbers,
@@ -126,8 +127,7 @@ bool sg_slurm_allocation_learn(struct sg_slurm_allocation *allocation,
 	if (has_cards && (is_step || !attempt || allocation->is_unmanaged ||
 	                  (numbers && may_be_divided(conf)))) {
 		sg_slurm_job_ask(told, allocation->job, conf->node_name);
-		return told->state == SG_SLURM_RUNNING &&
-		       sg_slurm_allocation_parse(allocation, conf, told->gres);
+		return told->state == SG_SLURM_RUNNING && take_gres(allocation, conf, told->gres);
 	}
 	told->attempt = attempt ?: 1;
 	sg_scan_number(sg_env_get(environ, "SLURM_JOB_START_TIME") ?: "", &told->start);
@@ -136,14 +136,23 @@ bool sg_slurm_allocation_learn(struct sg_slurm_allocation *allocation,
 
 /* ---- Its ledger ---- */
 
-/* One vendor's, as a slot has no more. A card that is split is used through its instances. */
+/* In a Prolog, only the effective ids are the user's. */
+static bool user_can_open(const struct sg_gpu *gpu)
+{
+	char file[SG_DEVICE_FILE_SIZE];
+
+	sg_gpu_device_file(gpu, file);
+	return sg_gpu_can_open(gpu) && (euidaccess(file, R_OK | W_OK) == 0 || errno == ENOENT);
+}
+
+/* One vendor's, as a slot has no more. */
 static char *open_cards(const struct sg_gpus *node)
 {
 	struct sg_buffer ids = {0};
 	const struct sg_gpu *first = NULL;
 
 	SG_EACH_GPU(gpu, node)
-		if (sg_gpu_can_open(gpu) && gpu->vendor == (first = first ?: gpu)->vendor)
+		if (user_can_open(gpu) && gpu->vendor == (first = first ?: gpu)->vendor)
 			sg_buffer_add(&ids, "%s%s", ids.length ? "," : "", gpu->id);
 	return sg_or_die(sg_buffer_take(&ids));
 }

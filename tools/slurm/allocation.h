@@ -29,9 +29,5 @@ struct sg_slurm_allocation {
 bool sg_slurm_allocation_learn(struct sg_slurm_allocation *allocation,
                                const struct sg_gres_conf *conf, bool is_step, int attempt);
 
-/* The part of that which reads the job's GRES on this node, as scontrol shows it. */
-bool sg_slurm_allocation_parse(struct sg_slurm_allocation *allocation,
-                               const struct sg_gres_conf *conf, const char *gres);
-
 /* Makes the ledger, as the job's user. */
 void sg_slurm_allocation_open(const struct sg_slurm_allocation *allocation);

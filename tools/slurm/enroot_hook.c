@@ -15,6 +15,17 @@
 #include "util/cli.h"
 #include "util/preload.h"
 
+/* It needs no program but the shell, which pyxis needs too. */
+#define STAND_IN_START                                                           \
+	"#!/bin/sh\n"                                                            \
+	"library='%s'\n"                                                         \
+	"case :${LD_PRELOAD-}: in\n"                                             \
+	"*:\"$library\":*) ;;\n"                                                 \
+	"*) echo \"export LD_PRELOAD=$library${LD_PRELOAD:+:$LD_PRELOAD}\" ;;\n" \
+	"esac\n"                                                                 \
+	"while read -r line; do echo \"$line\"; done <<'END'\n"
+#define STAND_IN_END "END\n"
+
 /* enroot reads its mounts as an fstab. */
 static void put_path(FILE *mounts, const char *path)
 {
@@ -43,17 +54,14 @@ static void add_directory_of(FILE *mounts, const char *file, const char *access_
 /* `path` gets a file in enroot's own directory, which only this container sees. */
 static bool write_stand_in(const char *library, const char *mounts_path, char path[PATH_MAX])
 {
-	SG_AUTO_FREE char *lines = sg_slurm_prepare_step();
 	FILE *script =
 		sg_format(path, PATH_MAX, "%s.slotgpu", mounts_path) ? fopen(path, "we") : NULL;
 
 	if (!script)
 		return false;
-	fprintf(script,
-	        "#!/bin/sh\n"
-	        "{ read -r library; while read -r line; do printf '%%s\\n' \"$line\"; done; } <<'END'\n%s\n%sEND\n"
-	        "case :${LD_PRELOAD-}: in *:\"$library\":*) ;; *) echo \"export LD_PRELOAD=$library${LD_PRELOAD:+:$LD_PRELOAD}\" ;; esac\n",
-	        library, lines);
+	fprintf(script, STAND_IN_START, library);
+	sg_slurm_prepare_step(script);
+	fputs(STAND_IN_END, script);
 	return fchmod(fileno(script), 0755) == 0 && fclose(script) == 0;
 }
 

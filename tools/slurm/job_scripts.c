@@ -19,11 +19,13 @@
  */
 static bool act_as_user(void)
 {
+	const char *user = sg_env_get(environ, "SLURM_JOB_USER") ?: "";
 	int uid, gid;
 
 	return sg_parse_int(sg_env_get(environ, "SLURM_JOB_UID"), &uid) &&
 	       sg_parse_int(sg_env_get(environ, "SLURM_JOB_GID"), &gid) &&
-	       (geteuid() != 0 || (setgroups(0, NULL) == 0 && setegid((gid_t)gid) == 0)) &&
+	       (geteuid() != 0 ||
+	        (initgroups(user, (gid_t)gid) == 0 && setegid((gid_t)gid) == 0)) &&
 	       seteuid((uid_t)uid) == 0;
 }
 

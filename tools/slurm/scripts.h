@@ -2,6 +2,8 @@
  * node. */
 #pragma once
 
+#include <stdio.h>
+
 #include "slurm/gres_conf.h"
 
 /* As root, on each of the job's nodes. These open and end its record. */
@@ -12,9 +14,8 @@ void sg_slurm_job_epilog(void);
 void sg_slurm_task_prolog(void);
 void sg_slurm_task_epilog(void);
 
-/* What a task prolog must do once for the step, and the lines that it must print. The caller frees
- * them. */
-char *sg_slurm_prepare_step(void);
+/* The part of a task prolog that does not concern LD_PRELOAD. It writes its lines to `out`. */
+void sg_slurm_prepare_step(FILE *out);
 
 /* As a hook of enroot's, makes the container fit to hold a task. */
 void sg_slurm_enroot_hook(void);
@@ -22,6 +23,9 @@ void sg_slurm_enroot_hook(void);
 /* Finds the node's GPUs and Slurm's order of them, and puts that into this process's environment.
  */
 void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf);
+
+/* Sets or removes SG_COMPONENT_VARIABLE in this process, which has a task's environment. */
+void sg_slurm_find_component(void);
 
 /* The variables that say where the site keeps its files, up to a NULL. */
 extern const char *const sg_site_variables[];

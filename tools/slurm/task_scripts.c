@@ -8,7 +8,6 @@
 #include "launch/watcher.h"
 #include "records/record.h"
 #include "slurm/allocation.h"
-#include "slurm/component.h"
 #include "slurm/scripts.h"
 #include "util/cli.h"
 #include "util/preload.h"
@@ -98,14 +97,14 @@ static void watch_task(pid_t task, const char *doubt)
 
 /* ---- The scripts ---- */
 
-static void pass_on(struct sg_buffer *lines, const char *name)
+static void pass_on(FILE *out, const char *name)
 {
 	const char *value = sg_env_get(environ, name);
 
 	if (value)
-		sg_buffer_add(lines, "export %s=%s\n", name, value);
+		fprintf(out, "export %s=%s\n", name, value);
 	else
-		sg_buffer_add(lines, "unset %s\n", name);
+		fprintf(out, "unset %s\n", name);
 }
 
 static void enter_job(const struct sg_gpus *node, const struct sg_gres_conf *conf)
@@ -124,20 +123,19 @@ static void enter_job(const struct sg_gpus *node, const struct sg_gres_conf *con
 		watch_task(pid, doubt);
 }
 
-char *sg_slurm_prepare_step(void)
+void sg_slurm_prepare_step(FILE *out)
 {
 	static struct sg_gres_conf conf;
 	SG_AUTO_GPUS struct sg_gpus node = {0};
-	struct sg_buffer lines = {0};
 
 	sg_slurm_read_node(&node, &conf);
-	sg_slurm_find_component(&conf);
-	enter_job(&node, &conf);
-	pass_on(&lines, SG_GRES_VARIABLE);
-	pass_on(&lines, SG_COMPONENT_VARIABLE);
+	sg_slurm_find_component();
+	pass_on(out, SG_GRES_VARIABLE);
+	pass_on(out, SG_COMPONENT_VARIABLE);
 	for (const char *const *name = sg_site_variables; *name; name++)
-		pass_on(&lines, *name);
-	return sg_or_die(sg_buffer_take(&lines));
+		pass_on(out, *name);
+	fflush(out); /* the task needs these even if the rest fails */
+	enter_job(&node, &conf);
 }
 
 void sg_slurm_task_prolog(void)
@@ -159,16 +157,12 @@ void sg_slurm_task_prolog(void)
 
 	printf("export LD_PRELOAD=%s\n", preloads);
 	fflush(stdout);
-
-	SG_AUTO_FREE char *lines = sg_slurm_prepare_step();
-
-	fputs(lines, stdout);
+	sg_slurm_prepare_step(stdout);
 }
 
 /* Its standard error is the task's. Of tasks that end together, the first to come here speaks. */
 void sg_slurm_task_epilog(void)
 {
-	static struct sg_gres_conf conf;
 	struct sg_assignment task = {0};
 	struct sg_policy policy;
 	struct sg_error unused;
@@ -179,8 +173,7 @@ void sg_slurm_task_epilog(void)
 	                    sg_env_get(environ, "SLURM_JOB_USER") ?: "", &exists, &unused) ||
 	    !policy.summary || policy.mode != SG_MODE_ENFORCE)
 		return;
-	sg_slurm_node_name(conf.node_name);
-	sg_slurm_find_component(&conf);
+	sg_slurm_find_component();
 	task.env = environ;
 
 	struct sg_ledger *ledger =

@@ -279,7 +279,7 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 	if (strcmp(key, "asked") == 0)
 		return read_limits(&marker->inner.limits, &marker->inner.depths, value);
 	if (strcmp(key, "run") == 0)
-		return marker->ledger_count &&
+		return !marker->ledger_count ||
 		       sg_scan_number(value, &marker->runs[marker->ledger_count - 1]);
 	unescape(value);
 	if (strcmp(key, "ledger") == 0)
