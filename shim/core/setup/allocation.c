@@ -75,8 +75,11 @@ void sg_allocation_find(struct sg_allocation *allocation, struct sg_assignment *
 	/* A step names its own cards, unless the scheduler has no names for any. */
 	if (assignment->step[0] && holding->numbers)
 		return;
-	if (*holding->ids && sg_names_mean_none(assignment->gpus))
-		assignment->gpus = holding->numbers ?: holding->ids;
+
+	const char *all = holding->numbers ?: holding->ids;
+
+	if (*all && sg_names_mean_none(assignment->gpus))
+		assignment->gpus = all;
 }
 
 void sg_allocation_inherit(struct sg_allocation *allocation, const struct sg_assignment *assignment,
