@@ -146,6 +146,11 @@ bool sg_slot_from_assignment(struct sg_slot *slot, const struct sg_site *site,
 		if (numbers_node && slot->is_granted)
 			keep_within(slot, &grant.gpus);
 		take_gpus(slot, grant.gpus);
+
+		/* The scheduler's shares are equal only where the map gives no weight. */
+		bool has_weight = section && section->limits.weight;
+
+		grant.share.weight = has_weight ? 0 : grant.share.weight;
 		take_shares(slot, &grant.share, grant.shares);
 		if (assignment->shares_per_card > 1)
 			slot->turn_ppm = sg_part_ppm(grant.shares, assignment->shares_per_card);
