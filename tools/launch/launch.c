@@ -74,10 +74,10 @@ enum sg_job_setup_outcome sg_launch_plan(const struct sg_settings *settings,
 		return SG_REFUSED;
 	}
 	if (outcome == SG_READY && !setup->is_inside && !setup->has_policy_file &&
-	    sg_env_setting(environ, "SLOTGPU_CONFIG"))
+	    sg_env_setting(setup->env, "SLOTGPU_CONFIG"))
 		sg_complain(
 			"SLOTGPU_CONFIG names %s, which does not exist; using the default policy",
-			sg_policy_path(environ));
+			sg_policy_path(setup->env));
 	return outcome;
 }
 

@@ -6,6 +6,14 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 
+#define SEPARATORS ", \t"
+
+const struct sg_site_file sg_site_files[SG_SITE_FILE_COUNT] = {
+	[SG_SITE_POLICY] = {"SLOTGPU_CONFIG", "SlotgpuConfig"},
+	[SG_SITE_MAP] = {"SLOTGPU_MAP", "SlotgpuMap"},
+	[SG_SITE_STATE] = {"SLOTGPU_STATE_DIR", "SlotgpuStateDir"},
+};
+
 char *sg_ad_load(char *const *env, const char *variable)
 {
 	const char *path = sg_env_setting(env, variable);
@@ -44,4 +52,16 @@ int sg_ad_int(const char *ad, const char *name, int otherwise)
 	sg_parse_int(value, &otherwise);
 	free(value);
 	return otherwise;
+}
+
+int sg_ad_list_count(const char *list, const char *item)
+{
+	size_t wanted = item ? strcspn(item, SEPARATORS) : 0, length;
+	int count = 0;
+
+	for (; list && wanted && *(list += strspn(list, SEPARATORS)); list += length) {
+		length = strcspn(list, SEPARATORS);
+		count += length == wanted && strncmp(list, item, length) == 0;
+	}
+	return count;
 }

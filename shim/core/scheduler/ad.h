@@ -14,6 +14,17 @@
 #define SG_AD_SITE_WRAPPER "SlotgpuSiteWrapper"
 #define SG_AD_MEMORY "GPUMem" /* the resource, in MiB */
 
+/* What the inventory puts there. It lasts until the startd restarts, as its offer does. */
+#define SG_AD_LAYOUT "SlotgpuLayout"     /* names the drop-in that it started with */
+#define SG_AD_SHARED "SlotgpuSharedGPUs" /* the cards that serve slivers too */
+
+/* The files whose places are the site's to choose, and where the machine's ad names them. */
+enum { SG_SITE_POLICY, SG_SITE_MAP, SG_SITE_STATE, SG_SITE_FILE_COUNT };
+
+extern const struct sg_site_file {
+	char variable[20], attribute[20];
+} sg_site_files[SG_SITE_FILE_COUNT];
+
 /* The text of the ad that the variable names, for the caller to free; or NULL. */
 char *sg_ad_load(char *const *env, const char *variable);
 
@@ -26,3 +37,6 @@ void sg_ad_copy(const char *ad, const char *name, char *text, size_t size);
 
 /* The attribute if it is a whole number from 0, else `otherwise`. */
 int sg_ad_int(const char *ad, const char *name, int otherwise);
+
+/* How often the first item of `item` is in a list with commas or spaces. Either may be NULL. */
+int sg_ad_list_count(const char *list, const char *item);

@@ -1,4 +1,5 @@
 /* HTCondor: a job is described by its starter's variables and by two ads in files. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/system.h"
@@ -6,20 +7,59 @@
 #include "core/scheduler/ad.h"
 #include "core/scheduler/scheduler.h"
 
+/* On a node with slivers, a job for several cards has whole ones, whatever memory it names. */
+static int asked_mib(const char *machine_ad, const char *shared, const char *gpus)
+{
+	bool is_whole = shared &&
+	                (sg_ad_int(machine_ad, "GPUs", 0) != 1 || !sg_ad_list_count(shared, gpus));
+
+	return is_whole ? 0 : sg_ad_int(machine_ad, SG_AD_MEMORY, 0);
+}
+
+/*
+ * A reconfig changes our attributes at once, but the startd offers what it found when it started.
+ * So the shares are counted in its own list, and only a pilot's smaller cap is taken from ours.
+ */
 static void read_shares(struct sg_assignment *assignment, const char *machine_ad)
 {
+	SG_AUTO_FREE char *offered = sg_ad_get(machine_ad, "DetectedGPUs");
+	SG_AUTO_FREE char *shared = sg_ad_get(machine_ad, SG_AD_SHARED);
 	SG_AUTO_FREE char *memory = sg_ad_get(machine_ad, SG_AD_SHARE_MEMORY);
-	int asked_mib = sg_ad_int(machine_ad, SG_AD_MEMORY, 0);
+	int configured = sg_ad_int(machine_ad, SG_AD_SHARES, 1);
+	int count = shared ? 1 : sg_ad_list_count(offered, assignment->gpus) ?: configured;
+	int mib = asked_mib(machine_ad, shared, assignment->gpus);
+	bool is_divided = strstr(machine_ad, "GlobalMemoryMb")
+	                          ? strstr(machine_ad, "DeviceMemoryMb") != NULL
+	                          : memory != NULL;
 	struct sg_error unused;
 
-	if (asked_mib) {
-		assignment->share.memory_bytes = (uint64_t)asked_mib * SG_MIB;
-		assignment->share.weight = (uint32_t)sg_min(asked_mib, SG_HEAVIEST_WEIGHT);
+	assignment->shares_per_card = count;
+	if (mib) {
+		assignment->share.memory_bytes = (uint64_t)mib * SG_MIB;
+		assignment->share.weight = (uint32_t)sg_min(mib, SG_HEAVIEST_WEIGHT);
 		return;
 	}
-	assignment->share.weight = assignment->shares_per_card > 1;
-	if (memory && !sg_limits_parse_memory(&assignment->share, memory, &unused))
-		assignment->share.memory_bytes = assignment->share.memory_ppm = 0;
+	assignment->share.weight = count > 1;
+	if (count > 1 && is_divided &&
+	    !(count == configured && memory &&
+	      sg_limits_parse_memory(&assignment->share, memory, &unused)))
+		assignment->share.memory_ppm = SG_WHOLE / (uint32_t)count;
+}
+
+/* A variable that the job's ad does not set is the site's, as from STARTER_JOB_ENVIRONMENT. */
+static void read_site_files(struct sg_assignment *assignment, const char *job_ad,
+                            const char *machine_ad)
+{
+	SG_AUTO_FREE char *own = sg_ad_get(job_ad, "Environment") ?: sg_ad_get(job_ad, "Env");
+
+	for (int i = 0; i < SG_SITE_FILE_COUNT; i++) {
+		char *path = sg_ad_get(machine_ad, sg_site_files[i].attribute);
+
+		if ((path && *path) || (own && strstr(own, sg_site_files[i].variable)))
+			assignment->site_files[i] = path ?: strdup("");
+		else
+			free(path);
+	}
 }
 
 /* A claim is used again for the same user's next job, with the GPUs that the first asked for. */
@@ -41,10 +81,11 @@ static void read_ads(struct sg_assignment *assignment)
 	SG_AD_COPY(assignment->user, job_ad, "Owner");
 	SG_AD_COPY(assignment->group, job_ad, "AcctGroup");
 	assignment->attempt = sg_ad_int(job_ad, "NumShadowStarts", 0) ?: 1;
+	read_site_files(assignment, job_ad, machine_ad);
 
 	/* The rest applies only to a node with our configuration. */
-	assignment->shares_per_card = sg_ad_int(machine_ad, SG_AD_SHARES, 0);
-	if (!assignment->shares_per_card)
+	if (!machine_ad ||
+	    !(sg_ad_int(machine_ad, SG_AD_SHARES, 0) || strstr(machine_ad, SG_AD_LAYOUT " = ")))
 		return;
 	read_shares(assignment, machine_ad);
 	assignment->pilot = sg_ad_get(machine_ad, SG_AD_PILOT);

@@ -7,6 +7,7 @@
 #include "core/config/map.h"
 #include "core/gpu/names.h"
 #include "core/gpu/visibility.h"
+#include "core/scheduler/ad.h"
 
 #define SG_JOB_ID_SIZE 256
 #define SG_USER_SIZE 64
@@ -46,6 +47,10 @@ struct sg_assignment {
 	const char *uncapped_note; /* for the user, should the job get no fraction of a card */
 
 	char *pilot; /* the marker of the job that the scheduler itself runs in; to be freed */
+
+	/* The site's values for sg_site_files, to be freed: "" for none, NULL to keep the
+	 * process's. */
+	char *site_files[SG_SITE_FILE_COUNT];
 };
 
 /* An assignment's GPUs, as found on the node. */

@@ -2,6 +2,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/setup/environment.h"
 
 void sg_job_setup_warn(struct sg_job_setup *setup, const char *subject, const char *predicate)
 {
@@ -264,6 +265,23 @@ static bool is_same_job(const struct sg_job_setup *setup, const char *outer_mark
 	return strcmp(job, setup->marker.job) == 0;
 }
 
+/* A job's own variables do not choose the site's policy, map and state directory. */
+static void take_site_files(struct sg_job_setup *setup)
+{
+	struct sg_buffer changes = {0};
+
+	for (int i = 0; i < SG_SITE_FILE_COUNT; i++) {
+		SG_AUTO_FREE char *path = setup->assignment.site_files[i];
+
+		setup->assignment.site_files[i] = NULL;
+		if (path)
+			sg_environment_note(&changes, "", sg_site_files[i].variable,
+			                    *path ? path : NULL);
+	}
+	setup->site_env = changes.length ? sg_environment_apply(setup->env, &changes) : NULL;
+	setup->env = setup->site_env ?: setup->env;
+}
+
 /* Returns whether anything gives this process a slot. */
 static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes *changes)
 {
@@ -283,6 +301,7 @@ static bool find_origin(struct sg_job_setup *setup, const struct sg_env_changes 
 	/* Variables that have not changed describe the outer job, or the other machine's. */
 	if (changes->scheduler || !(setup->is_inside || is_foreign))
 		sg_assignment_read(assignment, setup->env, changes->scheduler);
+	take_site_files(setup);
 	if (setup->is_inside && assignment->scheduler && is_imitation(assignment, changes->marker))
 		*assignment = (struct sg_assignment){0};
 	if (assignment->is_schedulers_script)
@@ -356,4 +375,6 @@ void sg_job_setup_free(struct sg_job_setup *setup)
 	sg_allocation_free(&setup->allocation);
 	free(setup->assignment.pilot);
 	setup->assignment.pilot = NULL;
+	free(setup->site_env);
+	setup->site_env = NULL;
 }

@@ -21,6 +21,7 @@ struct sg_job_setup {
 	bool prints_warning;        /* otherwise the job does, when it first asks for a GPU */
 	sg_complete_node_fn *complete_node;
 
+	char **site_env; /* what `env` becomes where the scheduler names the site's files */
 	struct sg_marker marker;
 	struct sg_site site;
 	struct sg_assignment assignment;

@@ -75,5 +75,6 @@ char **sg_job_setup_commit(struct sg_job_setup *setup)
 	SG_AUTO_FREE char *text = sg_marker_encode(marker, setup->env);
 
 	trace_setup(setup, &variables);
+	setup->site_env = NULL; /* the job's environment shares its strings */
 	return text ? sg_environment_build(setup->env, text, &variables) : NULL;
 }
