@@ -134,6 +134,20 @@ def test_repeated_cards_have_a_share_and_no_cap(nvidia):
     assert [(gpu["share"], gpu["memory_limit_bytes"]) for gpu in nvidia.record()["gpus"]] == [(0.75, None)]
 
 
+@pytest.mark.parametrize("site_names_policy", [False, True])
+def test_a_job_with_no_wrapper_as_under_docker_cannot_choose_the_sites_files(nvidia, site_names_policy):
+    (nvidia.directory / "off.conf").write_text("mode = off")
+    (nvidia.directory / "site.conf").write_text("guard = fold")
+    own = {"SLOTGPU_CONFIG": nvidia.directory / "off.conf", "SLOTGPU_MAP": nvidia.directory / "off.conf",
+           "SLOTGPU_STATE_DIR": nvidia.directory / "own"}
+    site = nvidia.directory / "site.conf" if site_names_policy else ""
+    env = in_slot(nvidia, "CUDA1", f'SlotgpuShares = 4\nSlotgpuShareMemory = "25%"\nSlotgpuConfig = "{site}"',
+                  'RequestGPUs = 1\nEnvironment = "' + " ".join(f"{name}={own[name]}" for name in own) + '"')
+    result = nvidia.run("sh", "-c", "cu-client meminfo; echo $SLOTGPU_MARKER", bare=True, env={**env, **own})
+    assert "total 4096" in result.out and ("guard=fold" in result.out) == site_names_policy
+    assert nvidia.record()["slot"] == "slot1_1" and not (nvidia.directory / "own").exists()
+
+
 def test_a_cpu_job_in_a_leftover_gpu_slot_sees_no_gpu(nvidia):
     env = in_slot(nvidia, "CUDA1", 'SlotgpuShares = 1\nSlotType = "Dynamic"', job_ad="RequestCpus = 1")
     assert wrapper(nvidia, env, "cu-client", "list", status=1).listed == []
@@ -181,7 +195,10 @@ def test_a_pilots_shares_are_parts_of_its_own_cap(nvidia, cap, share):
 @pytest.mark.parametrize("options, status, words", [
     ("--static --numa", 2, "only one of"), ("--by-memory --divide 2", 2, "--repeat N"), ("--divide 0", 2, "from 1"),
     ("--wrapper nowhere", 2, "absolute path"), ("--numa --cpus-per-gpu 1000", 1, "lower --cpus-per-gpu"),
+    ("--share all --divide 2", 2, "--repeat N"), ("--share all --static", 2, "neither"),
+    ("--share none", 1, "names no GPU"), ("--memory-per-gpu 1G", 2, "goes with --numa"),
+    ("--numa --memory-per-gpu lots", 2, "--memory-per-gpu"), ("-o /nowhere/90-slotgpu", 1, "/nowhere"),
     ("--submit --static", 2, "no other option")])
 def test_a_wrong_request_prints_no_configuration(nvidia, options, status, words):
     result = nvidia.tool("condor", "config", *options.split(), status=status)
-    assert result.out == "" and words in result.messages[0]
+    assert result.out == "" and words in result.messages[-1]

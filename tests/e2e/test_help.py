@@ -97,8 +97,9 @@ def test_a_files_page_explains_every_key(host, name, heading):
 
 def test_the_pages_explain_every_variable():
     variables = set(re.findall(r'"(SLOTGPU_[A-Z_]+)"', source_of("shim/**/*.[ch]", "tools/**/*.[ch]")))
-    # The last is a setting of HTCondor's.
-    assert variables - terms_in(page("slotgpu.1") + page("libslotgpu.7")) == {"SLOTGPU_SITE_WRAPPER"}
+    # These are settings of HTCondor's.
+    assert variables - terms_in(page("slotgpu.1") + page("libslotgpu.7")) == {
+        "SLOTGPU_CARDS", "SLOTGPU_LAYOUT", "SLOTGPU_SITE_WRAPPER"}
 
 
 def test_the_librarys_page_says_where_the_slot_comes_from():

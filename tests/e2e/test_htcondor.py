@@ -4,9 +4,10 @@ import re
 import pytest
 from containers import IMAGE, SIMULATOR, needs_image
 from machine import BUILD, wait_for
-from pool import IDLE, Pool, needs_sharing
+from pool import IDLE, Pool, manual_commands, needs_sharing
 from simnode import listed
 
+BINDS = " ".join(map(str, SIMULATOR[1::2]))
 SITE_WRAPPER = '#!/bin/sh\nexport SITE_WRAPPER_SAW="$LD_PRELOAD"\nexec "$@"\n'
 
 
@@ -15,11 +16,10 @@ def whole(make_machine):
     """Four NVIDIA cards in one partitionable slot, at a site that has a wrapper of its own."""
     pool = Pool(make_machine(nvidia=4))
     pool.machine.write("/etc/site-wrapper", SITE_WRAPPER, 0o755)
-    binds = " ".join(map(str, SIMULATOR[1::2]))
     pool.configure("50-site", f"""
         use feature : GPUs
         USER_JOB_WRAPPER = /etc/site-wrapper
-        SINGULARITY_BIND_EXPR = "{binds}"
+        SINGULARITY_BIND_EXPR = "{BINDS}"
         """)
     pool.set_up_slotgpu()
     pool.set_up_slotgpu()  # the second finds the first in force
@@ -30,13 +30,9 @@ def whole(make_machine):
 def shared(make_machine):
     """One AMD card in four shares."""
     pool = Pool(make_machine(amd=1))
+    pool.configure("50-site", f'SINGULARITY_BIND_EXPR = "{BINDS}"')
     pool.set_up_slotgpu("--divide", 4)
     return pool.start()
-
-
-def assigned(pool, ad):
-    return [gpu["pci"] for name in re.split(", *", ad["AssignedGPUs"]) for gpu in pool.machine.gpus
-            if gpu["uuid"].startswith(name)]
 
 
 def burn(pool, seconds, duty=100):
@@ -55,7 +51,7 @@ def test_a_job_sees_the_cards_that_it_asked_for_whatever_its_environment_says(wh
                        'requirements = CUDADeviceName == "Simulated H100"',
                        'require_gpus = Capability >= 9.0 && Vendor == "NVIDIA"')
     none = whole.submit("bob", script)
-    assert listed(two.output()) == assigned(whole, two.history()) and len(listed(two.output())) == 2
+    assert listed(two.output()) == whole.cards(two.history()) and len(listed(two.output())) == 2
     assert f"site {BUILD}/libslotgpu.so:libm.so.6" in two.output()
     assert listed(none.output()) == [] and "ChirpGPUsSeconds" not in none.history()
 
@@ -99,7 +95,7 @@ def test_a_login_to_a_job_is_in_the_job(whole):
                                f"CUDA_VISIBLE_DEVICES=0,1,2,3 {burn(whole, 0.3)} && "
                                f"CUDA_VISIBLE_DEVICES=0,1,2,3 {whole.machine.client} list", user="bob")
     whole.machine.run("condor_rm", job.id, user="bob")
-    assert result.listed == assigned(whole, job.history())
+    assert result.listed == whole.cards(job.history())
     assert recorded_seconds(whole, job.history()) > 0
 
 
@@ -107,7 +103,7 @@ def test_a_login_to_a_job_is_in_the_job(whole):
 def test_a_container_job_keeps_its_view_and_its_accounting(whole):
     script = "cu-client list; cu-client burn --seconds 0.3; unset CUDA_VISIBLE_DEVICES; cu-client list"
     job = whole.submit("ann", script, "request_gpus = 1", f"container_image = {IMAGE}/", "transfer_container = false")
-    assert listed(job.output()) == 2 * assigned(whole, job.history())
+    assert listed(job.output()) == 2 * whole.cards(job.history())
     assert job.history()["ChirpGPUsSeconds"] > 0
 
 
@@ -119,7 +115,7 @@ def test_a_login_to_a_container_job_is_in_the_container(whole):
     result = whole.machine.run("condor_ssh_to_job", "-auto-retry", job.id,
                                "CUDA_VISIBLE_DEVICES=0,1,2,3 cu-client list; ls /bin/busybox", user="bob")
     whole.machine.run("condor_rm", job.id, user="bob")
-    assert result.listed == assigned(whole, job.history()) and "/bin/busybox" in result.lines
+    assert result.listed == whole.cards(job.history()) and "/bin/busybox" in result.lines
 
 
 def test_a_broken_node_sends_a_job_back_with_the_reason_and_still_runs_cpu_jobs(whole):
@@ -135,6 +131,30 @@ def test_a_broken_node_sends_a_job_back_with_the_reason_and_still_runs_cpu_jobs(
         whole.machine.map("")
         whole.run_cron()
     assert job.output() == "ran\n"
+
+
+def test_a_lost_card_leaves_the_other_three_of_its_slot_working(whole):
+    """This is the last test of that pool, as the card stays lost."""
+    whole.clear()
+    whole.machine.lose_nvidia_card(0)
+    whole.run_cron()
+    slot, = whole.wait_for_slots(1, "GPUs == 3 && OfflineGPUs =!= undefined")
+    assert slot["SlotgpuLostGPUs"] == slot["OfflineGPUs"] == whole.machine.uuid(0)[:12]
+    assert "is lost" in whole.follow(manual_commands("A bad node")[0]).out
+    job = whole.submit("ann", f"{whole.machine.client} list", "request_gpus = 3")
+    assert sorted(listed(job.output())) == whole.machine.pci(1, 2, 3) and job.history()["NumShadowStarts"] == 1
+
+
+@needs_sharing
+@needs_image
+def test_an_enforced_amd_container_gets_its_card_without_the_rocm_flag(shared):
+    shared.wait_for_slots(1, 'SlotgpuMode == "enforce"')
+    job = shared.submit("ann", "ls /dev/kfd /dev/dri", "request_gpus = 1", "require_gpus = Rocm >= 6",
+                        f"container_image = {IMAGE}/", "transfer_container = false")
+    assert "/dev/kfd" in job.output() and "renderD" in job.output()
+    started, = re.findall("Using wrapper .* exec .*apptainer.*",
+                          shared.machine.path("/var/log/condor/StarterLog.slot1_1").read_text())
+    assert "--rocm" not in started
 
 
 @needs_sharing
@@ -175,9 +195,10 @@ def test_jobs_get_the_memory_that_they_ask_for_and_never_overfill_a_card(make_ma
 def test_numa_slots_keep_gpu_jobs_beside_their_cards(make_machine):
     pool = Pool(make_machine(amd=4))
     pool.machine.policy("local_cpus = on")
-    pool.set_up_slotgpu("--numa")
+    pool.set_up_slotgpu("--numa", "--memory-per-gpu", "1.5G")
     pool.start(4)
-    assert [sorted(assigned(pool, slot)) if slot["GPUs"] else [] for slot in pool.slots()] == [
+    assert [(slot["Cpus"], slot["Memory"]) for slot in pool.slots()] == 2 * [(2, 3072), (2, 1024)]
+    assert [sorted(pool.cards(slot)) if slot["GPUs"] else [] for slot in pool.slots()] == [
         pool.machine.pci(0, 1), [], pool.machine.pci(2, 3), []]
     gpu = pool.submit("ann", "grep Cpus_allowed_list /proc/self/status", "request_gpus = 2",
                       "require_gpus = NumaNode == 1")
@@ -198,36 +219,31 @@ def test_a_lost_card_closes_only_its_own_static_slot(make_machine):
     assert [listed(job.output()) for job in jobs] == 2 * [pool.machine.pci(1)]
     assert [job.history()["NumShadowStarts"] for job in jobs] == [1, 1]
 
+    # The manual's way to give a card to jobs that ask for none.
+    plain = pool.submit("ann", f"{pool.machine.client} list")
+    pool.wait_for_cycles()
+    assert plain.ad()["JobStatus"] == IDLE
+    pool.follow(manual_commands("Other layouts")[0])
+    assert listed(plain.output()) == pool.machine.pci(1) and plain.history()["NumShadowStarts"] == 1
+
+
+@needs_sharing
+def test_the_maps_weights_hold_on_a_repeated_card(make_machine):
+    pool = Pool(make_machine(nvidia=1))
+    pool.machine.map("[slot slot1]\nweight = 1000\n[slot slot2]\nweight = 1")
+    pool.set_up_slotgpu("--static", "--repeat", 2).start(2)
+    jobs = [pool.submit(user, f"""
+        touch /run/lock/{user}-is-up
+        until [ -e /run/lock/ann-is-up -a -e /run/lock/bob-is-up ]; do sleep 0.1; done
+        RIG_JOB=$_CONDOR_SLOT timeout 3 {burn(pool, 600)} --wait blocking-event""", "request_gpus = 1")
+            for user in ("ann", "bob")]
+    assert sorted(job.history()["LastRemoteHost"] for job in jobs) == ["slot1@node.test", "slot2@node.test"]
+    assert pool.machine.truth("slot1")["busy_s"] > 3 * pool.machine.truth("slot2")["busy_s"]
+
 
 def test_a_node_with_both_vendors_has_a_slot_for_each(make_machine):
     pool = Pool(make_machine(amd=2, nvidia=1))
     pool.set_up_slotgpu()
     vendors = {gpu["pci"]: gpu["vendor"] for gpu in pool.machine.gpus}
-    assert [([vendors[pci] for pci in assigned(pool, slot)], slot["Cpus"]) for slot in pool.start(2).slots()] == [
+    assert [([vendors[pci] for pci in pool.cards(slot)], slot["Cpus"]) for slot in pool.start(2).slots()] == [
         (["nvidia"], 2), (["amd", "amd"], 5)]
-
-
-def test_a_pilot_runs_payloads_on_its_own_cards_and_each_is_billed_once(make_machine):
-    pool = Pool(make_machine(nvidia=4))
-    machine = pool.machine
-    pool.configure("50-no-startd", "DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD")
-    pool.start(0)
-    pool.start_pilot("bob", "--gpus", "3,1", "--job", "pilot")
-    assert sorted(assigned(pool, pool.wait_for_slots(1)[0])) == machine.pci(1, 3)
-
-    def submit(name):
-        return pool.submit("ann", f"""
-            touch /run/lock/up-{name}
-            until [ -e /run/lock/up-a -a -e /run/lock/up-b ]; do sleep 0.1; done
-            CUDA_VISIBLE_DEVICES=0,1,2,3 {machine.client} list
-            {burn(pool, 0.5)}
-            {BUILD}/slotgpu run --gpus {machine.gpus[0]["pci"]} true || echo refused""", "request_gpus = 1")
-
-    jobs = submit("a"), submit("b")
-    assert sorted(listed(job.output()) for job in jobs) == [machine.pci(1), machine.pci(3)]
-    assert all("refused" in job.output() for job in jobs)
-    payloads = [machine.record(job.history()["GlobalJobId"]) for job in jobs]
-    assert [(record["parent"], record["claimed_user"]) for record in payloads] == 2 * [("pilot", "ann")]
-    seconds = [job.history()["ChirpGPUsSeconds"] for job in jobs]
-    assert seconds == [record["gpus"][0]["gpu_seconds"] for record in payloads] and min(seconds) > 0
-    assert machine.tool("usage", "--by", "host", "--json").json["gpu_seconds"] == pytest.approx(sum(seconds), abs=0.01)

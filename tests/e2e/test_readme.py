@@ -20,7 +20,9 @@ def test_setting_up_a_running_node_and_then_working_by_hand(make_machine):
     _, set_up, by_hand = BLOCKS
     pool = Pool(make_machine(nvidia=2)).start()
     pool.machine.run("sh", "-ec", set_up[set_up.index("slotgpu doctor"):])
-    pool.wait_for_slots(1, "TotalGPUs == 8 && SlotgpuHealthy")
+    pool.wait_for_slots(1, "SlotgpuSharedGPUs =!= undefined && SlotgpuHealthy")
+    script = f"{pool.machine.client} meminfo"
+    assert "total 4096" in pool.submit("bob", script, "request_gpus = 1", "gpus_minimum_memory = 4GB").output()
 
     output = pool.machine.run("sh", "-ec", by_hand, user="ann").out
     assert "4096MiB" in output and re.search(r"^ann +1 ", output, re.M) and "/bin/ls" in output

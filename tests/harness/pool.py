@@ -29,6 +29,8 @@ BASE = """
     SCHEDD_INTERVAL = 2
     UPDATE_INTERVAL = 2
     STARTER_INITIAL_UPDATE_INTERVAL = 1
+    MachineMaxVacateTime = 3
+    KILLING_TIMEOUT = 2
     JOB_DEFAULT_REQUESTMEMORY = 256
     JOB_DEFAULT_REQUESTDISK = 1024
 """
@@ -47,11 +49,21 @@ CONFINEMENT = """
     DISCARD_SESSION_KEYRING_ON_STARTUP = false
 """
 
+CRON_LINE = re.compile(".*STARTD_CRON job.*\n")
+QUICK_CRON = "STARTD_CRON_SLOTGPU_PERIOD = 2"
+DROP_IN = "/etc/condor/config.d/90-slotgpu"
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = range(1, 6)
 
 # 23.9 drops the repeated ids that make shares.
 needs_sharing = pytest.mark.skipif(any(SYSTEM.glob("usr/lib/libcondor_utils_23_*")),
                                    reason="HTCondor 23.9 cannot share a card")
+
+
+def manual_commands(heading):
+    """The blocks of commands under a heading of the manual's page."""
+    page = (ROOT / "docs/htcondor.md").read_text()
+    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", page, re.M | re.S)[1]
+    return re.findall(r"```sh\n(.*?)```", section, re.S)
 
 
 class Job:
@@ -85,6 +97,14 @@ class Job:
                  lambda: self.file("log") + self.file("err") + self.pool.logs())
         return wait_for("the history", lambda: self.pool.ads("condor_history", self.id))[0]
 
+    def remove(self):
+        self.machine.run("condor_rm", self.id, user=self.user)
+        return self.history()
+
+    def record(self):
+        ad, = self.pool.ads("condor_q", "-allusers", self.id) or [self.history()]
+        return self.machine.record(ad["GlobalJobId"])
+
     def output(self):
         self.history()
         return self.file("out")
@@ -94,17 +114,21 @@ class Pool:
     source = ROOT / "config/htcondor"
 
     def __init__(self, machine):
-        self.machine, self.submitted = machine, 0
+        self.machine, self.submitted, self.reconfigurations = machine, 0, 0
         machine.write("/etc/condor/config.d/10-pool", textwrap.dedent(BASE))
         machine.write("/etc/condor/condor_config.local", textwrap.dedent(CONFINEMENT))
+
+    def follow(self, commands, **how):
+        return self.machine.run("sh", "-ec", commands, **how)
 
     def configure(self, name, text):
         self.machine.write(f"/etc/condor/config.d/{name}", textwrap.dedent(text))
 
     def set_up_slotgpu(self, *options):
         """As the manual says."""
-        self.configure("90-slotgpu", self.machine.run(SLOTGPU, "condor", "config", *options).out)
-        self.configure("90-slotgpu-submit", self.machine.tool("condor", "config", "--submit").out)
+        self.machine.run(SLOTGPU, "condor", "config", *options, "-o", DROP_IN)
+        self.machine.run(SLOTGPU, "condor", "config", "--submit", "-o", f"{DROP_IN}-submit")
+        return self
 
     def start(self, slots=1):
         self.machine.run("install", "-d", "-o", "condor", "-g", "condor", "/run/condor", "/run/lock/condor")
@@ -114,27 +138,61 @@ class Pool:
         wait_for("the schedd", lambda: self.machine.run("condor_q", status=None).status == 0, self.logs)
         return self
 
-    def start_pilot(self, user, *options):
-        """A startd that the user runs inside `slotgpu run` with these options."""
+    def prepare_pilot(self, user, settings=""):
+        """Writes the configuration of a startd that the user runs, and returns its directory."""
         home = f"/home/{user}/pilot"
-        self.machine.run("mkdir", "-p", *(f"{home}/{name}" for name in ("log", "execute", "config.d")), user=user)
+        self.machine.run("mkdir", "-p", f"{home}/log", f"{home}/execute", f"{home}/condor_config.d", user=user)
         self.machine.write(f"{home}/condor_config", textwrap.dedent(BASE + CONFINEMENT + f"""
     DAEMON_LIST = MASTER STARTD
     RELEASE_DIR = /usr
     LIBEXEC = /usr/libexec/condor
     LOCAL_DIR = {home}
-    LOCAL_CONFIG_DIR = {home}/config.d
+    LOCAL_CONFIG_DIR = {home}/condor_config.d
     LOCK = $(LOG)
     USE_SHARED_PORT = false
     SEC_USE_FAMILY_SESSION = false
-    """))
+    """) + textwrap.dedent(settings))
+        return home
+
+    def start_pilot(self, user, *options):
+        """A startd that the user runs inside `slotgpu run` with these options."""
+        home = self.prepare_pilot(user)
         self.machine.start("env", f"CONDOR_CONFIG={home}/condor_config", SLOTGPU, "run", *options, "--", "sh", "-c",
-                           f"slotgpu condor config --pilot >{home}/config.d/90-slotgpu && exec condor_master -f",
+                           f"slotgpu condor config --pilot >{home}/condor_config.d/90-slotgpu && exec condor_master -f",
                            user=user)
+
+    def reconfigure(self, slots_have="true"):
+        """Returns the slots once the startd has read its configuration again, and they satisfy the constraint."""
+        self.reconfigurations += 1
+        self.configure("00-count", f"Count = {self.reconfigurations}\nSYSTEM_STARTD_ATTRS = Count")
+        self.machine.run("condor_reconfig")
+        return self.wait_for_slots(1, f"Count == {self.reconfigurations} && ({slots_have})")
+
+    def clear(self):
+        """Removes all jobs, and waits until their claims are gone."""
+        self.machine.run("condor_rm", "-all", status=None)
+        wait_for("an empty node", lambda: not self.ads("condor_status", "-direct", "node.test", "-constraint",
+                                                       'State != "Unclaimed"'), self.logs)
+
+    def restart_startd(self):
+        self.machine.run("condor_restart", "-startd")
+        layout = self.machine.run("condor_config_val", "SLOTGPU_LAYOUT").out.strip()
+        return self.wait_for_slots(1, f'SlotgpuLayout == "{layout}" && SlotgpuHealthy')
+
+    def wait_for_cycles(self, count=2):
+        """Long enough for a job that could run to have started."""
+        log = self.machine.path("/var/log/condor/NegotiatorLog")
+        wanted = log.read_text().count("Finished Negotiation Cycle") + count
+        wait_for("the negotiator", lambda: log.read_text().count("Finished Negotiation Cycle") >= wanted)
+
+    def cards(self, ad):
+        """The addresses of a job's or a slot's GPUs."""
+        return [gpu["pci"] for name in re.split(", *", ad["AssignedGPUs"]) for gpu in self.machine.gpus
+                if gpu["uuid"].startswith(name)]
 
     def run_cron(self):
         """Sooner than its period would."""
-        self.configure("95-cron", "STARTD_CRON_SLOTGPU_RECONFIG_RERUN = true\nSTARTD_CRON_SLOTGPU_PERIOD = 2")
+        self.configure("95-cron", QUICK_CRON)
         self.machine.run("condor_reconfig", "-startd")
 
     def wait_for_slots(self, count, constraint="true"):
@@ -152,5 +210,8 @@ class Pool:
         return Job(self, user, script, lines)
 
     def logs(self):
-        files = sorted(self.machine.path("/var/log/condor").glob("Start*Log*"))
-        return "".join(f"\n== {file.name}\n{file.read_text()[-1500:]}" for file in files)
+        files = sorted([*self.machine.path("/var/log/condor").glob("Start*Log*"),
+                        *self.machine.path("/home").glob("*/pilot/log/Start*Log*")])
+        problems = self.machine.run("condor_status", "-af", "Name", "SlotgpuProblem", status=None).out
+        return problems + "".join(f"\n== {file.name}\n{CRON_LINE.sub('', file.read_text())[-1500:]}"
+                                  for file in files if file.suffix != ".testing")

@@ -19,7 +19,7 @@ const struct sg_gpu *sg_cards_named(const struct sg_gpus *gpus, const char *name
 	               : NULL;
 }
 
-static bool is_listed(const struct sg_node *node, const struct sg_gpu *gpu, const char *list)
+bool sg_cards_is_listed(const struct sg_node *node, const struct sg_gpu *gpu, const char *list)
 {
 	SG_EACH_PART(name, list, ", ") {
 		const struct sg_gpu *named = sg_cards_named(&node->all, name);
@@ -34,7 +34,7 @@ void sg_cards_find(const struct sg_node *node, const char *only, struct sg_gpus 
 {
 	SG_EACH_GPU(gpu, only ? &node->all : node->scope.gpus)
 		if (gpu->vendor != SG_OPENCL && !sg_layout_is_split(&node->all, gpu) &&
-		    (!only || is_listed(node, gpu, only)))
+		    (!only || sg_cards_is_listed(node, gpu, only)))
 			sg_gpus_append(cards, gpu);
 	sg_node_keep_usable(node, cards);
 }
@@ -59,4 +59,11 @@ void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_i
 			return;
 	}
 	sg_copy(id, SG_ID_SIZE, gpu->uuid);
+}
+
+void sg_cards_label(const char *id, char label[SG_ID_SIZE])
+{
+	sg_copy(label, SG_ID_SIZE, id);
+	for (char *c = label; (c = strchr(c, '-'));)
+		*c = '_';
 }

@@ -22,3 +22,9 @@ void sg_cards_id(const struct sg_node *node, const struct sg_gpu *gpu, enum sg_i
 
 /* The GPU that one name gives, or NULL. */
 const struct sg_gpu *sg_cards_named(const struct sg_gpus *gpus, const char *name);
+
+/* Whether any name in the list, which has commas or spaces, is one of the GPU's. */
+bool sg_cards_is_listed(const struct sg_node *node, const struct sg_gpu *gpu, const char *list);
+
+/* The id as a part of an attribute's name. */
+void sg_cards_label(const char *id, char label[SG_ID_SIZE]);

@@ -5,8 +5,12 @@
 
 #include "condor/cards.h"
 #include "condor/commands.h"
+#include "condor/knobs.h"
+#include "condor/lost.h"
+#include "condor/overrides.h"
 #include "core/base/system.h"
 #include "core/config/policy.h"
+#include "core/scheduler/ad.h"
 #include "core/setup/slot.h"
 #include "query/runtime_devices.h"
 #include "records/collection.h"
@@ -79,14 +83,60 @@ static void check_cards(struct health *health, const char *expected)
 			check_card(health, name);
 }
 
+static void add_problem(struct health *health, const char *text)
+{
+	if (health->problem.text[0])
+		sg_error_prefix(&health->problem, "%s; ", text);
+	else
+		SG_COPY(health->problem.text, text);
+}
+
+/* Returns whether jobs can run as the drop-in means them to. */
+static bool check_drop_in(struct health *health, const char *knobs)
+{
+	struct sg_error problem;
+	enum sg_override harm = sg_overrides_find(knobs, &problem);
+
+	if (harm)
+		add_problem(health, problem.text);
+	return harm != SG_OVERRIDDEN_JOBS;
+}
+
+static void take_offline(struct health *health, const char *path, const char *lost,
+                         const char *knobs)
+{
+	SG_AUTO_FREE char *directory = sg_knobs_get(knobs, "STARTD", "SBIN");
+	SG_AUTO_FREE char *reconfig =
+		sg_text("%s%scondor_reconfig", directory, *directory ? "/" : "");
+	struct sg_error error;
+
+	if (!sg_lost_take_offline(path, lost, reconfig, &error))
+		add_problem(health, error.text);
+}
+
+/* Only the startd knows which layout it has started with, so that problem is an expression. */
+static void print_problem(const struct health *health, const char *knobs)
+{
+	SG_AUTO_FREE char *layout = sg_knobs_get(knobs, "STARTD", "SLOTGPU_LAYOUT");
+
+	if (health->problem.text[0] || !*layout)
+		sg_classad_print_string("SlotgpuProblem", health->problem.text);
+	else
+		printf("SlotgpuProblem = " SG_AD_LAYOUT " is \"%s\" ? \"\" : \"" SG_RESTART_NEEDED
+		       "\"\n",
+		       layout);
+}
+
 static int cron(int argc, char **argv)
 {
 	struct health health = {0};
 	struct sg_policy policy = {0};
-	const char *expected = NULL;
+	const char *expected = NULL, *lost_file = NULL;
 	bool collects = false;
-	const struct sg_option options[] = {
-		{"expect", .text = &expected}, {"collect", .flag = &collects}, {0}};
+	const struct sg_option options[] = {{"expect", .text = &expected},
+	                                    {"lost", .text = &lost_file},
+	                                    {"collect", .flag = &collects},
+	                                    {0}};
 	struct sg_error error;
 
 	sg_next_option(argc, argv, options);
@@ -100,12 +150,21 @@ static int cron(int argc, char **argv)
 		check_cards(&health, expected);
 
 	SG_AUTO_FREE char *lost = sg_or_die(sg_buffer_take(&health.lost));
+	SG_AUTO_FREE char *knobs = expected ? sg_knobs_read(SG_KNOBS_IN_FORCE, &error) : NULL;
+
+	if (is_healthy && lost_file)
+		take_offline(&health, lost_file, lost, knobs);
+
+	/* A drop-in gives --lost, so with it one must be in force. */
+	if (sg_overrides_have_drop_in(knobs) || (lost_file && knobs && *knobs))
+		is_healthy &= check_drop_in(&health, knobs);
 
 	/* Only under `enforce` does a fault of ours stop a job. */
 	printf("SlotgpuHealthy = %s\n",
 	       is_healthy || policy.mode != SG_MODE_ENFORCE ? "true" : "false");
 	sg_classad_print_string("SlotgpuLostGPUs", lost);
-	sg_classad_print_string("SlotgpuProblem", health.problem.text);
+	print_problem(&health, knobs);
+	sg_classad_print_string("SlotgpuMode", sg_mode_words[policy.mode]);
 	sg_classad_print_string("SlotgpuVersion", sg_version);
 	sg_runtime_query_free(&health.query);
 	sg_site_free(&health.site);
@@ -114,11 +173,12 @@ static int cron(int argc, char **argv)
 
 const struct sg_command sg_condor_cron_command = {
 	.name = "condor cron",
-	.help = "usage: slotgpu condor cron [--expect IDS] [--collect]\n"
+	.help = "usage: slotgpu condor cron [--expect IDS] [--lost FILE] [--collect]\n"
 		"Prints the node's health as an ad, for HTCondor's STARTD_CRON: SlotgpuHealthy,\n"
-		"SlotgpuLostGPUs, SlotgpuProblem and SlotgpuVersion.\n"
+		"SlotgpuLostGPUs, SlotgpuProblem, SlotgpuMode and SlotgpuVersion.\n"
 		"\n"
 		"  --expect IDS  the cards that should be here; by default, those in the map\n"
+		"  --lost FILE   note the lost cards there, and reconfigure the startd when they change\n"
 		"  --collect     also do what `slotgpu collect` does, for a startd that runs jobs as itself\n"
 		"\n"
 		"Example: slotgpu condor cron --expect GPU-5e1f0c07,GPU-ead1b467\n",

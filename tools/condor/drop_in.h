@@ -1,18 +1,15 @@
-/* The text of HTCondor's configuration. */
+/* The drop-in for an execute node. */
 #pragma once
 
-#include "condor/slots.h"
+#include "condor/pilot.h"
+#include "condor/site.h"
 
 struct sg_drop_in {
 	struct sg_condor_slots slots;
-	bool divides, is_packed;
-	const char *site_wrapper; /* NULL to ask HTCondor for it */
-	const char *pilot;        /* its marker, or NULL */
+	const struct sg_condor_site *site;
+	const char *site_wrapper;     /* NULL for the one that HTCondor has */
+	const struct sg_pilot *pilot; /* or NULL */
 };
 
-/* For an execute node. */
 bool sg_drop_in_write(const struct sg_drop_in *drop_in, struct sg_buffer *out,
                       struct sg_error *error);
-
-/* For an access point. */
-void sg_drop_in_write_submit(struct sg_buffer *out);

@@ -1,134 +1,55 @@
 /* slotgpu condor inventory: the node's GPUs, as condor_gpu_discovery would print them. */
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "condor/cards.h"
 #include "condor/commands.h"
+#include "condor/inventory_flags.h"
 #include "condor/properties.h"
+#include "condor/slivers.h"
 #include "core/base/text.h"
-
-#define DEFAULT_COPIES 2
-
-struct inventory_options {
-	bool with_properties, with_extra, is_nested, is_flat, is_config, is_packed, divides;
-	enum sg_id_style style;
-	unsigned vendors; /* a bit for each */
-	int copies, device;
-	const char *tag, *prefix, *only, *kept;
-};
+#include "core/scheduler/ad.h"
+#include "util/classad.h"
 
 struct inventory {
-	struct inventory_options options;
+	struct sg_inventory_flags options;
 	json_t *cards;  /* each card's own properties, by its id, in order */
 	json_t *common; /* those that all cards share */
+	struct sg_slivers slivers;
 	bool has_nvidia;
 };
 
-/* The count may be the next word. Without one, an earlier count stands. */
-static void take_copies(struct inventory_options *options, bool divides, char **argv)
+/*
+ * HTCondor passes Apptainer --rocm where the slot's own GPUs_Rocm is above 0. An enforced job gets
+ * its devices without that. A card's ad, which has an Id, keeps the value for `require_gpus`.
+ */
+static void hide_rocm_from_starter(json_t *card)
 {
-	options->divides = divides;
-	if (!optarg && argv[optind] && argv[optind][0] != '-')
-		optarg = argv[optind++];
-	if (optarg)
-		options->copies = sg_option_count(divides ? "-divide" : "-repeat", SG_MOST_SHARES);
-	options->copies = options->copies ?: DEFAULT_COPIES;
-}
+	const char *release = json_string_value(json_object_get(card, "Rocm"));
 
-static void take_flag(struct inventory_options *options, int key, char **argv)
-{
-	switch (key) {
-	case 'n':
-	case 'N':
-	case 'b':
-		options->is_nested = key != 'N';
-		options->is_flat = key != 'n';
-		break;
-	case 's':
-	case 'u':
-	case 'i':
-		options->style = key == 's' ? SG_ID_SHORT : key == 'u' ? SG_ID_LONG : SG_ID_INDEX;
-		break;
-	case 'r':
-	case 'd':
-		take_copies(options, key == 'd', argv);
-		break;
-	case 'C':
-	case 'H':
-		options->vendors |= 1u << (key == 'C' ? SG_NVIDIA : SG_AMD);
-		break;
-	case 'D':
-		if (!sg_parse_int(optarg, &options->device))
-			sg_usage_error("-device takes a GPU's number, not '%s'", optarg);
-		break;
-	case ':':
-	case '?':
-		sg_usage_error("%s %s; see `slotgpu condor inventory --help`", argv[optind - 1],
-		               key == ':' ? "needs a value" : "is not a flag of the inventory");
-	}
-}
-
-/* The flags are those of condor_gpu_discovery. */
-static void parse(struct inventory_options *options, int argc, char **argv)
-{
-	const struct sg_option flags[] = {
-		{"properties", .flag = &options->with_properties},
-		{"extra", .flag = &options->with_extra},
-		{"nested", .key = 'n'},
-		{"not-nested", .key = 'N'},
-		{"both", .key = 'b'},
-		{"config", .flag = &options->is_config},
-		{"packed", .flag = &options->is_packed},
-		{"repeat", .key = 'r', .has_arg = optional_argument},
-		{"divide", .key = 'd', .has_arg = optional_argument},
-		{"short-uuid", .key = 's'},
-		{"uuid", .key = 'u'},
-		{"by-index", .key = 'i'},
-		{"cuda", .key = 'C'},
-		{"hip", .key = 'H'},
-		{"device", .key = 'D', .has_arg = required_argument},
-		{"tag", .text = &options->tag},
-		{"prefix", .text = &options->prefix},
-		{"only", .text = &options->only},
-		{"keep", .text = &options->kept},
-
-		/* These change nothing here, and a site's GPU_DISCOVERY_EXTRA may have them. */
-		{"dynamic", .flag = &options->with_properties},
-		{.name = "mixed"},
-		{.name = "opencl"},
-		{.name = "verbose"},
-		{.name = "diagnostic"},
-		{.name = "dirty-environment"},
-		{0},
-	};
-
-	*options =
-		(struct inventory_options){.is_nested = true, .device = SG_UNKNOWN, .tag = "GPUs"};
-	for (int key; (key = sg_scan_option(getopt_long_only, argc, argv, flags)) != -1;)
-		take_flag(options, key, argv);
-	if (optind < argc)
-		sg_usage_error("the inventory takes no argument, but got '%s'", argv[optind]);
-	options->with_properties |= options->with_extra;
-	options->copies = options->copies ?: 1;
-	options->vendors = options->vendors ?: ~0u;
+	if (release)
+		json_object_set_new(
+			card, "Rocm",
+			json_sprintf("Id is undefined && SlotgpuMode is \"enforce\" ? 0 : %s",
+		                     release));
 }
 
 static void add_cards(struct inventory *inventory, const struct sg_node *node)
 {
-	const struct inventory_options *options = &inventory->options;
+	const struct sg_inventory_flags *options = &inventory->options;
 	SG_AUTO_GPUS struct sg_gpus cards = {0};
 	char id[SG_ID_SIZE];
 
-	sg_cards_find(node, options->only, &cards);
+	sg_inventory_flags_cards(options, node, &cards);
 	SG_EACH_GPU(gpu, &cards) {
-		if (!(options->vendors & 1u << gpu->vendor) ||
-		    (options->device != SG_UNKNOWN && options->device != gpu - cards.at))
-			continue;
+		json_t *card = sg_properties_describe(&node->query, gpu, options->with_extra,
+		                                      options->divides ? options->copies : 1);
+
+		if (options->layout)
+			hide_rocm_from_starter(card);
 		sg_cards_id(node, gpu, options->style, id);
 		inventory->has_nvidia |= gpu->vendor == SG_NVIDIA;
-		json_object_set_new(inventory->cards, id,
-		                    sg_properties_describe(&node->query, gpu, options->with_extra,
-		                                           options->divides ? options->copies : 1));
+		json_object_set_new(inventory->cards, id, card);
 	}
 }
 
@@ -150,7 +71,7 @@ static void keep_cards(struct inventory *inventory, const struct sg_node *node)
 		json_object_set_new(card, SG_CARD_ID, json_sprintf("\"%s\"", id));
 }
 
-static bool is_shared(json_t *cards, const char *name, const json_t *value)
+static bool is_common(json_t *cards, const char *name, const json_t *value)
 {
 	static const char *const never_common[] = {"DevicePciBusId", "DeviceUuid",
 	                                           "DeviceMemoryMb"};
@@ -173,25 +94,64 @@ static void find_common(struct inventory *inventory)
 	json_t *card;
 
 	json_object_foreach(first, name, value)
-		if (is_shared(inventory->cards, name, value))
+		if (is_common(inventory->cards, name, value))
 			json_object_set(inventory->common, name, value);
 	json_object_foreach(inventory->cards, id, card)
 		json_object_foreach(inventory->common, name, value)
 			json_object_del(card, name);
 }
 
+static bool is_repeated(const struct sg_inventory_flags *options, const char *id)
+{
+	return !options->shared || sg_ad_list_count(options->shared, id);
+}
+
+/* The memory that jobs may have on the card together; 0 if it is lost. */
+static int card_mib(const struct inventory *inventory, const struct sg_node *node, const char *id)
+{
+	const struct sg_gpu *gpu = sg_cards_named(&node->all, id);
+
+	return gpu ? (int)sg_min(gpu->memory_bytes / SG_MIB, inventory->options.cap_mib ?: INT_MAX)
+	           : 0;
+}
+
+/* The cards that are never sliced come first, as a job takes the first that are free. */
+static void plan_slivers(struct inventory *inventory, const struct sg_node *node)
+{
+	struct sg_slivers *slivers = &inventory->slivers;
+	json_t *ordered = sg_or_die(json_object()), *card;
+	const char *id;
+
+	for (int is_shared = 0; is_shared <= 1; is_shared++)
+		json_object_foreach(inventory->cards, id, card) {
+			if (is_repeated(&inventory->options, id) != is_shared ||
+			    slivers->count == SG_MOST_SLIVER_CARDS)
+				continue;
+
+			int bit = sg_slivers_add(slivers, id, card_mib(inventory, node, id),
+			                         is_shared);
+
+			json_object_set_new(card, SG_CARD_BIT, json_sprintf("%d", bit));
+			json_object_set(ordered, id, card);
+		}
+	slivers->jobs_on_a_card = inventory->options.copies;
+	json_decref(inventory->cards);
+	inventory->cards = ordered;
+}
+
 static void print_ids(const struct inventory *inventory)
 {
-	const struct inventory_options *options = &inventory->options;
+	const struct sg_inventory_flags *options = &inventory->options;
 	const char *quote = options->is_config ? "" : "\"", *separator = "", *id;
 	size_t count = json_object_size(inventory->cards);
-	int repeats = options->is_packed ? options->copies : 1;
+	int repeats = options->is_packed && !options->shared ? options->copies : 1;
 	json_t *card;
 
 	printf("Detected%s=%s", options->tag, count ? quote : options->is_config ? "" : "0");
 	for (int round = 0; round < options->copies / repeats; round++)
 		json_object_foreach(inventory->cards, id, card)
-			for (int i = 0; i < repeats; i++, separator = ", ")
+			for (int i = 0; i < repeats && (!round || is_repeated(options, id));
+			     i++, separator = ", ")
 				printf("%s%s", separator, id);
 	printf("%s\n", count ? quote : "");
 	if (options->is_config)
@@ -201,14 +161,12 @@ static void print_ids(const struct inventory *inventory)
 /* `id` is NULL for the common properties. */
 static void print_properties(const struct inventory *inventory, const char *id, json_t *properties)
 {
-	const struct inventory_options *options = &inventory->options;
+	const struct sg_inventory_flags *options = &inventory->options;
 	const char *prefix = options->prefix ?: inventory->has_nvidia ? "CUDA" : "GPU", *name;
 	char label[SG_ID_SIZE];
 	json_t *value;
 
-	SG_COPY(label, id ?: "Common");
-	for (char *c = label; (c = strchr(c, '-'));)
-		*c = '_';
+	sg_cards_label(id ?: "Common", label);
 	if (options->is_nested) {
 		printf("%s=[ ", label);
 		if (id)
@@ -230,8 +188,10 @@ static int inventory(int argc, char **argv)
 	SG_AUTO_NODE struct sg_node node = {0};
 	const char *id;
 	json_t *card;
+	struct sg_error error;
 
-	parse(&inventory.options, argc, argv);
+	if (!sg_inventory_flags_parse(&inventory.options, argc, argv, &error))
+		sg_usage_error("%s", error.text);
 	inventory.cards = sg_or_die(json_object());
 	inventory.common = sg_or_die(json_object());
 	sg_node_load(&node);
@@ -239,7 +199,12 @@ static int inventory(int argc, char **argv)
 	find_common(&inventory);
 	if (inventory.options.kept)
 		keep_cards(&inventory, &node);
+	if (inventory.options.shared)
+		plan_slivers(&inventory, &node);
 	print_ids(&inventory);
+	if (inventory.options.layout)
+		sg_classad_print_string(SG_AD_LAYOUT, inventory.options.layout);
+	sg_slivers_print_rules(&inventory.slivers);
 	if (inventory.options.with_properties && json_object_size(inventory.cards)) {
 		print_properties(&inventory, NULL, inventory.common);
 		json_object_foreach(inventory.cards, id, card)
@@ -265,6 +230,9 @@ const struct sg_command sg_condor_inventory_command = {
 		"  -cuda, -hip, -device N    only NVIDIA's cards, only AMD's, or only the Nth\n"
 		"  -only LIST                only these cards\n"
 		"  -keep LIST                list these ids even if their cards are gone\n"
+		"  -share LIST               repeat only these ids, and add the rules for slivers of them\n"
+		"  -cap MIB                  with -share, the most that jobs may have of a card together\n"
+		"  -layout TEXT              name the drop-in that the startd has started with\n"
 		"  -config                   in the syntax of HTCondor's configuration\n"
 		"  -tag NAME, -prefix NAME   in place of GPUs, and of CUDA or GPU\n"
 		"\n"

@@ -14,6 +14,7 @@
 #define TOTAL "ChirpGPUsTotalSeconds"
 #define ROWS "ProvisionedResources"
 #define TIMEOUT_S 5
+#define RECENT_NS (30 * SG_SECOND) /* recent use covers from once to twice this */
 
 /* ---- Chirp, the starter's protocol ---- */
 
@@ -98,12 +99,27 @@ bool sg_reporter_open(struct sg_reporter *reporter)
 
 	*reporter = (struct sg_reporter){.chirp.socket = -1,
 	                                 .earlier_seconds = total ? strtod(total, NULL) : 0};
+	reporter->older.at_ns = reporter->newer.at_ns = sg_monotonic_ns();
 
 	/* The user log has a row for each NAME in this list, filled from NAMEUsage. */
 	if (rows && !sg_contains_word(rows, "GPUsSeconds") &&
 	    !SG_FORMAT(reporter->resources, "\"%s GPUsSeconds\"", rows))
 		reporter->resources[0] = '\0';
 	return find_starter(&reporter->chirp);
+}
+
+static double recent_use(struct sg_reporter *reporter, double seconds)
+{
+	const struct sg_reading now = {sg_monotonic_ns(), seconds};
+
+	if (now.at_ns - reporter->newer.at_ns >= RECENT_NS) {
+		reporter->older = reporter->newer;
+		reporter->newer = now;
+	}
+
+	double used = seconds > reporter->older.seconds ? seconds - reporter->older.seconds : 0;
+
+	return used * SG_SECOND / (double)sg_max(now.at_ns - reporter->older.at_ns, 1);
 }
 
 void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad)
@@ -119,6 +135,10 @@ void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad)
 		{"ChirpGPUsSeconds", "GPUsSecondsUsage", 3, ad->seconds, ad->is_measured},
 		{"ChirpGPUsAverageUsage", "GPUsAverageUsage", 3, ad->average, ad->is_measured},
 		{"ChirpGPUsMemoryUsage", "GPUsMemoryUsage", 0, (double)ad->peak_mib, true},
+		{"ChirpGPUsRecentUsage", "GPUsUsage", 3, recent_use(reporter, ad->seconds),
+	         ad->is_measured},
+		{"ChirpGPUsShare", NULL, 4, ad->share, true},
+		{"ChirpGPUsMemoryLimit", NULL, 0, (double)ad->cap_mib, ad->cap_mib > 0},
 	};
 	char value[64];
 

@@ -14,6 +14,12 @@ struct sg_reporter {
 	double earlier_seconds; /* of the job's earlier runs */
 	char resources[512];    /* the rows of the user log, with ours added; or "" */
 	bool has_told_rows;
+
+	/* The job's seconds at two earlier times. Its recent use counts from the older. */
+	struct sg_reading {
+		uint64_t at_ns;
+		double seconds;
+	} older, newer;
 };
 
 /*

@@ -1,5 +1,8 @@
 #include "condor/slots.h"
 
+#include <limits.h>
+
+#include "condor/knobs.h"
 #include "core/base/system.h"
 #include "core/scheduler/ad.h"
 #include "core/setup/affinity.h"
@@ -8,6 +11,7 @@
 #define MOST_NUMA_NODES 1024
 #define HTCONDORS_SLOT_TYPES 10
 #define WANTS_GPU "(TARGET.RequestGPUs ?: 0) > 0"
+#define MAY_HAVE_GPU "($(SLOTGPU_GPU_SLOT_START))"
 
 /* One slot type. Its part of the machine is `part` in `whole`. */
 struct slot_type {
@@ -27,6 +31,11 @@ bool sg_condor_slots_name_cards(const struct sg_condor_slots *slots)
 	return slots->layout != SG_AS_THEY_ARE || sg_gpus_mix_vendors(&slots->cards);
 }
 
+int sg_condor_slots_copies(const struct sg_condor_slots *slots, const struct sg_gpu *card)
+{
+	return !slots->shared.count || sg_gpus_find(&slots->shared, card->id) ? slots->shares : 1;
+}
+
 int sg_condor_slots_mib(const struct sg_condor_slots *slots, const struct sg_gpu *card)
 {
 	return (int)((sg_limits_cap_bytes(&slots->pilot_cap, card->memory_bytes)
@@ -41,15 +50,39 @@ char *sg_condor_slots_ids(const struct sg_condor_slots *slots, const struct sg_g
 	char id[SG_ID_SIZE];
 
 	SG_EACH_GPU(card, cards) {
-		sg_cards_id(slots->node, card, SG_ID_SHORT, id);
+		sg_cards_id(slots->node, card, slots->style, id);
 		sg_buffer_add(&ids, "%s%s", ids.length ? separator : "", id);
 	}
 	return sg_or_die(sg_buffer_take(&ids));
 }
 
+static bool counts_memory(const struct sg_condor_slots *slots)
+{
+	return slots->layout == SG_BY_MEMORY || slots->shared.count;
+}
+
+static int sum_over(const struct sg_condor_slots *slots, const struct sg_gpus *cards,
+                    int (*amount)(const struct sg_condor_slots *, const struct sg_gpu *))
+{
+	int sum = 0;
+
+	SG_EACH_GPU(card, cards)
+		sum += amount(slots, card);
+	return sum;
+}
+
+/* The site's own START for that type has our checks by now, and is kept. */
+static void write_start(const struct writing *writing, const char *start)
+{
+	SG_AUTO_FREE char *name = sg_text("SLOT_TYPE_%d_START", writing->types);
+
+	sg_buffer_add(writing->out, "%s = ($(%s)) && %s\n", name,
+	              sg_knobs_have(writing->slots->knobs, name) ? name : "START", start);
+}
+
 static void write_type(struct writing *writing, const struct slot_type *type)
 {
-	static const char *const resources[] = {"cpus", "memory", "disk", "swap"};
+	static const char *const resources[] = {"cpus", "disk", "swap"};
 	const struct sg_condor_slots *slots = writing->slots;
 	SG_AUTO_FREE char *ids =
 		sg_condor_slots_ids(slots, &type->cards, "\" || " SG_CARD_ID " == \"");
@@ -60,16 +93,23 @@ static void write_type(struct writing *writing, const struct slot_type *type)
 	sg_buffer_add(out, "SLOT_TYPE_%d @=end\n", number);
 	for (size_t i = 0; i < SG_COUNT(resources); i++)
 		sg_buffer_add(out, "    %s = %d/%d\n", resources[i], type->part, type->whole);
-	if (slots->layout == SG_BY_MEMORY)
+	if (!slots->mib_per_gpu)
+		sg_buffer_add(out, "    memory = %d/%d\n", type->part, type->whole);
+	else if (type->cards.count)
+		sg_buffer_add(out, "    memory = %d\n", slots->mib_per_gpu * type->cards.count);
+	else
+		sg_buffer_add(out, "    memory = auto\n");
+	if (counts_memory(slots))
 		sg_buffer_add(out, "    " SG_AD_MEMORY " = %d\n",
-		              sg_condor_slots_mib(slots, type->cards.at));
-	sg_buffer_add(out, "    GPUs = %d", type->cards.count * slots->shares / type->count);
+		              sum_over(slots, &type->cards, sg_condor_slots_mib));
+	sg_buffer_add(out, "    GPUs = %d",
+	              sum_over(slots, &type->cards, sg_condor_slots_copies) / type->count);
 	if (type->cards.count)
 		sg_buffer_add(out, " : " SG_CARD_ID " == \"%s\"", ids);
 	sg_buffer_add(out, "\n@end\nSLOT_TYPE_%d_PARTITIONABLE = %s\nNUM_SLOTS_TYPE_%d = %d\n",
 	              number, slots->layout == SG_STATIC ? "false" : "true", number, type->count);
 	if (type->start)
-		sg_buffer_add(out, "SLOT_TYPE_%d_START = ($(START)) && %s\n", number, type->start);
+		write_start(writing, type->start);
 }
 
 static void write_each_card(struct writing *writing, int count, const char *start)
@@ -81,22 +121,21 @@ static void write_each_card(struct writing *writing, int count, const char *star
 		           &(struct slot_type){{card, 1}, count, 1, cards->count * count, start});
 }
 
-static bool write_by_memory(struct writing *writing, struct sg_error *error)
+static bool write_memory_resource(const struct sg_condor_slots *slots, struct sg_buffer *out,
+                                  struct sg_error *error)
 {
-	int total_mib = 0;
-
-	SG_EACH_GPU(card, &writing->slots->cards) {
-		if (!sg_condor_slots_mib(writing->slots, card))
+	SG_EACH_GPU(card, &slots->cards)
+		if (!sg_condor_slots_mib(slots, card))
 			return SG_FAIL(
 				error,
 				"no runtime tells the memory of the GPU %s; see `slotgpu doctor`",
 				card->id);
-		total_mib += sg_condor_slots_mib(writing->slots, card);
-	}
-	sg_buffer_add(writing->out, "MACHINE_RESOURCE_" SG_AD_MEMORY " = %d\n", total_mib);
-	write_each_card(writing, 1,
-	                "(!(" WANTS_GPU
-	                ") || TARGET.RequestGPUs == 1 && TARGET.Request" SG_AD_MEMORY " > 0)");
+	sg_buffer_add(out,
+	              "\n# The cards' memory, in MiB.\nMACHINE_RESOURCE_" SG_AD_MEMORY " = %d\n"
+	              "if defined MACHINE_RESOURCE_NAMES\n"
+	              "    MACHINE_RESOURCE_NAMES = $(MACHINE_RESOURCE_NAMES) " SG_AD_MEMORY "\n"
+	              "endif\n",
+	              sum_over(slots, &slots->cards, sg_condor_slots_mib));
 	return true;
 }
 
@@ -144,7 +183,7 @@ static bool write_numa_node(struct writing *writing, int numa_node, int all_cpus
 	if (cpus)
 		sg_buffer_add(writing->out, "# NUMA node %d\n", numa_node);
 	if (for_gpus)
-		write_by_vendor(writing, &local, for_gpus, 2 * all_cpus, WANTS_GPU);
+		write_by_vendor(writing, &local, for_gpus, 2 * all_cpus, MAY_HAVE_GPU);
 	if (for_gpus < 2 * cpus)
 		write_type(writing, &(struct slot_type){.count = 1,
 		                                        .part = 2 * cpus - for_gpus,
@@ -154,8 +193,15 @@ static bool write_numa_node(struct writing *writing, int numa_node, int all_cpus
 
 static bool write_by_numa(struct writing *writing, struct sg_error *error)
 {
-	int all_cpus = 0;
+	const struct sg_condor_slots *slots = writing->slots;
+	int all_cpus = 0, all_mib = sg_ad_int(slots->knobs, "MEMORY",
+	                                      sg_ad_int(slots->knobs, "DETECTED_MEMORY", INT_MAX));
 
+	if (slots->mib_per_gpu * slots->cards.count >= all_mib)
+		return SG_FAIL(
+			error,
+			"this node has %d GPUs and only %d MiB of RAM; lower --memory-per-gpu",
+			slots->cards.count, all_mib);
 	SG_EACH_GPU(card, &writing->slots->cards)
 		if (!count_cpus(card->numa_node))
 			return SG_FAIL(
@@ -176,16 +222,26 @@ bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer
 	struct writing writing = {slots, out, 0};
 	bool ok = true;
 
+	if (counts_memory(slots) && !write_memory_resource(slots, out, error))
+		return false;
 	if (!sg_condor_slots_name_cards(slots))
 		return true;
 	sg_buffer_add(out,
-	              "\n# The slots. Remove any others that this node defines.\nNUM_SLOTS = 0\n");
+	              "\n# The slots. They replace the one that the node had.\nNUM_SLOTS = 0\n");
+	if (slots->layout == SG_STATIC || slots->layout == SG_BY_NUMA)
+		sg_buffer_add(
+			out,
+			"if ! defined SLOTGPU_GPU_SLOT_START\n    SLOTGPU_GPU_SLOT_START = " WANTS_GPU
+			"\nendif\n");
 	if (slots->layout == SG_BY_MEMORY)
-		ok = write_by_memory(&writing, error);
+		write_each_card(&writing, 1,
+		                "(!(" WANTS_GPU
+		                ") || TARGET.RequestGPUs == 1 && TARGET.Request" SG_AD_MEMORY
+		                " > 0)");
 	else if (slots->layout == SG_BY_NUMA)
 		ok = write_by_numa(&writing, error);
 	else if (slots->layout == SG_STATIC)
-		write_each_card(&writing, slots->shares, WANTS_GPU);
+		write_each_card(&writing, slots->shares, MAY_HAVE_GPU);
 	else
 		write_by_vendor(&writing, &slots->cards, 1, 1, NULL);
 	if (writing.types > HTCONDORS_SLOT_TYPES)

@@ -1,8 +1,11 @@
-/* Whether HTCondor's own discovery will find this node's AMD GPUs. */
+/* Whether HTCondor runs with our whole drop-in, and whether its own discovery finds AMD GPUs. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "condor/knobs.h"
+#include "condor/overrides.h"
+#include "core/scheduler/ad.h"
 #include "core/scheduler/discovery_fault.h"
 #include "files.h"
 #include "loading.h"
@@ -54,7 +57,7 @@ static bool is_bypass(const char *command)
 static void fix_by_replacing(json_t *finding)
 {
 	sg_fix(finding, "# This has HTCondor run `slotgpu condor inventory` in its place.");
-	sg_fix(finding, "slotgpu condor config | sudo tee /etc/condor/config.d/90-slotgpu");
+	sg_fix(finding, "sudo slotgpu condor config -o /etc/condor/config.d/90-slotgpu");
 	sg_fix(finding, "sudo systemctl restart condor");
 }
 
@@ -74,7 +77,7 @@ static bool finds_hip(const char *tool, const char **tried)
 	return is_found;
 }
 
-void sg_check_htcondor(struct sg_doctor_state *doctor)
+static void check_discovery(struct sg_doctor_state *doctor)
 {
 	const char *tool = find_tool(), *tried = "";
 	json_t *finding;
@@ -110,4 +113,58 @@ void sg_check_htcondor(struct sg_doctor_state *doctor)
 		                    : "none");
 		fix_by_replacing(finding);
 	}
+}
+
+/* The collector knows what the startd has started with. A startd that is not there has no fault. */
+static void check_restart(struct sg_doctor_state *doctor, const char *knobs)
+{
+	SG_AUTO_FREE char *host = sg_knobs_get(knobs, "STARTD", "FULL_HOSTNAME");
+	SG_AUTO_FREE char *layout = sg_knobs_get(knobs, "STARTD", "SLOTGPU_LAYOUT");
+	const char *constraint = sg_phrase("Machine == \"%s\" && " SG_AD_PILOT
+	                                   " is undefined && " SG_AD_LAYOUT " isnt \"%s\"",
+	                                   host, layout);
+	int status = 1;
+	SG_AUTO_FREE char *names =
+		*layout ? sg_knobs_run_tool("condor_status",
+	                                    sg_phrase("-af Name -constraint %s",
+	                                              sg_phrase_quoted(constraint)),
+	                                    &status)
+			: NULL;
+
+	if (status != 0 || !*names)
+		return;
+
+	json_t *finding =
+		sg_diagnose(doctor->out, SG_FAULT, "condor-needs-restart", SG_RESTART_NEEDED);
+
+	sg_evidence(finding, "%.*s has not started with the drop-in's layout, %s",
+	            (int)strcspn(names, "\n"), names, layout);
+	sg_fix(finding, "sudo condor_restart -peaceful -startd");
+}
+
+static void check_drop_in(struct sg_doctor_state *doctor)
+{
+	struct sg_error problem;
+	SG_AUTO_FREE char *knobs = sg_knobs_read(SG_KNOBS_IN_FORCE, &problem);
+
+	if (!sg_overrides_have_drop_in(knobs))
+		return;
+	if (sg_overrides_find(knobs, &problem)) {
+		json_t *finding =
+			sg_diagnose(doctor->out, SG_FAULT, "condor-drop-in-overridden",
+		                    "a later setting overrides slotgpu's drop-in for HTCondor");
+
+		sg_evidence(finding, "%s", problem.text);
+		sg_fix(finding,
+		       "# Move that setting to a file that is read earlier, and write the drop-in again");
+		sg_fix(finding, "# with the command in its first line.");
+	}
+	check_restart(doctor, knobs);
+}
+
+void sg_check_htcondor(struct sg_doctor_state *doctor)
+{
+	check_discovery(doctor);
+	if (!doctor->is_job)
+		check_drop_in(doctor);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "condor/cards.h"
 #include "core/base/system.h"
 #include "slurm/gres_conf.h"
 #include "state.h"
@@ -25,13 +26,17 @@ static const char *shared_by_map(const struct sg_doctor_state *doctor, const str
 }
 
 /* Without a count, either flag means 2. */
-static const char *shared_by_htcondor(void)
+static const char *shared_by_htcondor(const struct sg_doctor_state *doctor,
+                                      const struct sg_gpu *gpu)
 {
 	const char *command = sg_htcondor_inventory_command();
 	const char *flag = strstr(command, " -divide") ?: strstr(command, " -repeat");
+	const char *only = sg_skip_prefix(strstr(command, " -share ") ?: "", " -share ");
 	uint64_t count = 2;
 
-	if (!flag)
+	if (!flag ||
+	    (only && !sg_cards_is_listed(&(struct sg_node){.all = doctor->node}, gpu,
+	                                 sg_phrase("%.*s", (int)strcspn(only, " "), only))))
 		return NULL;
 	flag += strlen(" -divide");
 	if (sg_is_digit(*(flag += strspn(flag, " \t"))))
@@ -56,5 +61,5 @@ const char *sg_doctor_why_shared(const struct sg_doctor_state *doctor, const str
 {
 	if (doctor->setup.marker.slot.turn_ppm)
 		return "this job has a share of it";
-	return shared_by_map(doctor, gpu) ?: shared_by_htcondor() ?: shared_by_slurm(doctor, gpu);
+	return shared_by_map(doctor, gpu) ?: shared_by_htcondor(doctor, gpu) ?: shared_by_slurm(doctor, gpu);
 }

@@ -27,6 +27,10 @@ struct sg_job_ad sg_job_ad_from_record(const json_t *record)
 		sg_job_ad_add_gpu(&ad, sg_json_member_number(record, "wall_seconds"),
 		                  json_is_number(seconds) ? json_number_value(seconds) : NAN,
 		                  sg_json_member_number(gpu, "peak_memory_bytes"));
+		ad.share += sg_json_member_number(gpu, "share");
+		ad.cap_mib = sg_max(ad.cap_mib, (uint64_t)json_integer_value(json_object_get(
+							gpu, "memory_limit_bytes")) /
+		                                        SG_MIB);
 	}
 	return ad;
 }

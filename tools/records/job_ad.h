@@ -10,6 +10,10 @@ struct sg_job_ad {
 	double seconds;    /* GPUsSeconds: summed over the job's GPUs */
 	double average;    /* GPUsAverageUsage: busy GPUs on average, so 2 at most for two cards */
 	uint64_t peak_mib; /* GPUsMemoryUsage: the highest peak on one GPU */
+
+	/* Only from a record. */
+	double share;     /* the cards that it holds: 0.25 for a quarter of one */
+	uint64_t cap_mib; /* the highest cap on one GPU, or 0 */
 };
 
 #define SG_EMPTY_JOB_AD ((struct sg_job_ad){.is_measured = true})

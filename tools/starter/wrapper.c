@@ -1,9 +1,11 @@
 /* slotgpu-wrapper: HTCondor's USER_JOB_WRAPPER. It is `run`, and also fills in the job's ad. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "condor/knobs.h"
 #include "condor/reporter.h"
 #include "core/base/system.h"
 #include "core/scheduler/ad.h"
@@ -31,13 +33,31 @@ static int fail_on_this_node(const char *reason)
 	return SG_EXIT(SG_EXIT_OWN_FAILURE, "%s", reason);
 }
 
+/* A starter reads a new drop-in at once, but its ad is that of a startd that may not have. */
+static char *ask_for_site_settings(void)
+{
+	struct sg_error unused;
+	SG_AUTO_FREE char *knobs = sg_knobs_read(SG_KNOBS_FROM_JOB, &unused);
+
+	for (int i = 0; i < SG_SITE_FILE_COUNT; i++) {
+		SG_AUTO_FREE char *path = sg_knobs_get(knobs, "STARTD", sg_site_files[i].variable);
+
+		if (*path)
+			setenv(sg_site_files[i].variable, path, 1);
+	}
+	return sg_knobs_get(knobs, "STARTD", "SLOTGPU_SITE_WRAPPER");
+}
+
 /* The site's own wrapper goes in front of the command, in the place of our name. */
 static char **find_command(char **argv)
 {
 	SG_AUTO_FREE char *machine_ad = sg_ad_load(environ, SG_MACHINE_AD);
 
 	argv[0] = sg_ad_get(machine_ad, SG_AD_SITE_WRAPPER);
-	return argv[0] ? argv : argv + 1;
+	if (!argv[0] && !sg_ad_int(machine_ad, SG_AD_SHARES, 0) &&
+	    sg_env_setting(environ, "_CONDOR_BIN"))
+		argv[0] = ask_for_site_settings();
+	return argv[0] && *argv[0] ? argv : argv + 1;
 }
 
 static void send_record(struct running_job *job, json_t *record)
