@@ -29,7 +29,8 @@ SG_COMMAND(collect_command) = {
 		"jobs. The history is " SG_NODE_HISTORY " for root, else under\n"
 		"$XDG_STATE_HOME; SLOTGPU_HISTORY names another. Run it every few minutes.\n"
 		"\n"
-		"  --pause DURATION  how long to wait for a Slurm job's next step; 1h by default\n"
+		"  --pause DURATION  how long to wait for a Slurm job's next step where Slurm cannot be\n"
+		"                    asked; 1h by default\n"
 		"\n"
 		"Example: sudo slotgpu collect && slotgpu usage --since today\n",
 	.run = collect,

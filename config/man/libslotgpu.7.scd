@@ -19,7 +19,9 @@ The job's slot is the first of these that applies:
 . The one that *SLOTGPU_SLOT* or *SLOTGPU_GPUS* gives.
 . Under HTCondor, the GPUs in *\_CONDOR_AssignedGPUs*, with the limits of their shares and of the map's section for
   *\_CONDOR_SLOT*. Without the first variable, that section gives the GPUs too.
-. Under Slurm, the GPUs in *SLURM_STEP_GPUS*, or outside a step in *SLURM_JOB_GPUS*.
+. Under Slurm, the job's GPUs, or in a step those in *SLURM_STEP_GPUS*.
+
+Under a scheduler, the job's record has all that it was given, and the variables below make a job inside it.
 
 The job's children stay in the job, whatever it does to *LD_PRELOAD* and its other variables.
 
@@ -41,7 +43,7 @@ has no GPU, and one line says why when it first asks for one.
 *SLOTGPU_MAP*, *SLOTGPU_CONFIG*, *SLOTGPU_STATE_DIR*
 	Other places for the three files below.
 
-*SLOTGPU_MARKER*, *SLOTGPU_GRES*, *SLOTGPU_CONTAINER*, *SLOTGPU_INSIDE*, *SLOTGPU_UUIDS*, *SLOTGPU_FOLDED*
+*SLOTGPU_MARKER*, *SLOTGPU_GRES*, *SLOTGPU_COMPONENT*, *SLOTGPU_CONTAINER*, *SLOTGPU_INSIDE*, *SLOTGPU_UUIDS*, *SLOTGPU_FOLDED*
 	Set by slotgpu, to carry the slot to the job's children.
 
 # FILES
@@ -53,8 +55,8 @@ _/etc/slotgpu/slotgpu.conf_
 	The policy; see *slotgpu.conf*(5).
 
 _/run/slotgpu_
-	The state of jobs, until *slotgpu collect* moves them to the history. A job in a container needs to see it. A user
-	who cannot write there gets *$XDG_RUNTIME_DIR*/slotgpu, or else *$TMPDIR*/slotgpu-_uid_.
+	The state of jobs, until *slotgpu collect* moves them to the history. A job in a container needs to see it. If it is
+	full or missing, jobs use _/var/spool/slotgpu_. A user who can write in neither gets *$XDG_RUNTIME_DIR*/slotgpu, or else *$TMPDIR*/slotgpu-_uid_.
 
 # CAVEATS
 

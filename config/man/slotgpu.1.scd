@@ -106,7 +106,8 @@ one snapshot. The key *q* quits, *s* sorts by the next column, *r* reverses, and
 *slotgpu usage* [_option_]... [_history_]...
 
 Show a row for each job and GPU on this node: all jobs for root, else your own. Each _history_ is a file, plain or
-gzipped, or a directory, and is read in place of the node's jobs.
+gzipped, or a directory, and is read in place of the node's jobs. Exports of several periods may be read together. A
+file, directory or link that cannot be read makes the status 1.
 
 *--job* _id_
 	Show only that job.
@@ -132,7 +133,7 @@ Move ended jobs into the history, clear their state, and save the totals of runn
 *slotgpu-collect.timer* runs it every five minutes.
 
 *--pause* _duration_
-	Wait this long for a Slurm job's next step. The default is 1h.
+	Where Slurm cannot be asked, wait this long for a job's next step. The default is 1h.
 
 ## doctor
 
@@ -259,9 +260,10 @@ runs this before each job.
 
 ## slurm config
 
-*slotgpu slurm config* [*--shards* _n_] [*--gres*]
+*slotgpu slurm config* [*--shards* _n_] [*--gres* | *--enroot*]
 
-Print the lines for _slurm.conf_ that put every task under the preload.
+Print the lines for _slurm.conf_ that record every job and put its tasks under the preload. Where a line would replace
+one of the site's, a comment says what to do instead.
 
 *--shards* _n_
 	Also offer each card as _n_ shards, each with an equal part of its memory.
@@ -269,12 +271,23 @@ Print the lines for _slurm.conf_ that put every task under the preload.
 *--gres*
 	Print this node's lines for _gres.conf_.
 
+*--enroot*
+	Print the hook for enroot's _hooks.d_ that containers under pyxis need.
+
 ## slurm prolog
 
-*slotgpu slurm prolog*
+*slotgpu slurm prolog* [_option_]...
 
-Print the lines by which a *TaskProlog* adds the preload to a task. It reads the order of this node's GPUs and their
-shards from the _slurm.conf_ at *SLURM_CONF*, and from the _gres.conf_ beside it.
+Serve as Slurm's *Prolog*, *Epilog*, *TaskProlog* or *TaskEpilog*, as *SLURM_SCRIPT_CONTEXT* says. As the *TaskProlog*, and
+without that variable, print the lines that put a task under the preload. It reads the order of this node's GPUs and their
+shards from the _slurm.conf_ at *SLURM_CONF*, and from the _gres.conf_ beside it. _lib/slotgpu/slotgpu-prolog_ is the same
+command as one word.
+
+*--config* _file_, *--map* _file_, *--state-dir* _directory_
+	Name the site's policy, map or state directory, if it is not in the usual place. A job's own variables do not count.
+
+*--enroot*
+	Serve as a hook of enroot's.
 
 # EXIT STATUS
 
@@ -307,6 +320,9 @@ command is not found.
 
 _/var/lib/slotgpu/usage.jsonl_
 	The history, with a JSON record on each line. Users other than root keep theirs under *XDG_STATE_HOME*.
+
+_/var/lib/slotgpu/.messages.UID_
+	The messages of that user's past jobs, which only they and root can read.
 
 _lib/slotgpu/slotgpu-main_, under the prefix
 	The program that *slotgpu* executes for every command but *run*.

@@ -15,6 +15,9 @@ The policy is optional, and no command rewrites it. Its syntax and its *version*
 Keys before the first heading apply to every job. A *[user* _name_, ...*]* section sets the same keys for those users. A
 name is the scheduler's owner of the job, a Unix name or a uid.
 
+A mistake stops new GPU jobs only under *mode = enforce*. Where the other lines say *observe* or *off*, that holds, and
+*slotgpu doctor* shows the mistake. All users must be able to read the file.
+
 # OPTIONS
 
 The first value of each key is its default.
@@ -44,7 +47,7 @@ The first value of each key is its default.
 	Whether a job's threads stay on those of its CPUs that are local to its GPUs, if it has any.
 
 *summary* = off | on
-	Whether *slotgpu run* and HTCondor's wrapper end a GPU job with one line on its use.
+	Whether *slotgpu run*, HTCondor's wrapper and Slurm's *TaskEpilog* end a GPU job with one line on its use.
 
 *when_full* = fail | wait
 	What an allocation does when the job is under its cap and the card is full.

@@ -102,6 +102,18 @@ class OnEitherSite:
         assert cluster.record(job)["gpus"][0]["share"] == 0.5 and not cluster.machine.path("/home/ann/state").exists()
         assert [record["job"] for record in cluster.records() if record["parent"] == job] == ["train"]
 
+    def test_a_full_state_directory_loses_no_record(self, cluster):
+        cluster.shell("""install -d -m 1777 /var/spool/slotgpu
+                         mount -t tmpfs -o size=4k none /run/slotgpu; head -c4096 /dev/zero >/run/slotgpu/f""", user=None)
+        try:
+            job, output = cluster.batch("--gres=shard:1", "cu-client alloc 3000 3000", env={"TMPDIR": "/home/ann"})
+        finally:
+            cluster.machine.run("umount", "--lazy", "/run/slotgpu")
+        assert answers(output) == ["ok", "2"] and "this job is recorded in /var/spool/slotgpu" in output
+        cluster.machine.run(SLOTGPU, "collect")
+        assert [record["gpus"][0]["peak_memory_bytes"] for record in collected(cluster) if record["job"] == job] == [
+            3040 * MIB]
+
     def test_a_pause_between_steps_is_not_the_jobs_end(self, cluster):
         script = "srun /bin/true </dev/null; echo $SLURM_JOB_ID; read go; srun /bin/true"
         allocation = cluster.machine.start("salloc", "--gpus=1", "/bin/sh", "-c", script, user="ann")

@@ -169,9 +169,9 @@ void sg_scan_state(struct sg_scan *scan)
 
 	sg_process_cache = &processes;
 	scan->acting_as = geteuid();
-	for (enum sg_state_place place = scan->skips_node; place < SG_STATE_PLACE_COUNT; place++)
+	for (enum sg_state_place place = scan->skips_node ? SG_STATE_RUNTIME : SG_STATE_NODE; place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
-		    (place == SG_STATE_NODE || sg_state_is_own(directory)) &&
+		    (sg_state_is_shared(place) || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||
 		     sg_key_set_add(&directories, sg_key_of(status.st_dev, status.st_ino))))
 			read_directory(scan, directory, place == SG_STATE_NODE);

@@ -6,6 +6,9 @@
 #include "query/slurm_job.h"
 #include "records/slurm_accounting.h"
 
+/* A controller that hangs must not keep the other jobs from being collected. */
+#define MOST_ASKING_NS (20 * SG_SECOND)
+
 static bool has_paused_long(const struct sg_steps *steps, const struct sg_ledger_copy *copy)
 {
 	uint64_t now_ns = sg_ledger_now_ns(&copy->ledger->identity);
@@ -32,26 +35,38 @@ static void release(const char *path, struct sg_ledger_copy *copy, const struct 
 		sg_slurm_accounting_add(copy, job, 0);
 }
 
-bool sg_steps_may_go_on(const struct sg_steps *steps, const char *path, struct sg_ledger_copy *copy)
+static bool ask_slurm(const struct sg_steps *steps, const char *path, struct sg_ledger_copy *copy)
 {
-	const struct sg_ledger *ledger = copy->ledger;
-	enum sg_lifetime lifetime = ledger->identity.lifetime;
-	bool is_held = sg_ledger_is_held(ledger);
+	const struct sg_ledger_identity *identity = &copy->ledger->identity;
 	struct sg_slurm_job job;
 
-	if (lifetime == SG_WHILE_RUNNING || lifetime == SG_RELEASED || copy->has_processes)
+	sg_slurm_job_ask(&job, identity->job, "");
+	if (job.state == SG_SLURM_SILENT ||
+	    (job.state == SG_SLURM_FORGOTTEN && identity->lifetime == SG_WITH_STEPS))
+		return sg_ledger_is_held(copy->ledger) || !has_paused_long(steps, copy);
+	if (job.state == SG_SLURM_COMPLETING ||
+	    (job.state == SG_SLURM_RUNNING && job.attempt <= (int)identity->attempt))
+		return true;
+	release(path, copy, &job);
+	return false;
+}
+
+bool sg_steps_may_go_on(struct sg_steps *steps, const char *path, struct sg_ledger_copy *copy)
+{
+	const struct sg_ledger_identity *identity = &copy->ledger->identity;
+
+	if (identity->lifetime == SG_WHILE_RUNNING || identity->lifetime == SG_RELEASED ||
+	    copy->has_processes)
 		return !copy->has_ended;
 
 	/* Only jobs with GPUs are worth a question at each collection. */
-	if (!ledger->identity.gpu_capacity && !has_paused_long(steps, copy))
+	if (steps->asking_ns > MOST_ASKING_NS ||
+	    (!identity->gpu_capacity && !has_paused_long(steps, copy)))
 		return true;
-	sg_slurm_job_ask(&job, ledger->identity.job, "");
-	if (job.state == SG_SLURM_SILENT ||
-	    (job.state == SG_SLURM_FORGOTTEN && lifetime == SG_WITH_STEPS))
-		return is_held || !has_paused_long(steps, copy);
-	if (job.state == SG_SLURM_COMPLETING ||
-	    (job.state == SG_SLURM_RUNNING && job.attempt <= (int)ledger->identity.attempt))
-		return true;
-	release(path, copy, &job);
-	return !copy->has_ended;
+
+	uint64_t began_ns = sg_monotonic_ns();
+	bool may_go_on = ask_slurm(steps, path, copy);
+
+	steps->asking_ns += sg_monotonic_ns() - began_ns;
+	return may_go_on;
 }

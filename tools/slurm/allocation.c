@@ -232,19 +232,20 @@ static void describe(const struct sg_slurm_allocation *allocation, struct sg_job
 	}
 }
 
-/* Root's prolog cannot know where the job's own variables would put a ledger instead. */
-static struct sg_ledger *enter(const struct sg_slurm_allocation *allocation,
-                               struct sg_job_setup *setup,
+/* Root's prolog cannot know which of the user's own directories the job's tasks would look in. */
+static struct sg_ledger *enter(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup,
                                const struct sg_ledger_identity *identity, char path[PATH_MAX])
 {
+	struct sg_ledger *ledger = NULL;
 	char directory[PATH_MAX];
 	struct sg_error unused;
 
 	if (allocation->lifetime != SG_HELD)
 		return sg_job_setup_enter(setup, identity, false, path);
-	return sg_state_path(SG_STATE_NODE, environ, directory)
-	               ? sg_ledger_enter(directory, identity, false, path, &unused)
-	               : NULL;
+	for (enum sg_state_place place = 0; !ledger && sg_state_is_shared(place); place++)
+		if (sg_state_path(place, environ, directory))
+			ledger = sg_ledger_enter(directory, identity, false, path, &unused);
+	return ledger;
 }
 
 void sg_slurm_allocation_open(const struct sg_slurm_allocation *allocation)

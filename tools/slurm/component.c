@@ -2,7 +2,6 @@
  * Each component of a heterogeneous job has an id and an allocation of its own. But Slurm gives all
  * of its tasks the first one's id.
  */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "core/scheduler/slurm.h"
@@ -37,10 +36,7 @@ void sg_slurm_find_component(void)
 	/* A job inherits these variables from the job that submitted it. */
 	bool is_heterogeneous =
 		first && strcmp(first, sg_env_get(environ, "SLURM_JOB_ID") ?: "") == 0;
-	const char *id = is_heterogeneous
-	                         ? component_on(sg_env_get(environ, "SLURMD_NODENAME") ?: "")
-	                         : NULL;
+	const char *node = sg_env_get(environ, "SLURMD_NODENAME") ?: "";
 
-	if ((id ? setenv(SG_COMPONENT_VARIABLE, id, 1) : unsetenv(SG_COMPONENT_VARIABLE)) != 0)
-		sg_or_die(NULL);
+	sg_slurm_set_variable(SG_COMPONENT_VARIABLE, is_heterogeneous ? component_on(node) : NULL);
 }

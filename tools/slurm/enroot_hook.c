@@ -74,8 +74,8 @@ static void add_task(FILE *mounts, const char *mounts_path, const char *library)
 	    write_stand_in(library, mounts_path, script))
 		add_mount(mounts, script, prolog, "ro");
 
-	const char *job =
-		sg_env_get(environ, SG_COMPONENT_VARIABLE) ?: sg_env_get(environ, "SLURM_JOB_ID");
+	const char *job = sg_env_setting(environ, SG_COMPONENT_VARIABLE)
+	                          ?: sg_env_get(environ, "SLURM_JOB_ID");
 
 	add_mount(mounts, sg_policy_path(environ), sg_policy_path(environ), "ro");
 	add_mount(mounts, sg_map_path(environ), sg_map_path(environ), "ro");

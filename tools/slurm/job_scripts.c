@@ -41,9 +41,10 @@ void sg_slurm_job_prolog(void)
 
 	sg_parse_int(sg_env_get(environ, "SLURM_JOB_RESTART_COUNT"), &restarts);
 	sg_slurm_read_node(&node, &conf);
-	if (sg_state_path(SG_STATE_NODE, environ, directory) &&
-	    sg_state_prepare(SG_STATE_NODE, directory, &unused) &&
-	    sg_slurm_allocation_learn(&allocation, &conf, false, restarts + 1) && act_as_user())
+	for (enum sg_state_place place = 0; sg_state_is_shared(place); place++)
+		if (sg_state_path(place, environ, directory))
+			sg_state_prepare(place, directory, &unused);
+	if (sg_slurm_allocation_learn(&allocation, &conf, false, restarts + 1) && act_as_user())
 		sg_slurm_allocation_open(&allocation);
 }
 

@@ -14,9 +14,9 @@
 
 const char *const sg_site_variables[] = {"SLOTGPU_CONFIG", "SLOTGPU_MAP", SG_STATE_VARIABLE, NULL};
 
-static void set_variable(const char *name, const char *value)
+void sg_slurm_set_variable(const char *name, const char *value)
 {
-	if ((value ? setenv(name, value, 1) : unsetenv(name)) != 0)
+	if ((value || sg_env_get(environ, name)) && setenv(name, value ?: "", 1) != 0)
 		sg_or_die(NULL);
 }
 
@@ -37,7 +37,7 @@ void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf)
 
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&list));
 
-	set_variable(SG_GRES_VARIABLE, text);
+	sg_slurm_set_variable(SG_GRES_VARIABLE, text);
 }
 
 typedef void script_fn(void);
@@ -91,9 +91,9 @@ static int prolog(int argc, char **argv)
 		if (places[i] && *places[i] != '/')
 			sg_usage_error("--%s needs an absolute path, not '%s'", options[i].name,
 			               places[i]);
-		set_variable(sg_site_variables[i], places[i]);
+		sg_slurm_set_variable(sg_site_variables[i], places[i]);
 	}
-	set_variable(CONTEXT_VARIABLE, NULL);
+	sg_slurm_set_variable(CONTEXT_VARIABLE, NULL);
 	run_safely(script);
 	return SG_EXIT_OK;
 }

@@ -101,9 +101,9 @@ static void pass_on(FILE *out, const char *name)
 {
 	const char *value = sg_env_get(environ, name);
 
-	if (value)
+	if (value && *value)
 		fprintf(out, "export %s=%s\n", name, value);
-	else
+	else if (value)
 		fprintf(out, "unset %s\n", name);
 }
 
@@ -130,7 +130,7 @@ void sg_slurm_prepare_step(FILE *out)
 
 	sg_slurm_read_node(&node, &conf);
 	sg_slurm_find_component();
-	pass_on(out, SG_GRES_VARIABLE);
+	fprintf(out, "export " SG_GRES_VARIABLE "=%s\n", sg_env_get(environ, SG_GRES_VARIABLE));
 	pass_on(out, SG_COMPONENT_VARIABLE);
 	for (const char *const *name = sg_site_variables; *name; name++)
 		pass_on(out, *name);

@@ -95,7 +95,7 @@ static void note_detour(struct sg_job_setup *setup, const char *path, const stru
 	    (sg_stat_at(AT_FDCWD, directory, &status) && (status.st_mode & S_IWOTH)))
 		SG_FORMAT(
 			setup->marker.note,
-			"%.200s; so this job is recorded in %.*s, and takes no turns with other users' jobs",
+			"%.200s; so this job is recorded in %.*s, and takes no turns with jobs that are recorded elsewhere",
 			cause->text, (int)sg_min(sg_last_name(path) - path - 1, 150), path);
 }
 
@@ -209,9 +209,12 @@ static void correct_allocation(struct sg_ledger *ledger, const struct sg_slot *s
 static struct sg_ledger *join_allocation(struct sg_job_setup *setup)
 {
 	struct sg_ledger *ledger = setup->allocation.ledger;
+	char directory[PATH_MAX];
 
 	SG_COPY(setup->marker.job, setup->assignment.job);
 	correct_allocation(ledger, &setup->given);
+	if (sg_state_path(SG_STATE_NODE, setup->env, directory) && !sg_skip_prefix(setup->allocation.path, directory))
+		note_detour(setup, setup->allocation.path, &(struct sg_error){"the node's state directory could not be used"});
 	sg_ledger_add_first_process(ledger, sg_process_self());
 	post(setup, ledger, setup->allocation.path);
 	return ledger;

@@ -32,6 +32,8 @@ bool sg_state_path(enum sg_state_place place, char *const *env, char path[PATH_M
 	case SG_STATE_NODE:
 		directory = sg_env_setting(env, SG_STATE_VARIABLE);
 		return make_absolute(directory ? directory : "/run/slotgpu", "", path);
+	case SG_STATE_SPARE:
+		return !sg_env_setting(env, SG_STATE_VARIABLE) && make_absolute("/var/spool/slotgpu", "", path);
 	case SG_STATE_RUNTIME:
 		directory = sg_env_setting(env, "XDG_RUNTIME_DIR");
 		return directory && make_absolute(directory, "/slotgpu", path);
@@ -44,13 +46,13 @@ bool sg_state_path(enum sg_state_place place, char *const *env, char path[PATH_M
 
 bool sg_state_prepare(enum sg_state_place place, const char *path, struct sg_error *error)
 {
-	mode_t mode = place == SG_STATE_NODE && geteuid() == 0 ? SHARED_MODE : PRIVATE_MODE;
+	mode_t mode = sg_state_is_shared(place) && geteuid() == 0 ? SHARED_MODE : PRIVATE_MODE;
 
 	if (mkdir(path, mode) == 0)
 		chmod(path, mode); /* the umask is the program's */
 	else if (errno != EEXIST)
 		return SG_FAIL(error, "cannot make %s: %s", path, strerror(errno));
-	return place == SG_STATE_NODE || sg_state_is_own(path) ||
+	return sg_state_is_shared(place) || sg_state_is_own(path) ||
 	       SG_FAIL(error, "%s is not a directory of this user's own", path);
 }
 
