@@ -53,7 +53,9 @@ def test_a_site_keeps_its_files_elsewhere(make_machine):
 # ---- pyxis and enroot ----
 
 def add_pyxis(machine):
-    major, minor = map(int, re.search(r"(\d+)\.(\d+)", machine.run("slurmd", "-V").out).groups())
+    major, minor, patch = map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", machine.run("slurmd", "-V").out).groups())
+    if (major, minor, patch) < (24, 11, 6):
+        pytest.skip("this Slurm runs no TaskProlog in an image that lacks slurmstepd's libraries")
     subprocess.run(["cc", "-D_GNU_SOURCE", f"-DSLURM_RELEASE={major << 16 | minor << 8}", "-shared", "-fPIC", "-o",
                     machine.path("/etc/slurm/pyxis.so"), TESTS / "standin/pyxis.c"], check=True)
     machine.write("/etc/slurm/plugstack.conf", "required /etc/slurm/pyxis.so\n")
