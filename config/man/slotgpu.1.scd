@@ -175,7 +175,11 @@ under *TMPDIR* meanwhile, if it has at most 32 GiB.
 *slotgpu condor config* [_option_]...
 
 Print a drop-in for HTCondor's _config.d_ that fits this node. With no option, jobs get whole GPUs in the slots that the
-node already has. The drop-in has HTCondor run the other *condor* commands.
+node already has. The drop-in has HTCondor run the other *condor* commands. A setting of the site's that it would
+override is an error.
+
+*--share* _gpus_
+	Let these cards, or *all*, also serve slivers to jobs that ask for GPU memory. Other jobs get whole cards.
 
 *--static*
 	Make a static slot for each GPU, or for each share of one.
@@ -189,9 +193,12 @@ node already has. The drop-in has HTCondor run the other *condor* commands.
 *--cpus-per-gpu* _n_
 	With *--numa*, set the CPUs of the slot for GPU jobs. By default it has half.
 
+*--memory-per-gpu* _size_
+	With *--numa*, set the RAM of the slot for GPU jobs. By default it follows the slot's CPUs.
+
 *--divide* _n_, *--repeat* _n_
-	Offer each card as _n_ shares, as *map* does. With *--by-memory*, *--repeat* is the most jobs on a card, 8 by
-	default.
+	Offer each card as _n_ shares, as *map* does. With *--share* or *--by-memory*, *--repeat* is the most jobs on a
+	card, 8 by default.
 
 *--packed*
 	Fill one card's shares before the next card's.
@@ -204,6 +211,9 @@ node already has. The drop-in has HTCondor run the other *condor* commands.
 
 *--submit*
 	Print the lines for an access point.
+
+*-o*, *--output* _file_
+	Replace this file in one step, instead of printing.
 
 ## condor inventory
 
@@ -233,6 +243,13 @@ List the GPUs for HTCondor's startd, in the format and with the flags of *condor
 *-keep* _list_
 	List these ids even if their cards are gone.
 
+*-share* _list_, *-cap* _mib_
+	Repeat only these ids, and add the rules for slivers of them. *-cap* is the most that jobs may have of a card
+	together.
+
+*-layout* _text_
+	Name the drop-in that the startd has started with.
+
 *-config*
 	Use the syntax of HTCondor's configuration.
 
@@ -241,15 +258,25 @@ List the GPUs for HTCondor's startd, in the format and with the flags of *condor
 
 ## condor cron
 
-*slotgpu condor cron* [*--expect* _ids_] [*--collect*]
+*slotgpu condor cron* [*--expect* _ids_] [*--lost* _file_] [*--collect*]
 
 Print the node's health as an ad, for HTCondor's *STARTD_CRON*.
 
 *--expect* _ids_
 	Name the cards that should be here. The default is those in the map.
 
+*--lost* _file_
+	Note the lost cards in this file, and reconfigure the startd when they change.
+
 *--collect*
 	Also do what *collect* does, for a startd that runs jobs as itself.
+
+## condor lost
+
+*slotgpu condor lost* _file_
+
+Print the line of configuration that takes offline the cards that *condor cron* has noted in the file. The startd runs this
+when it reads its configuration.
 
 ## condor prepare
 

@@ -111,7 +111,8 @@ __attribute__((no_sanitize("address", "thread"))) static const char *keep(const 
 	size_t skipped = (uintptr_t)text % sizeof(uint64_t);
 	const uint64_t __attribute__((may_alias)) *from = (const void *)(text - skipped);
 
-	/* Both processors are little-endian. What lies before the text must not look like its end.
+	/*
+	 * Both processors are little-endian. What lies before the text must not look like its end.
 	 */
 	uint64_t word = *from | ((UINT64_C(1) << 8 * skipped) - 1);
 

@@ -12,13 +12,17 @@ pytestmark = as_root
 ACCOUNTS = {"root": 0, "scheduler": 999, "user": 1234}
 
 
-def after_mounting(node, options, uid, then="true"):
-    """Puts a tmpfs over the state directory."""
+def with_tmpfs(node, options, uid, then, *command):
+    """Runs the command with a tmpfs over the state directory."""
     node.state.mkdir(exist_ok=True)
     script = f'mount -t tmpfs -o {options} none "$0" && (cd "$0" && {then}) 2>/dev/null; exec "$@"'
-    command = ["unshare", "--mount", "sh", "-c", script, node.state, *map(str, node.prefix(user=uid)), *DOCTOR]
+    command = ["unshare", "--mount", "sh", "-c", script, node.state, *map(str, node.prefix(user=uid)), *command]
     done = subprocess.run(command, cwd=node.directory, env=clean_environment(node.env), capture_output=True, text=True)
-    return Diagnosis(Result(done.returncode, done.stdout, done.stderr))
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def after_mounting(node, options, uid, then="true"):
+    return Diagnosis(with_tmpfs(node, options, uid, then, *DOCTOR))
 
 
 @pytest.mark.parametrize("account", ACCOUNTS)
@@ -35,6 +39,19 @@ def test_a_missing_state_directory(nvidia, account):
     ("nr_inodes=9", "touch 1 2 3 4 5 6 7 8", "too few inodes"), ("ro", "true", "ead-only")])
 def test_a_state_directory_that_takes_no_ledger(nvidia, account, options, then, cause):
     after_mounting(nvidia, options, ACCOUNTS[account], then).finding("state-unwritable", cause)
+
+
+@pytest.mark.parametrize("mode, is_healthy", [("enforce", "false"), ("observe", "true")])
+def test_a_node_whose_state_directory_is_missing_or_full_is_unhealthy(nvidia, mode, is_healthy):
+    cron, condor = [TOOL, "condor", "cron"], ACCOUNTS["scheduler"]
+    nvidia.policy(f"mode = {mode}")
+    nvidia.state.parent.chmod(0o755)
+    missing = nvidia.run(*cron, user=condor).out
+    assert f"SlotgpuHealthy = {is_healthy}" in missing and "which is missing" in missing
+    full = with_tmpfs(nvidia, "size=1m", condor, "cat /dev/zero >fill", *cron).out
+    assert f"SlotgpuHealthy = {is_healthy}" in full and "is full" in full
+    sound = with_tmpfs(nvidia, "size=1m", condor, "true", *cron).out
+    assert "SlotgpuHealthy = true" in sound and 'SlotgpuProblem = ""' in sound
 
 
 def test_a_state_directory_for_one_group_is_a_fault_only_for_those_outside_it(nvidia):

@@ -80,8 +80,8 @@ def test_a_lone_rank_that_is_bound_to_one_gpu_holds_all_four(nvidia):
 
 def test_ranks_that_are_bound_by_masks_have_their_pairs_in_slurms_order(nvidia):
     output = srun(nvidia, "-n2 --gpus=4 --gpu-bind=mask_gpu:0x3,0xc", f"echo $SLURM_PROCID $({nvidia.client} list)")
-    assert [re.findall(r"0000:\S+", line) for line in sorted(output.lines)] == [by_file(nvidia, 3, 0),
-                                                                               by_file(nvidia, 1, 2)]
+    assert [re.findall(r"0000:\S+", line) for line in sorted(output.lines)] == [
+        by_file(nvidia, 3, 0), by_file(nvidia, 1, 2)]
 
 
 def test_two_users_share_a_card_by_shards(sharded):

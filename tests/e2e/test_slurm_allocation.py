@@ -52,7 +52,8 @@ class OnEitherSite:
         assert not record["degraded"]
 
     def test_a_first_step_without_gpus_changes_nothing(self, cluster):
-        job, output = cluster.salloc("--gres=shard:1", "srun --gres=none true; srun cu-client alloc 3000 3000 3000; true")
+        job, output = cluster.salloc("--gres=shard:1",
+                                     "srun --gres=none true; srun cu-client alloc 3000 3000 3000; true")
         assert output.split() == ["ok", "2", "2"]
         assert [(gpu["share"], gpu["memory_limit_bytes"]) for gpu in cluster.record(job)["gpus"]] == [
             (0.25, 4096 * MIB)]
@@ -104,7 +105,8 @@ class OnEitherSite:
 
     def test_a_full_state_directory_loses_no_record(self, cluster):
         cluster.shell("""install -d -m 1777 /var/spool/slotgpu
-                         mount -t tmpfs -o size=4k none /run/slotgpu; head -c4096 /dev/zero >/run/slotgpu/f""", user=None)
+                         mount -t tmpfs -o size=4k none /run/slotgpu
+                         head -c4096 /dev/zero >/run/slotgpu/f""", user=None)
         try:
             job, output = cluster.batch("--gres=shard:1", "cu-client alloc 3000 3000", env={"TMPDIR": "/home/ann"})
         finally:
@@ -189,7 +191,8 @@ class TestWithAllLines(OnEitherSite):
 
     def test_an_interactive_shell_has_the_jobs_cards(self, cluster):
         machine, (ours, theirs) = cluster.machine, pty.openpty()
-        command = ["setsid", "--ctty", *machine.prefix(user="ann"), *"salloc --gres=shard:2 srun --interactive --pty bash".split()]
+        command = ["setsid", "--ctty", *machine.prefix(user="ann"),
+                   *"salloc --gres=shard:2 srun --interactive --pty bash".split()]
         shell = subprocess.Popen(list(map(str, command)), env=clean_environment(machine.env), stdin=theirs,
                                  stdout=theirs, stderr=theirs)
         os.write(ours, b"cu-client list >shell.out; srun --overlap --gres=shard:1 cu-client list >>shell.out; exit\n")

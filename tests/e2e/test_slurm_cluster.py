@@ -19,7 +19,8 @@ Name=shard Count=8
 @pytest.fixture(scope="module")
 def cluster(make_machine):
     machine = make_machine(nvidia=4)
-    machine.write("/etc/slurm/site.sh", '#!/bin/sh\necho "$SLURM_JOB_ID $SLURM_SCRIPT_CONTEXT" >>/tmp/site.log\n', 0o755)
+    machine.write("/etc/slurm/site.sh", '#!/bin/sh\necho "$SLURM_JOB_ID $SLURM_SCRIPT_CONTEXT" >>/tmp/site.log\n',
+                  0o755)
     site = "Prolog=/etc/slurm/site.sh\nEpilog=/etc/slurm/site.sh\n"
     return Cluster(machine, "--shards", 4, conf=site, gres_conf=GRES_CONF, gres="gpu:2,shard:8", database=True,
                    second_node=True)
@@ -27,7 +28,8 @@ def cluster(make_machine):
 
 def figures(cluster, job, nodes=1, field="AdminComment", run=0):
     """What a user's sacct shows once all nodes have reported."""
-    comment = eventually(lambda: (cluster.sacct(job, field)[run:] or [[""]])[0][0], lambda text: f"nodes={nodes}/" in text)
+    comment = eventually(lambda: (cluster.sacct(job, field)[run:] or [[""]])[0][0],
+                         lambda text: f"nodes={nodes}/" in text)
     return {"text": comment, **dict(re.findall(r"(\w+)=(\S+)", comment))}
 
 
@@ -59,7 +61,8 @@ def test_a_node_without_a_step_holds_its_cards_too(cluster):
 def test_a_cap_follows_a_step_to_the_other_node(cluster):
     job, output = cluster.batch("-N2 --gres=gpu:1", "slotgpu run --job inner --memory 1G -- srun cu-client meminfo")
     assert re.findall(r"total (\d+)", output) == ["1024"] * 2
-    assert [(record["job"], record["parent"]) for record in cluster.records("other")[-2:]] == [(job, None), ("inner", job)]
+    assert [(record["job"], record["parent"]) for record in cluster.records("other")[-2:]] == [
+        (job, None), ("inner", job)]
 
 
 def test_shards_on_two_cards_have_a_cap_on_each(cluster):
@@ -142,7 +145,8 @@ def test_the_manuals_commands_as_they_are_written(make_machine):
     conf = machine.run("sh", "-ec", command).out
     assert conf == printed.replace("/usr/lib/slotgpu", BUILD).replace("node7", "node")
     machine.run("sh", "-ec", gres)
-    start(machine, conf, machine.path("/etc/slurm/gres.conf").read_text(), re.search(r"Gres=(\S+)", conf)[1], database=True)
+    start(machine, conf, machine.path("/etc/slurm/gres.conf").read_text(), re.search(r"Gres=(\S+)", conf)[1],
+          database=True)
     assert "slurm-" not in machine.run("sh", "-ec", doctor).out
     machine.run("sh", "-ec", job, user="ann")
     assert "1024MiB" in machine.path("/home/ann/slurm-1.out").read_text()

@@ -13,7 +13,8 @@ BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/slurm.md").read_text(), re
 @pytest.mark.parametrize("only_task_prolog", [False, True])
 def test_a_part_of_mps_is_a_share_and_no_cap(make_machine, only_task_prolog):
     cluster = Cluster(make_machine(nvidia=2), conf="GresTypes=gpu,mps\n", gres="gpu:2,mps:200",
-                      gres_conf="Name=gpu File=/dev/nvidia[0-1]\nName=mps Count=200\n", only_task_prolog=only_task_prolog)
+                      gres_conf="Name=gpu File=/dev/nvidia[0-1]\nName=mps Count=200\n",
+                      only_task_prolog=only_task_prolog)
     job, output = cluster.batch("--gres=mps:25", "cu-client meminfo; srun cu-client meminfo")
     assert re.findall(r"total (\d+)", output) == ["16384"] * 2
     assert [(gpu["share"], gpu["memory_limit_bytes"]) for gpu in cluster.record(job)["gpus"]] == [(0.25, None)]
@@ -46,7 +47,8 @@ def test_a_site_keeps_its_files_elsewhere(make_machine):
                      sbatch -o child.out --gres=gpu:1 --wrap 'cu-client set 5; cu-client meminfo'""")
     cluster.wait()
     assert "total 16384" in cluster.output("child") and not machine.path("/home/ann/mine").exists()
-    assert [(record["guarded_calls"], record["gpus"][0]["share"]) for record in cluster.records()] == [(0, 0.25), (1, 1)]
+    assert [(record["guarded_calls"], record["gpus"][0]["share"]) for record in cluster.records()] == [
+        (0, 0.25), (1, 1)]
     assert not list(machine.path("/run/slotgpu").iterdir())
 
 
@@ -54,7 +56,7 @@ def test_a_site_keeps_its_files_elsewhere(make_machine):
 
 def add_pyxis(machine):
     major, minor, patch = map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", machine.run("slurmd", "-V").out).groups())
-    if (major, minor, patch) < (24, 11, 6):
+    if (major, minor, patch) < (24, 11, 7):
         pytest.skip("this Slurm runs no TaskProlog in an image that lacks slurmstepd's libraries")
     subprocess.run(["cc", "-D_GNU_SOURCE", f"-DSLURM_RELEASE={major << 16 | minor << 8}", "-shared", "-fPIC", "-o",
                     machine.path("/etc/slurm/pyxis.so"), TESTS / "standin/pyxis.c"], check=True)
@@ -78,12 +80,14 @@ def test_a_step_in_a_container_has_its_view_its_cap_and_its_record(make_machine,
 
     cluster.shell(next(block for block in BLOCKS if "--enroot" in block), user=None)
     for command in (IN_CONTAINER.format("--gres=shard:1", script),
-                    f"sbatch --parsable -o out --gres=shard:2 --wrap \"{IN_CONTAINER.format('--gres=shard:1', script)}\""):
+                    "sbatch --parsable -o out --gres=shard:2 "
+                    f"--wrap \"{IN_CONTAINER.format('--gres=shard:1', script)}\""):
         cluster.wait()
         before = len(cluster.records())
         output = cluster.shell(command).out
         cluster.wait()
         output = cluster.machine.path("/home/ann/out").read_text() if "sbatch" in command else output
-        assert listed(output) == slurm_cards(cluster.machine)[1:] and re.findall(r"^(?:ok|2)$", output, re.M) == ["ok", "2"]
+        assert listed(output) == slurm_cards(cluster.machine)[1:]
+        assert re.findall(r"^(?:ok|2)$", output, re.M) == ["ok", "2"]
         job, = (record for record in cluster.records()[before:] if not record["parent"])
         assert (job["user"], job["degraded"], job["gpus"][0]["peak_memory_bytes"]) == ("ann", False, 3040 * MIB)

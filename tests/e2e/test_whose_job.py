@@ -20,7 +20,8 @@ each_scheduler = pytest.mark.parametrize("scheduler", ["Slurm", "HTCondor"])
 
 @each_scheduler
 @pytest.mark.parametrize("setting, inner_shares", [
-    ("SLOTGPU_MEMORY=25%", [0.25] * 2), ("SLOTGPU_LIMIT=10%", [0.1] * 2), ("SLOTGPU_GPUS=1", [1]), ("SLOTGPU_GPUS=none", [])])
+    ("SLOTGPU_MEMORY=25%", [0.25] * 2), ("SLOTGPU_LIMIT=10%", [0.1] * 2), ("SLOTGPU_GPUS=1", [1]),
+    ("SLOTGPU_GPUS=none", [])])
 def test_a_job_is_billed_for_what_it_was_given(nvidia, scheduler, setting, inner_shares):
     nvidia.run("true", bare=True, env={**in_slot(nvidia, scheduler, 0, 2), **dict([setting.split("=")])})
     job, inner = sorted(nvidia.records(), key=lambda record: bool(record["parent"]))

@@ -1,5 +1,7 @@
-/* What other users can write: ledgers, status files and peer states. And the history, and its
- * times. */
+/*
+ * What other users can write: ledgers, status files and peer states. And the history, and its
+ * times.
+ */
 #include <fcntl.h>
 #include <math.h>
 #include <unistd.h>
@@ -174,8 +176,10 @@ FUZZ(peer_dir)
 #define SAME_IN_JOB(name, kind) SAME_##kind(first.name, second.name)
 #define SAME_IN_GPU(name, kind) SAME_##kind(first.gpus[i].name, second.gpus[i].name)
 
-/* A line that is accepted reads the same after it has been made into JSON objects and written
- * again. */
+/*
+ * A line that is accepted reads the same after it has been made into JSON objects and written
+ * again.
+ */
 FUZZ(history_line)
 {
 	struct sg_row first = {0}, second = {0};

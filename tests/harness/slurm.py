@@ -83,7 +83,8 @@ def start(machine, conf, gres_conf, gres, database=False, second_node=False):
     machine.write("/etc/slurm/slurm.conf", textwrap.dedent(BASE + ACCOUNTING * database) + conf + lines)
     machine.write("/etc/slurm/gres.conf", gres_conf)
     machine.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
-    as_root(machine, "mkdir -p /run/munge /var/spool/slurmctld /var/spool/slurmd/node /var/spool/slurmd/other; munged --force")
+    as_root(machine, "mkdir -p /run/munge /var/spool/slurmctld /var/spool/slurmd/node /var/spool/slurmd/other\n"
+                     "munged --force")
     if database:
         start_database(machine)
     as_root(machine, "slurmctld; slurmd" + SECOND_NODE * second_node)

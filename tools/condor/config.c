@@ -176,9 +176,8 @@ static void warn_without_state(const struct sg_condor_site *site)
 	if (!directory && sg_state_path(SG_STATE_NODE, environ, usual))
 		directory = usual;
 	if (directory && access(directory, F_OK) != 0)
-		sg_complain(
-			"jobs of different users cannot take turns until you run: install -d -m 1777 %s",
-			directory);
+		sg_complain("this node needs a state directory; run: install -d -m 1777 %s",
+		            directory);
 }
 
 static bool write_for_node(struct condor_request *request, struct sg_buffer *out,

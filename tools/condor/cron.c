@@ -14,6 +14,7 @@
 #include "core/setup/slot.h"
 #include "query/runtime_devices.h"
 #include "records/collection.h"
+#include "records/state_check.h"
 #include "util/classad.h"
 #include "util/preload.h"
 
@@ -91,6 +92,17 @@ static void add_problem(struct health *health, const char *text)
 		SG_COPY(health->problem.text, text);
 }
 
+/* Without it, jobs take no turns and their records may be lost. */
+static bool check_state(struct health *health)
+{
+	struct sg_error problem;
+
+	if (sg_state_check(&problem))
+		return true;
+	add_problem(health, problem.text);
+	return false;
+}
+
 /* Returns whether jobs can run as the drop-in means them to. */
 static bool check_drop_in(struct health *health, const char *knobs)
 {
@@ -154,6 +166,7 @@ static int cron(int argc, char **argv)
 
 	if (is_healthy && lost_file)
 		take_offline(&health, lost_file, lost, knobs);
+	is_healthy &= check_state(&health);
 
 	/* A drop-in gives --lost, so with it one must be in force. */
 	if (sg_overrides_have_drop_in(knobs) || (lost_file && knobs && *knobs))

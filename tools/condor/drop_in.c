@@ -81,8 +81,10 @@ static void write_wrapper(const struct sg_drop_in *drop_in, const struct paths *
 	const char *next = drop_in->site_wrapper ?: site->wrapper;
 	bool has_starters_own = sg_knobs_have(site->knobs, "STARTER.USER_JOB_WRAPPER");
 
-	/* glideinWMS names its wrapper only after its custom scripts have run, so leave room for
-	 * it. */
+	/*
+	 * glideinWMS names its wrapper only after its custom scripts have run, so leave room for
+	 * it.
+	 */
 	bool comes_later = drop_in->pilot && !drop_in->site_wrapper && !has_starters_own;
 
 	sg_buffer_add(out,
@@ -195,7 +197,8 @@ static void write_inventory(const struct sg_drop_in *drop_in, const struct paths
 
 /* ---- Health ---- */
 
-/* Shares have no caps while slotgpu only observes, so each job then gets cards that nobody is on.
+/*
+ * Shares have no caps while slotgpu only observes, so each job then gets cards that nobody is on.
  */
 static void write_while_observing(const struct sg_condor_slots *slots, struct sg_buffer *out)
 {

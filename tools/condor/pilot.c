@@ -51,7 +51,8 @@ static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
 	return true;
 }
 
-/* A payload's own fallback would be its scratch directory, which no other sees and none outlasts.
+/*
+ * A payload's own fallback would be its scratch directory, which no other sees and none outlasts.
  */
 static char *find_state_directory(void)
 {

@@ -97,7 +97,8 @@ static bool parse_discovery_flags(struct sg_condor_site *site, struct sg_error *
 
 bool sg_condor_site_read(struct sg_condor_site *site, bool is_pilot, struct sg_error *error)
 {
-	/* Without that variable a pilot would read the configuration of the site that it runs at.
+	/*
+	 * Without that variable a pilot would read the configuration of the site that it runs at.
 	 */
 	if (!is_pilot || sg_env_setting(environ, "CONDOR_CONFIG"))
 		site->knobs = sg_knobs_read(SG_KNOBS_OF_SITE, error);

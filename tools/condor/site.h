@@ -11,8 +11,7 @@
 struct sg_condor_site {
 	char *knobs;
 	char *wrapper;                   /* or "" */
-	char *files[SG_SITE_FILE_COUNT]; /* as STARTER_JOB_ENVIRONMENT names them; each may be NULL
-	                                  */
+	char *files[SG_SITE_FILE_COUNT]; /* from STARTER_JOB_ENVIRONMENT, or NULL */
 
 	char *discovery_flags; /* those beside GPU_DISCOVERY_EXTRA */
 	char *words;           /* all of them, which `flags` points into */

@@ -9,8 +9,10 @@
 enum sg_job_setup_outcome sg_launch_plan(const struct sg_settings *settings,
                                          struct sg_job_setup *setup);
 
-/* Gives this process the job's environment, with the shim. Returns the path of the innermost ledger
- * that it has entered, or NULL. */
+/*
+ * Gives this process the job's environment, with the shim. Returns the path of the innermost ledger
+ * that it has entered, or NULL.
+ */
 const char *sg_launch_commit(struct sg_job_setup *setup, enum sg_job_setup_outcome outcome,
                              const char *library);
 

@@ -180,7 +180,8 @@ static bool move_jobs(struct collection *collection, struct sg_history *history)
 	if (!append_new(history, &collection->ended, error))
 		return false;
 
-	/* logrotate may have compressed the file without these lines. The next run looks for them.
+	/*
+	 * logrotate may have compressed the file without these lines. The next run looks for them.
 	 */
 	if (collection->ended.count && sg_history_was_rotated(history))
 		return !collection->has_failed;

@@ -57,7 +57,8 @@ static uint64_t card_bytes_of(const struct sg_ledger_gpu *gpu)
 	return gpu->memory.card_bytes ?: sg_card_size(gpu);
 }
 
-/* NVIDIA's kernel driver does not tell a card's size, so a job may start with a cap and no share.
+/*
+ * NVIDIA's kernel driver does not tell a card's size, so a job may start with a cap and no share.
  */
 static double share_of(const struct sg_ledger_gpu *gpu)
 {

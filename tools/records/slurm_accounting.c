@@ -43,7 +43,8 @@ static double figure(const char *text, const char *key)
 	return found && sg_is_digit(found[strlen(key)]) ? strtod(found + strlen(key), NULL) : NAN;
 }
 
-/* sacctmgr would change quotes, and a program that reads JSON or a token would not bear more text.
+/*
+ * sacctmgr would change quotes, and a program that reads JSON or a token would not bear more text.
  */
 static bool take_comment(struct stored_run *run, const char *field, const char *text)
 {

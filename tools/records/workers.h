@@ -1,4 +1,5 @@
-/* Finds processes that have outlived the one that started their job, by the marker that they carry.
+/*
+ * Finds processes that have outlived the one that started their job, by the marker that they carry.
  */
 #pragma once
 

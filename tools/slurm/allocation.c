@@ -122,8 +122,10 @@ bool sg_slurm_allocation_learn(struct sg_slurm_allocation *allocation,
 	allocation->is_unmanaged =
 		has_cards && !conf->count && !numbers && sg_slurm_node_lacks_gpus(conf->node_name);
 
-	/* The controller is spared where it could add nothing, as for every job on a node with no
-	 * GPU. */
+	/*
+	 * The controller is spared where it could add nothing, as for every job on a node with no
+	 * GPU.
+	 */
 	if (has_cards && (is_step || !attempt || allocation->is_unmanaged ||
 	                  (numbers && may_be_divided(conf)))) {
 		sg_slurm_job_ask(told, allocation->job, conf->node_name);
@@ -233,7 +235,8 @@ static void describe(const struct sg_slurm_allocation *allocation, struct sg_job
 }
 
 /* Root's prolog cannot know which of the user's own directories the job's tasks would look in. */
-static struct sg_ledger *enter(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup,
+static struct sg_ledger *enter(const struct sg_slurm_allocation *allocation,
+                               struct sg_job_setup *setup,
                                const struct sg_ledger_identity *identity, char path[PATH_MAX])
 {
 	struct sg_ledger *ledger = NULL;

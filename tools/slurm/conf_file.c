@@ -152,7 +152,8 @@ static bool parse(struct sg_slurm_file *file, char *text, const char *path, int 
 		char *name = (char *)sg_skip_prefix_any_case(line, "Include");
 
 		if (name && sg_is_space(*name)) {
-			/* The way down a circle of files would crowd the cause out of the message.
+			/*
+			 * The way down a circle of files would crowd the cause out of the message.
 			 */
 			if (!include(file, sg_trim(name), depth, error))
 				return depth < 3 && SG_FAIL_IN(error, "%s:%d: ", path, number);

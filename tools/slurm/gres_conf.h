@@ -1,4 +1,5 @@
-/* One node's GPUs and shards, as slurmd makes them from gres.conf and from its line in slurm.conf.
+/*
+ * One node's GPUs and shards, as slurmd makes them from gres.conf and from its line in slurm.conf.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct sg_gres_conf {
 void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gres_conf,
                        const struct sg_slurm_file *slurm_conf, const struct sg_gpus *node);
 
-/* Fills a zeroed `conf` for this node, from the files at sg_slurm_conf_path, as far as they read.
+/*
+ * Fills a zeroed `conf` for this node, from the files at sg_slurm_conf_path, as far as they read.
  */
 void sg_gres_conf_load_own(struct sg_gres_conf *conf, const struct sg_gpus *node);

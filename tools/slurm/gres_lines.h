@@ -1,4 +1,5 @@
-/* What the lines of a gres.conf say of one node, before slurm.conf and AutoDetect have their say.
+/*
+ * What the lines of a gres.conf say of one node, before slurm.conf and AutoDetect have their say.
  */
 #pragma once
 

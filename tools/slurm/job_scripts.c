@@ -15,7 +15,8 @@
 #define DATABASE_PATIENCE_S 3600
 #define REQUEUE_PATIENCE_S 5
 
-/* A ledger belongs to the job's user, and root follows no name in a directory that all can write.
+/*
+ * A ledger belongs to the job's user, and root follows no name in a directory that all can write.
  */
 static bool act_as_user(void)
 {
@@ -56,8 +57,10 @@ static bool has_database(void)
 	return !type || strstr(type, "slurmdbd");
 }
 
-/* Slurm ends a cancelled job at once, and runs the Epilog only when it has killed the job's
- * processes. */
+/*
+ * Slurm ends a cancelled job at once, and runs the Epilog only when it has killed the job's
+ * processes.
+ */
 static uint64_t find_end(const struct sg_ledger_copy *copy, const struct sg_slurm_job *job,
                          bool is_requeued)
 {

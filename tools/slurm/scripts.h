@@ -1,5 +1,7 @@
-/* The scripts that Slurm runs around a job. None may fail: that would end the task or drain the
- * node. */
+/*
+ * The scripts that Slurm runs around a job. None may fail: that would end the task or drain the
+ * node.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -20,14 +22,16 @@ void sg_slurm_prepare_step(FILE *out);
 /* As a hook of enroot's, makes the container fit to hold a task. */
 void sg_slurm_enroot_hook(void);
 
-/* Finds the node's GPUs and Slurm's order of them, and puts that into this process's environment.
+/*
+ * Finds the node's GPUs and Slurm's order of them, and puts that into this process's environment.
  */
 void sg_slurm_read_node(struct sg_gpus *node, struct sg_gres_conf *conf);
 
 /* Sets or removes SG_COMPONENT_VARIABLE in this process, which has a task's environment. */
 void sg_slurm_find_component(void);
 
-/* In this process. With NULL, a variable that the job has set becomes empty, which counts as unset.
+/*
+ * In this process. With NULL, a variable that the job has set becomes empty, which counts as unset.
  */
 void sg_slurm_set_variable(const char *name, const char *value);
 

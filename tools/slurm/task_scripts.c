@@ -17,7 +17,8 @@
 
 /* ---- The job's ledger, where no Prolog has opened it ---- */
 
-/* A task's count of restarts may be that of the job that submitted it, so it can only be doubted.
+/*
+ * A task's count of restarts may be that of the job that submitted it, so it can only be doubted.
  */
 static bool has_allocation(const struct sg_assignment *task)
 {
@@ -73,7 +74,8 @@ static void mark_ledger(const char *path, pid_t task, const char *doubt)
 	sg_ledger_unmap(ledger);
 }
 
-/* The task enters the same ledgers when it starts, but a shell or a signal ends it without a word.
+/*
+ * The task enters the same ledgers when it starts, but a shell or a signal ends it without a word.
  */
 static void watch_task(pid_t task, const char *doubt)
 {

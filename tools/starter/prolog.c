@@ -1,4 +1,5 @@
-/* slotgpu-prolog: `slotgpu slurm prolog` as one word, which Slurm's prologs and epilogs have to be.
+/*
+ * slotgpu-prolog: `slotgpu slurm prolog` as one word, which Slurm's prologs and epilogs have to be.
  */
 #include "slurm/commands.h"
 #include "util/cli.h"

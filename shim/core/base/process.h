@@ -22,8 +22,8 @@ bool sg_process_is_alive(const struct sg_process *process);
 
 /* All processes in /proc. One in another pid namespace can only be found by a search of these. */
 struct sg_process_list {
-	bool is_lenient; /* another user's process hides its namespace; match it by its start alone
-	                  */
+	/* Another user's process hides its namespace; match it by its start alone. */
+	bool is_lenient;
 	struct sg_process *at;
 	size_t count;
 	uint64_t ticks; /* when the list was made */

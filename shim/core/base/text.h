@@ -40,7 +40,8 @@ char *sg_strsep(char **rest, const char *separators);
 /* What follows the next newline, or NULL. */
 const char *sg_next_line(const char *text);
 
-/* Turns the bytes of control and bidi characters into '?', so that a terminal shows what is there.
+/*
+ * Turns the bytes of control and bidi characters into '?', so that a terminal shows what is there.
  */
 void sg_make_printable(char *text);
 

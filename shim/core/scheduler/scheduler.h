@@ -48,8 +48,10 @@ struct sg_assignment {
 
 	char *pilot; /* the marker of the job that the scheduler itself runs in; to be freed */
 
-	/* The site's values for sg_site_files, to be freed: "" for none, NULL to keep the
-	 * process's. */
+	/*
+	 * The site's values for sg_site_files, to be freed: "" for none, NULL to keep the
+	 * process's.
+	 */
 	char *site_files[SG_SITE_FILE_COUNT];
 };
 

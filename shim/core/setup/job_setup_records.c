@@ -66,8 +66,10 @@ void sg_job_setup_identity(const struct sg_job_setup *setup, const char *job,
 	SG_COPY(identity->assigned_by, setup->given_by);
 }
 
-/* Jobs take turns only with those in the same directory, so an inner job stays beside its outer
- * one. */
+/*
+ * Jobs take turns only with those in the same directory, so an inner job stays beside its outer
+ * one.
+ */
 static bool find_directory(const struct sg_job_setup *setup, enum sg_state_place place,
                            char directory[PATH_MAX])
 {
@@ -213,8 +215,10 @@ static struct sg_ledger *join_allocation(struct sg_job_setup *setup)
 
 	SG_COPY(setup->marker.job, setup->assignment.job);
 	correct_allocation(ledger, &setup->given);
-	if (sg_state_path(SG_STATE_NODE, setup->env, directory) && !sg_skip_prefix(setup->allocation.path, directory))
-		note_detour(setup, setup->allocation.path, &(struct sg_error){"the node's state directory could not be used"});
+	if (sg_state_path(SG_STATE_NODE, setup->env, directory) &&
+	    !sg_skip_prefix(setup->allocation.path, directory))
+		note_detour(setup, setup->allocation.path,
+		            &(struct sg_error){"the node's state directory could not be used"});
 	sg_ledger_add_first_process(ledger, sg_process_self());
 	post(setup, ledger, setup->allocation.path);
 	return ledger;
@@ -231,7 +235,8 @@ static struct sg_ledger *enter_schedulers_job(struct sg_job_setup *setup)
 	identity.attempt = (uint32_t)setup->assignment.attempt;
 	identity.lifetime = has_steps(setup) ? SG_WITH_STEPS : SG_WHILE_RUNNING;
 
-	/* A step's limits say nothing of its job's. A weight is billed to nobody, and only narrows.
+	/*
+	 * A step's limits say nothing of its job's. A weight is billed to nobody, and only narrows.
 	 */
 	if (setup->assignment.step[0])
 		identity.limits = (struct sg_limits){0};

@@ -146,7 +146,8 @@ bool sg_job_may_have_had_process(uint32_t pid)
 {
 	SG_KEEP_ERRNO;
 
-	/* getsid also finds a process that /proc hides. It is asked last, as one may end meanwhile.
+	/*
+	 * getsid also finds a process that /proc hides. It is asked last, as one may end meanwhile.
 	 */
 	return sg_job_may_have_process(pid) || syscall(SYS_getsid, pid) < 0;
 }
