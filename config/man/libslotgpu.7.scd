@@ -19,7 +19,7 @@ The job's slot is the first of these that applies:
 . The one that *SLOTGPU_SLOT* or *SLOTGPU_GPUS* gives.
 . Under HTCondor, the GPUs in *\_CONDOR_AssignedGPUs*, with the limits of their shares and of the map's section for
   *\_CONDOR_SLOT*. Without the first variable, that section gives the GPUs too.
-. Under Slurm, the job's GPUs, or in a step those in *SLURM_STEP_GPUS*.
+. Under Slurm, the job's GPUs in *SLURM_JOB_GPUS*, or in a step those in *SLURM_STEP_GPUS*.
 
 Under a scheduler, the job's record has all that it was given, and the variables below make a job inside it.
 
@@ -56,7 +56,8 @@ _/etc/slotgpu/slotgpu.conf_
 
 _/run/slotgpu_
 	The state of jobs, until *slotgpu collect* moves them to the history. A job in a container needs to see it. If it is
-	full or missing, jobs use _/var/spool/slotgpu_. A user who can write in neither gets *$XDG_RUNTIME_DIR*/slotgpu, or else *$TMPDIR*/slotgpu-_uid_.
+	full or missing, jobs use _/var/spool/slotgpu_. A user who can write in neither gets *$XDG_RUNTIME_DIR*/slotgpu,
+	or else *$TMPDIR*/slotgpu-_uid_.
 
 # CAVEATS
 

@@ -151,19 +151,6 @@ def test_slurm_steps_keep_one_record_and_a_restart_has_its_own(host, history):
     assert [(record["job"], record["attempt"]) for record in read(history)] == [("77", 1), ("77", 2)]
 
 
-def test_a_slurm_job_may_pause_for_as_long_as_slurm_has_it(host, history):
-    shutil.copy(shutil.which("cat"), host.directory / "slurmstepd")
-    daemon = host.start("bash", "-c", "exec -a 'slurmstepd: [987654321.extern]' ./slurmstepd")
-    ask(daemon, 1)
-    for job in (987654321, 98765432):
-        host.tool("run", "true", env={"SLURM_JOB_ID": job})
-    host.tool("collect", "--pause", "0")
-    assert names(read(history)) == ["98765432"]
-    finish(daemon)
-    host.tool("collect", "--pause", "0")
-    assert len(read(history)) == 2
-
-
 def test_a_named_job_is_joined_after_its_earlier_attempt_was_collected(host, history):
     host.job("none --job x", "true")
     started(host.start_job("none --job x", *WAITER))

@@ -138,7 +138,7 @@ def test_a_lost_card_leaves_the_other_three_of_its_slot_working(whole):
     whole.clear()
     whole.machine.lose_nvidia_card(0)
     whole.run_cron()
-    slot, = whole.wait_for_slots(1, "GPUs == 3 && OfflineGPUs =!= undefined")
+    slot, = whole.wait_for_slots(1, 'GPUs == 3 && OfflineGPUs =!= undefined && SlotgpuLostGPUs != ""')
     assert slot["SlotgpuLostGPUs"] == slot["OfflineGPUs"] == whole.machine.uuid(0)[:12]
     assert "is lost" in whole.follow(manual_commands("A bad node")[0]).out
     job = whole.submit("ann", f"{whole.machine.client} list", "request_gpus = 3")

@@ -118,7 +118,7 @@ def test_a_later_wrapper_starts_no_share_and_closes_the_sites_own_slot_type(pool
 def test_a_drop_in_of_the_first_release_keeps_working(make_machine, layout, request_line, size):
     pool = Pool(make_machine(nvidia=1))
     machine = pool.machine
-    machine.run("mkdir", "/srv/old")
+    machine.run("mkdir", "-p", "/srv/old")
     shutil.copy(release.build() / "slotgpu", machine.path("/srv/old"))
     pool.follow(f"cd {BUILD}; cp libslotgpu.so slotgpu-wrapper htcondor.conf /srv/old")
     machine.write("/etc/site-wrapper", SITE_WRAPPER, 0o755)

@@ -30,7 +30,7 @@ def by_file(machine, *minors):
 
 
 def srun(machine, options, script, user="ann", **how):
-    return machine.run("srun", *options.split(), "/bin/sh", "-c", script, user=user, **how)
+    return machine.run("srun", "--quiet", *options.split(), "/bin/sh", "-c", script, user=user, **how)
 
 
 def last_record(machine):

@@ -257,7 +257,7 @@ def test_a_job_gets_its_type_and_its_shards_from_a_slurmd_that_fetches_its_files
         Name=shard Type=a Count=4 File=/dev/nvidia3\nName=shard Type=b Count=2 File=/dev/nvidia0\n""",
                 "gpu:b:2,gpu:a:1,shard:a:4,shard:b:2")
     machine.run("sh", "-ec", """
-        old=$(cat /run/slurmd.pid); kill $old; timeout 60 tail -s 0.1 --pid=$old -f /dev/null
+        old=$(cat /run/slurmd-node.pid); kill $old; timeout 60 tail -s 0.1 --pid=$old -f /dev/null
         slurmd --conf-server 127.0.0.1 </dev/null >/dev/null 2>&1
         timeout 60 sh -c 'until [ -e /run/slurm/conf ]; do sleep 0.1; done'; rm -r /etc/slurm""")
     by_minor = {int(gpu["minor"]): gpu["pci"] for gpu in machine.gpus}

@@ -100,7 +100,7 @@ static char *format_comment(const struct stored_run *run, int node_count)
 
 /* ---- The database ---- */
 
-enum column { RAW_ID, ID, UID, START, END, ADMIN_COMMENT, SYSTEM_COMMENT, COLUMN_COUNT };
+enum { RAW_ID, ID, UID, START, END, ADMIN_COMMENT, SYSTEM_COMMENT, COLUMN_COUNT };
 
 /* A ledger may name any job, so the job must be its owner's. */
 static bool take_row(struct stored_run *run, char *const *values, const struct sg_ledger_copy *copy)

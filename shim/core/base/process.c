@@ -43,18 +43,13 @@ static uint64_t pid_namespace(const char *directory)
 	return sg_scan_number(sg_skip_prefix(target, "pid:["), &inode) ? inode : 0;
 }
 
-struct sg_process sg_process_self(void)
-{
-	return (struct sg_process){(uint64_t)getpid(), pid_namespace("/proc/self"),
-	                           start_ticks("/proc/self")};
-}
-
 struct sg_process sg_process_of(int pid)
 {
-	char directory[32];
+	char directory[32] = "/proc/self";
 
-	SG_FORMAT(directory, "/proc/%d", pid);
-	return (struct sg_process){(uint64_t)pid, pid_namespace("/proc/self"),
+	if (pid)
+		SG_FORMAT(directory, "/proc/%d", pid);
+	return (struct sg_process){(uint64_t)(pid ?: getpid()), pid_namespace("/proc/self"),
 	                           start_ticks(directory)};
 }
 

@@ -12,10 +12,13 @@ struct sg_process {
 	uint64_t pid, pid_namespace, start_ticks;
 };
 
-struct sg_process sg_process_self(void);
-
-/* A process in the same pid namespace. */
+/* A process in the same pid namespace, or with 0 this one. */
 struct sg_process sg_process_of(int pid);
+
+static inline struct sg_process sg_process_self(void)
+{
+	return sg_process_of(0);
+}
 
 /* A zombie is not alive. */
 bool sg_process_is_alive(const struct sg_process *process);

@@ -178,7 +178,7 @@ void sg_ledger_add_first_process(struct sg_ledger *ledger, struct sg_process pro
 	sg_ledger_touch(ledger);
 }
 
-static bool is_of_this_boot(const struct sg_ledger *ledger)
+bool sg_ledger_is_of_this_boot(const struct sg_ledger *ledger)
 {
 	char boot_id[SG_BOOT_ID_SIZE];
 
@@ -190,11 +190,6 @@ bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger)
 {
 	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++)
 		if (sg_process_is_alive(&ledger->first_processes[i]))
-			return is_of_this_boot(ledger);
+			return sg_ledger_is_of_this_boot(ledger);
 	return false;
-}
-
-bool sg_ledger_is_held(const struct sg_ledger *ledger)
-{
-	return ledger->identity.lifetime == SG_HELD && is_of_this_boot(ledger);
 }

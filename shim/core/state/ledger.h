@@ -175,5 +175,10 @@ void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu
 void sg_ledger_add_first_process(struct sg_ledger *ledger, struct sg_process process);
 bool sg_ledger_has_live_first_process(const struct sg_ledger *ledger);
 
+bool sg_ledger_is_of_this_boot(const struct sg_ledger *ledger);
+
 /* Whether its scheduler holds the job, with or without a process. */
-bool sg_ledger_is_held(const struct sg_ledger *ledger);
+static inline bool sg_ledger_is_held(const struct sg_ledger *ledger)
+{
+	return ledger->identity.lifetime == SG_HELD && sg_ledger_is_of_this_boot(ledger);
+}
