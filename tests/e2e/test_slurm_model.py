@@ -25,7 +25,12 @@ for device in $(cu-client list | awk '/^[0-9]/ { print $1 }'); do
     cu-client burn --device $device --kernel-us 20000 --duty 30 --seconds $1
 done
 """
-LOG_CARDS = "#!/bin/sh\n/usr/bin/scontrol -d show job $SLURM_JOB_ID >/var/log/slurm/job-$SLURM_JOB_ID\n"
+
+# A job is cancelled only once its file is there, since Slurm then forgets its cards.
+LOG_CARDS = """#!/bin/sh
+cd /var/log/slurm
+/usr/bin/scontrol -d show job $SLURM_JOB_ID >new-$SLURM_JOB_ID && /bin/mv new-$SLURM_JOB_ID job-$SLURM_JOB_ID
+"""
 LOGS = "Prolog=/etc/slurm/log-cards\nJobCompType=jobcomp/filetxt\nJobCompLoc=/var/log/slurm/ended\n"
 
 
