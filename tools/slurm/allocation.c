@@ -203,8 +203,8 @@ static uint32_t share_ppm(const struct sg_slurm_allocation *allocation, int plac
 /* Slurm counts whole seconds. Within the first one, our own time is the finer. */
 static uint64_t refine_start(uint64_t now_ns, uint64_t start_seconds)
 {
-	return start_seconds ? sg_min(now_ns, sg_times(start_seconds + 1, SG_SECOND) - SG_MS)
-	                     : now_ns;
+	return start_seconds && now_ns / SG_SECOND > start_seconds ? start_seconds * SG_SECOND
+	                                                           : now_ns;
 }
 
 static void describe(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup,
