@@ -169,7 +169,8 @@ void sg_scan_state(struct sg_scan *scan)
 
 	sg_process_cache = &processes;
 	scan->acting_as = geteuid();
-	for (enum sg_state_place place = scan->skips_node ? SG_STATE_RUNTIME : SG_STATE_NODE; place < SG_STATE_PLACE_COUNT; place++)
+	for (enum sg_state_place place = scan->skips_node ? SG_STATE_RUNTIME : SG_STATE_NODE;
+	     place < SG_STATE_PLACE_COUNT; place++)
 		if (sg_state_path(place, environ, directory) &&
 		    (sg_state_is_shared(place) || sg_state_is_own(directory)) &&
 		    (stat(directory, &status) != 0 ||

@@ -33,7 +33,8 @@ bool sg_state_path(enum sg_state_place place, char *const *env, char path[PATH_M
 		directory = sg_env_setting(env, SG_STATE_VARIABLE);
 		return make_absolute(directory ? directory : "/run/slotgpu", "", path);
 	case SG_STATE_SPARE:
-		return !sg_env_setting(env, SG_STATE_VARIABLE) && make_absolute("/var/spool/slotgpu", "", path);
+		return !sg_env_setting(env, SG_STATE_VARIABLE) &&
+		       make_absolute("/var/spool/slotgpu", "", path);
 	case SG_STATE_RUNTIME:
 		directory = sg_env_setting(env, "XDG_RUNTIME_DIR");
 		return directory && make_absolute(directory, "/slotgpu", path);

@@ -14,7 +14,13 @@
 #define SG_STATE_VARIABLE "SLOTGPU_STATE_DIR"
 
 /* In order of preference: the node's directory, its spare on a disk, then two of the user's own. */
-enum sg_state_place { SG_STATE_NODE, SG_STATE_SPARE, SG_STATE_RUNTIME, SG_STATE_TEMPORARY, SG_STATE_PLACE_COUNT };
+enum sg_state_place {
+	SG_STATE_NODE,
+	SG_STATE_SPARE,
+	SG_STATE_RUNTIME,
+	SG_STATE_TEMPORARY,
+	SG_STATE_PLACE_COUNT
+};
 
 static inline bool sg_state_is_shared(enum sg_state_place place)
 {
