@@ -7,9 +7,9 @@
 
 #define SG_BOOT_ID_SIZE 40
 
-/* Valid within one boot. A pid of 0 names nobody. */
+/* Valid within one boot. A pid of 0 names nobody, and nor does a mix of two processes' fields. */
 struct sg_process {
-	uint64_t pid, pid_namespace, start_ticks;
+	_Atomic uint64_t pid, pid_namespace, start_ticks;
 };
 
 /* A process in the same pid namespace, or with 0 this one. */

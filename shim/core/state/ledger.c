@@ -158,8 +158,11 @@ void sg_ledger_note_refusal(struct sg_ledger *ledger, const struct sg_ledger_gpu
 
 static bool has_first_process(const struct sg_ledger *ledger, const struct sg_process *process)
 {
-	for (int i = 0; i < SG_LEDGER_FIRST_PROCESSES; i++)
-		if (memcmp(&ledger->first_processes[i], process, sizeof *process) == 0)
+	const struct sg_process *first = ledger->first_processes;
+
+	for (; first < ledger->first_processes + SG_LEDGER_FIRST_PROCESSES; first++)
+		if (first->pid == process->pid && first->pid_namespace == process->pid_namespace &&
+		    first->start_ticks == process->start_ticks)
 			return true;
 	return false;
 }
@@ -172,8 +175,11 @@ void sg_ledger_add_first_process(struct sg_ledger *ledger, struct sg_process pro
 		struct sg_process *place = &ledger->first_processes[ledger->first_process_count++ %
 		                                                    SG_LEDGER_FIRST_PROCESSES];
 
-		if (!sg_process_is_alive(place))
-			*place = process;
+		if (sg_process_is_alive(place))
+			continue;
+		place->start_ticks = process.start_ticks;
+		place->pid_namespace = process.pid_namespace;
+		place->pid = process.pid;
 	}
 	sg_ledger_touch(ledger);
 }
