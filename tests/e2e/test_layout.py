@@ -81,3 +81,10 @@ def test_no_tag_names_two_types():
         for tag in re.findall(r"\b(?:struct|union|enum) (\w+) \{", (ROOT / path).read_text()):
             homes[tag].append(str(path))
     assert {tag: paths for tag, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_the_lists_of_tests_name_only_tests_that_exist():
+    lines = [line for name in ("core.txt", "sanitizers/address.txt", "sanitizers/thread.txt")
+             for line in re.findall(r"^(test_\w+\.py)(?:::(\w+))?", (ROOT / "tests" / name).read_text(), re.M)]
+    assert [test for file, test in lines
+            if test and f"def {test}(" not in (ROOT / "tests/e2e" / file).read_text()] == []
