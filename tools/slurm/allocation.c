@@ -200,11 +200,17 @@ static uint32_t share_ppm(const struct sg_slurm_allocation *allocation, int plac
 	                    : SG_WHOLE;
 }
 
-/* Slurm counts whole seconds. Within the first one, our own time is the finer. */
+/*
+ * Slurm counts whole seconds. Our own time is the finer if it follows at once, as in a Prolog. A
+ * job that is first seen later gets Slurm's second, as its end will.
+ */
 static uint64_t refine_start(uint64_t now_ns, uint64_t start_seconds)
 {
-	return start_seconds && now_ns / SG_SECOND > start_seconds ? start_seconds * SG_SECOND
-	                                                           : now_ns;
+	uint64_t start_ns = sg_times(start_seconds, SG_SECOND);
+
+	if (!start_seconds || now_ns < start_ns + SG_SECOND)
+		return now_ns;
+	return now_ns < start_ns + 2 * SG_SECOND ? start_ns + SG_SECOND - SG_MS : start_ns;
 }
 
 static void describe(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup,
