@@ -162,6 +162,20 @@ void sg_slurm_task_prolog(void)
 	sg_slurm_prepare_step(stdout);
 }
 
+/*
+ * A quick task may end before its step's others have begun. So the ledger must have counted them
+ * all, beside the script that made it.
+ */
+static bool claim_last_word(struct sg_ledger *ledger)
+{
+	uint64_t tasks = 1;
+
+	for (const char *id = sg_env_get(environ, "SLURM_GTIDS") ?: ""; *id; id++)
+		tasks += *id == ',';
+	return ledger->first_process_count > tasks && !sg_ledger_has_live_first_process(ledger) &&
+	       atomic_exchange(&ledger->first_process_count, 1) > tasks;
+}
+
 /* Its standard error is the task's. Of tasks that end together, the first to come here speaks. */
 void sg_slurm_task_epilog(void)
 {
@@ -182,8 +196,7 @@ void sg_slurm_task_epilog(void)
 		sg_slurm.read(&task) ? sg_allocation_map(environ, task.job, path) : NULL;
 
 	if (!ledger || !ledger->identity.gpu_capacity || !ledger->gpus[0].is_described ||
-	    sg_ledger_has_live_first_process(ledger) ||
-	    !atomic_exchange(&ledger->first_process_count, 0))
+	    !claim_last_word(ledger))
 		return;
 	sg_ledger_touch(ledger);
 
