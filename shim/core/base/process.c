@@ -56,8 +56,11 @@ struct sg_process sg_process_of(int pid)
 /* From outside its namespace a process has another pid, but the same start. */
 static int by_start(const void *a, const void *b)
 {
-	return memcmp(&((const struct sg_process *)a)->pid_namespace,
-	              &((const struct sg_process *)b)->pid_namespace, 2 * sizeof(uint64_t));
+	const struct sg_process *left = a, *right = b;
+
+	if (left->pid_namespace != right->pid_namespace)
+		return left->pid_namespace < right->pid_namespace ? -1 : 1;
+	return (left->start_ticks > right->start_ticks) - (left->start_ticks < right->start_ticks);
 }
 
 static uint64_t ticks_now(void)
