@@ -16,7 +16,6 @@
 
 #define JOBS_ON_A_CARD 8 /* by memory, unless --repeat says otherwise */
 #define MOST_CPUS_PER_GPU 1024
-#define EVERYONE_READS 0644 /* every user's condor_q reads it, whatever the admin's umask */
 
 struct condor_request {
 	struct sg_drop_in drop_in;
@@ -200,7 +199,7 @@ static bool write_file(const struct condor_request *request, const char *text,
 	struct sg_output_file file;
 
 	if (!sg_output_file_open(&file, request->output, error) ||
-	    !sg_output_file_write(&file, text, EVERYONE_READS, error))
+	    !sg_output_file_write(&file, text, SG_EVERYONE_READS, error))
 		return false;
 
 	SG_AUTO_FREE char *knobs = request->is_submit || request->is_pilot

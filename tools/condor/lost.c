@@ -7,7 +7,6 @@
 #include "util/output_file.h"
 
 #define ID_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-,"
-#define EVERYONE_READS 0644
 
 /*
  * The file starts with the startd's pid, since a new startd would drop an offline card for good.
@@ -28,7 +27,7 @@ static bool write_ids(const char *path, const char *ids, struct sg_error *error)
 	struct sg_output_file file;
 
 	return sg_output_file_open(&file, path, error) &&
-	       sg_output_file_write(&file, text, EVERYONE_READS, error);
+	       sg_output_file_write(&file, text, SG_EVERYONE_READS, error);
 }
 
 bool sg_lost_take_offline(const char *path, const char *ids, const char *reconfig,

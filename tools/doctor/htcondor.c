@@ -35,16 +35,11 @@ static bool is_faulty(const char *tool)
 
 const char *sg_htcondor_inventory_command(void)
 {
-	FILE *answer = popen(
-		"timeout 10 condor_config_val MACHINE_RESOURCE_INVENTORY_GPUs 2>/dev/null </dev/null",
-		"re");
-	char line[1024] = "";
+	int status;
+	SG_AUTO_FREE char *answer =
+		sg_knobs_run_tool("condor_config_val", "MACHINE_RESOURCE_INVENTORY_GPUs", &status);
 
-	if (answer && !fgets(line, sizeof line, answer))
-		line[0] = '\0';
-	if (answer)
-		pclose(answer);
-	return sg_phrase("%s", sg_trim(line));
+	return sg_phrase("%s", status == 0 ? sg_trim(answer) : "");
 }
 
 /* Whether the command gets by without the tool's own HIP code. */

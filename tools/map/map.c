@@ -16,8 +16,6 @@
 #include "util/layout.h"
 #include "util/output_file.h"
 
-#define EVERYONE_READS 0644 /* jobs of every user read it, whatever the admin's umask */
-
 struct map_request {
 	struct sg_layout layout;
 	char **named; /* NAME=GPUS */
@@ -162,7 +160,7 @@ static bool write_map(const struct map_request *request, struct sg_error *error)
 	}
 	make_usual_directory(request->output);
 	return sg_output_file_open(&file, request->output, error) &&
-	       sg_output_file_write(&file, text, EVERYONE_READS, error);
+	       sg_output_file_write(&file, text, SG_EVERYONE_READS, error);
 }
 
 static int map(int argc, char **argv)

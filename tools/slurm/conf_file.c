@@ -231,17 +231,12 @@ bool sg_slurm_conf_path(char path[PATH_MAX])
 	return may_exist(path);
 }
 
-char *sg_slurm_conf_values(const char *key, struct sg_error *error)
+char *sg_slurm_conf_value(const char *key, struct sg_error *error)
 {
 	SG_AUTO_SLURM_FILE struct sg_slurm_file file = {0};
-	struct sg_buffer values = {0};
 	char path[PATH_MAX];
 
 	if (sg_slurm_conf_path(path) && !sg_slurm_file_read(&file, path, error))
 		return NULL;
-	SG_EACH_SLURM_LINE(line, &file)
-		if (sg_slurm_line_starts(line, key))
-			sg_buffer_add(&values, "%s%s", values.length ? "\n" : "",
-			              line->pairs[0].value);
-	return sg_or_die(sg_buffer_take(&values));
+	return sg_text("%s", sg_slurm_file_value(&file, key) ?: "");
 }

@@ -36,10 +36,10 @@ struct sg_slurm_file {
 bool sg_slurm_conf_path(char path[PATH_MAX]);
 
 /*
- * The values of a key in that slurm.conf, in order and with a newline between them, for the caller
- * to free. "" if there is none, or no slurm.conf. NULL if the file cannot be read.
+ * The last value of a key in that slurm.conf, for the caller to free. "" if there is none, or no
+ * slurm.conf. NULL if the file cannot be read.
  */
-char *sg_slurm_conf_values(const char *key, struct sg_error *error);
+char *sg_slurm_conf_value(const char *key, struct sg_error *error);
 
 /* An error names the file and the line, and the lines before it are kept. `text` is changed. */
 bool sg_slurm_file_read(struct sg_slurm_file *file, const char *path, struct sg_error *error);

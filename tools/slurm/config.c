@@ -44,11 +44,11 @@ static void print_gres_conf(const struct slurm_request *request, struct sg_gpus 
 static char *last_value(const char *key)
 {
 	struct sg_error error;
-	SG_AUTO_FREE char *values = sg_slurm_conf_values(key, &error);
+	char *value = sg_slurm_conf_value(key, &error);
 
-	if (!values)
+	if (!value)
 		exit(SG_EXIT(SG_EXIT_FAILURE, "%s", error.text));
-	return sg_text("%s", strrchr(values, '\n') ? strrchr(values, '\n') + 1 : values);
+	return value;
 }
 
 /* Before 24.05, a second Prolog or Epilog line takes the place of the first. */

@@ -52,7 +52,7 @@ void sg_slurm_job_prolog(void)
 static bool has_database(void)
 {
 	struct sg_error unused;
-	SG_AUTO_FREE char *type = sg_slurm_conf_values("AccountingStorageType", &unused);
+	SG_AUTO_FREE char *type = sg_slurm_conf_value("AccountingStorageType", &unused);
 
 	return !type || strstr(type, "slurmdbd");
 }

@@ -3,16 +3,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/scheduler/ad.h"
 #include "core/scheduler/slurm.h"
-#include "core/state/state.h"
 #include "slurm/commands.h"
 #include "slurm/scripts.h"
 #include "util/cli.h"
 
 #define CONTEXT_VARIABLE "SLURM_SCRIPT_CONTEXT"
 #define TIMEOUT_S 30
-
-const char *const sg_site_variables[] = {"SLOTGPU_CONFIG", "SLOTGPU_MAP", SG_STATE_VARIABLE, NULL};
 
 void sg_slurm_set_variable(const char *name, const char *value)
 {
@@ -73,11 +71,11 @@ static void run_safely(script_fn *script)
 
 static int prolog(int argc, char **argv)
 {
-	const char *places[SG_COUNT(sg_site_variables)] = {0};
+	const char *places[SG_SITE_FILE_COUNT] = {0};
 	bool is_hook = false;
-	const struct sg_option options[] = {{"config", .text = &places[0]},
-	                                    {"map", .text = &places[1]},
-	                                    {"state-dir", .text = &places[2]},
+	const struct sg_option options[] = {{"config", .text = &places[SG_SITE_POLICY]},
+	                                    {"map", .text = &places[SG_SITE_MAP]},
+	                                    {"state-dir", .text = &places[SG_SITE_STATE]},
 	                                    {"enroot", .flag = &is_hook},
 	                                    {0}};
 
@@ -87,11 +85,11 @@ static int prolog(int argc, char **argv)
 	script_fn *script = is_hook ? sg_slurm_enroot_hook : choose_script();
 
 	/* The job's own values of these do not count. */
-	for (int i = 0; sg_site_variables[i]; i++) {
+	for (int i = 0; i < SG_SITE_FILE_COUNT; i++) {
 		if (places[i] && *places[i] != '/')
 			sg_usage_error("--%s needs an absolute path, not '%s'", options[i].name,
 			               places[i]);
-		sg_slurm_set_variable(sg_site_variables[i], places[i]);
+		sg_slurm_set_variable(sg_site_files[i].variable, places[i]);
 	}
 	sg_slurm_set_variable(CONTEXT_VARIABLE, NULL);
 	run_safely(script);

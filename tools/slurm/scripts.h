@@ -34,6 +34,3 @@ void sg_slurm_find_component(void);
  * In this process. With NULL, a variable that the job has set becomes empty, which counts as unset.
  */
 void sg_slurm_set_variable(const char *name, const char *value);
-
-/* The variables that say where the site keeps its files, up to a NULL. */
-extern const char *const sg_site_variables[];

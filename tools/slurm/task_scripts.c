@@ -134,8 +134,8 @@ void sg_slurm_prepare_step(FILE *out)
 	sg_slurm_find_component();
 	fprintf(out, "export " SG_GRES_VARIABLE "=%s\n", sg_env_get(environ, SG_GRES_VARIABLE));
 	pass_on(out, SG_COMPONENT_VARIABLE);
-	for (const char *const *name = sg_site_variables; *name; name++)
-		pass_on(out, *name);
+	for (int i = 0; i < SG_SITE_FILE_COUNT; i++)
+		pass_on(out, sg_site_files[i].variable);
 	fflush(out); /* the task needs these even if the rest fails */
 	enter_job(&node, &conf);
 }

@@ -6,6 +6,9 @@
 
 #include "core/base/error.h"
 
+/* The mode of a file that every user's jobs or commands read, whatever the admin's umask. */
+#define SG_EVERYONE_READS 0644
+
 struct sg_output_file {
 	const char *name;
 	char path[PATH_MAX];
