@@ -63,6 +63,12 @@ def cuda_launch(library, kernel, microseconds=1):
     return library.cuLaunchKernel(kernel, microseconds, 1, 1, 1, 1, 1, 0, None, arguments, None)
 
 
+def cuda_read(library, address, size):
+    host = ctypes.create_string_buffer(size)
+    ok(library.cuMemcpyDtoH_v2(host, c_size_t(address), c_size_t(size)))
+    return host.raw
+
+
 def cuda_green_context(library, device=0):
     """One with all of the device's multiprocessors."""
     resource = (c_uint64 * 64)()

@@ -335,7 +335,7 @@ static const uint32_t classes[] = {
 	0x503c, /* peer access */
 };
 
-static const uint32_t engine_kinds[] = {1 /* compute */, 9, 10 /* two for copying */};
+static const uint32_t engine_kinds[] = {1 /* compute */, 9, 10, 11, 12 /* for copying */};
 
 struct copy_engine_caps {
 	uint8_t caps[64][2];
@@ -346,6 +346,13 @@ static void copy_engine_caps(struct copy_engine_caps *p)
 {
 	memset(p->caps, 0x0f, 2 * sizeof p->caps[0]);
 	p->present = 3;
+
+	/* The first two belong to the compute engine. With only those, libcuda copies by kernel. */
+	if (nv_keeps_bytes()) {
+		p->caps[2][0] = 0x64;
+		p->caps[3][0] = 0x68;
+		p->present = 15;
+	}
 }
 
 struct sm_order {
@@ -486,7 +493,7 @@ static bool control_gpu(const struct gpu *gpu, uint32_t command, void *params, u
 		give_list(params, classes, COUNT(classes));
 		break;
 	case ENGINE_LIST:
-		give_list(params, engine_kinds, COUNT(engine_kinds));
+		give_list(params, engine_kinds, nv_keeps_bytes() ? COUNT(engine_kinds) : 3);
 		break;
 	case COPY_ENGINE_CAPS:
 		copy_engine_caps(params);
