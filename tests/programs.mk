@@ -23,7 +23,8 @@ $(T)/lib/libgpusim.so: $(SIMULATOR) $(DRIVER_HEADERS) | $(T)/include/drm
 
 $(T)/lib/libslowclock.so: tests/standin/slow_clock.c
 $(T)/lib/libsetclock.so: tests/standin/set_clock.c
-$(T)/lib/libslowclock.so $(T)/lib/libsetclock.so:
+$(T)/lib/libsparse.so: tests/standin/sparse.c
+$(T)/lib/libslowclock.so $(T)/lib/libsetclock.so $(T)/lib/libsparse.so:
 	@mkdir -p $(@D)
 	$(CC) $(TEST_CFLAGS) $(PRELOAD_FLAGS) -o $@ $<
 
@@ -167,7 +168,7 @@ $(T)/unit/time/test_pace: UNIT_FLAGS := -Wl,--wrap=sg_monotonic_ns
 
 SIM_PROGRAMS := $(T)/bin/cu-client $(T)/lib/libsetclock.so \
 	$(if $(call have,sim),$(addprefix $(T)/,lib/libgpusim.so lib/libslowclock.so libexec/truth bin/lsmod \
-		mig/libcuda.so.1 mig/libnvidia-ml.so.1)) \
+		lib/libsparse.so mig/libcuda.so.1 mig/libnvidia-ml.so.1)) \
 	$(if $(call have,opencl),$(T)/bin/cl-client $(T)/lib/libstandin-opencl.so) \
 	$(if $(call have,smi),$(T)/bin/amd-smi $(T)/bin/rocm-smi) \
 	$(if $(call have,cuda),$(LINKED)) \
