@@ -157,6 +157,7 @@ SG_COMMAND(run_command) = {
 		"  --memory SIZE  the most memory on each GPU, such as 4G or 25%\n"
 		"  --weight N     its share of a GPU's time while jobs compete\n"
 		"  --limit PCT    the most of a GPU's time, even when it is alone, such as 30%\n"
+		"  --class CLASS  backfill runs only while the card's owners are idle; owner is the default\n"
 		"  --guard WHAT   on a bad GPU index: error (the default), fold or abort\n"
 		"  --export HOW   what the visibility variables hold: auto, uuids or indices\n"
 		"  --job ID       the job's name in its record\n"

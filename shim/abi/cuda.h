@@ -16,6 +16,7 @@ typedef struct CUevent_st *CUevent;
 #define CUDA_SUCCESS 0
 #define CUDA_ERROR_OUT_OF_MEMORY 2
 #define CUDA_ERROR_NO_DEVICE 100
+#define CUDA_ERROR_ILLEGAL_STATE 401
 #define CUDA_ERROR_NOT_READY 600
 
 #define CU_EVENT_DISABLE_TIMING 2
@@ -79,4 +80,10 @@ struct sg_cuda_allocation_node {
 	uint64_t unused[11];
 	size_t bytes;
 	CUdeviceptr address;
+};
+
+/* CUcheckpointLockArgs. The options of the other checkpoint calls are as long. */
+struct sg_cuda_checkpoint_options {
+	unsigned timeout_ms, reserved;
+	uint64_t reserved_too[7];
 };

@@ -6,7 +6,7 @@
 
 #include "hook/loader.h"
 
-#define MOST_SWAPS 1024 /* for one library */
+#define MOST_SWAPS 2048 /* for one library */
 
 struct sg_binder {
 	struct sg_library *library;
@@ -56,18 +56,30 @@ bool sg_bind_around(struct sg_binder *binder, const char *name, void *inner, voi
 	return true;
 }
 
-bool sg_binder_each_unwrapped(struct sg_binder *binder, sg_function_fn *visit, void *context)
+static bool visit_functions(struct sg_binder *binder, bool with_wrapped, sg_function_fn *visit,
+                            void *context)
 {
 	const struct sg_object *object = binder->patch.object;
 
 	for (uint32_t i = 1, count = sg_object_symbol_count(object); i < count; i++) {
 		const ElfW(Sym) *symbol = &object->symbols[i];
 
-		if (sg_object_exports_function(object, i) && sg_object_holds(object, symbol) &&
+		if (sg_object_exports_function(object, i) &&
+		    (with_wrapped || sg_object_holds(object, symbol)) &&
 		    !visit(binder, object->strings + symbol->st_name, context))
 			return false;
 	}
 	return true;
+}
+
+bool sg_binder_each_unwrapped(struct sg_binder *binder, sg_function_fn *visit, void *context)
+{
+	return visit_functions(binder, false, visit, context);
+}
+
+bool sg_binder_each_function(struct sg_binder *binder, sg_function_fn *visit, void *context)
+{
+	return visit_functions(binder, true, visit, context);
 }
 
 const char *sg_binder_soname(const struct sg_binder *binder)

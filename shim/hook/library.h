@@ -25,8 +25,11 @@ struct sg_library {
 	enum sg_copies copies;
 	bool watches_unknown_exports; /* see api/unknown_exports.h */
 
-	/* Either may be NULL. `bind` calls sg_bind for each function. `import` replaces one. */
-	void (*bind)(struct sg_binder *binder);
+	/*
+	 * Any may be NULL. `bind` calls sg_bind for each function, and `bind_last` comes after all
+	 * other wrappers. `import` replaces a function that the library calls.
+	 */
+	void (*bind)(struct sg_binder *binder), (*bind_last)(struct sg_binder *binder);
 	void *(*import)(const char *name);
 
 	/* The bound copy. */
@@ -62,6 +65,9 @@ bool sg_bind_around(struct sg_binder *binder, const char *name, void *inner, voi
 /* Visits the library's functions that have no wrapper. Stops and is false when `visit` is. */
 typedef bool sg_function_fn(struct sg_binder *binder, const char *name, void *context);
 bool sg_binder_each_unwrapped(struct sg_binder *binder, sg_function_fn *visit, void *context);
+
+/* The same for all of its functions. */
+bool sg_binder_each_function(struct sg_binder *binder, sg_function_fn *visit, void *context);
 
 const char *sg_binder_soname(const struct sg_binder *binder);
 

@@ -4,6 +4,17 @@
 #include <stdatomic.h>
 
 #include "core/setup/marker.h"
+#include "core/state/yield.h"
+
+/* What lending its memory needs. */
+struct sg_card_room {
+	atomic_bool has_holders; /* memory/room.h */
+	_Atomic uint64_t looked_ns;
+	uint64_t refused_since_ns, refused_ns; /* memory/card_lock.h */
+	uint64_t parked_bytes;                 /* memory/parking.h */
+	bool is_published;                     /* memory/lender.h */
+	struct sg_claim claim;
+};
 
 struct sg_card {
 	struct sg_gpu gpu;
@@ -16,6 +27,7 @@ struct sg_card {
 	struct sg_own_pages *_Atomic own_pages[SG_MAX_NESTING]; /* ledger_recover.h */
 	struct sg_process_memory *_Atomic memory;               /* memory/process_memory.h */
 	struct sg_card_time *time;                              /* time/card_time.h */
+	struct sg_card_room room;
 };
 
 /* The list only grows, at its head, so it can be walked without a lock. */

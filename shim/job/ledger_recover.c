@@ -12,7 +12,7 @@ static struct sg_mutex lock = SG_MUTEX(NULL);
 
 static void fill(struct sg_ledger *fresh, const struct sg_membership *member, int depth)
 {
-	sg_ledger_init(fresh, &member->identity);
+	sg_ledger_init(fresh, member->version, &member->identity);
 	fresh->record_count = (uint32_t)(member->place.record + 1);
 	SG_EACH_CARD(card) {
 		const struct sg_own_pages *own = card->own_pages[depth];
@@ -33,7 +33,7 @@ static void fill(struct sg_ledger *fresh, const struct sg_membership *member, in
 static bool replace(struct sg_membership *member, int depth)
 {
 	SG_LOCKED(&lock);
-	size_t size = sg_ledger_size(member->identity.gpu_capacity);
+	size_t size = sg_ledger_size(member->version, member->identity.gpu_capacity);
 	void *fresh = member->is_lost ? MAP_FAILED
 	                              : mmap(NULL, size, PROT_READ | PROT_WRITE,
 	                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -66,7 +66,8 @@ void sg_ledger_recover(struct sg_membership *member, int depth)
 	char text[SG_MESSAGE_SIZE];
 	int saved = errno;
 
-	if (member->is_lost || sg_ledger_is_intact(member->ledger, &member->identity)) {
+	if (member->is_lost ||
+	    sg_ledger_is_intact(member->ledger, member->version, &member->identity)) {
 		review_own_pages(member, depth);
 	} else if (replace(member, depth) && sg_job_enforces()) {
 		SG_FORMAT(

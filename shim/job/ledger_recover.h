@@ -6,7 +6,9 @@
 
 /* This process's place in one ledger. */
 struct sg_membership {
-	struct sg_ledger *ledger; /* NULL if it cannot be used */
+	struct sg_ledger *ledger;   /* NULL if it cannot be used */
+	struct sg_control *control; /* in the ledger; for one of version 1, this process's own */
+	uint32_t version;
 	struct sg_ledger_place place;
 	struct sg_ledger_identity identity; /* as it was when the process joined */
 	atomic_bool is_lost; /* the file was damaged, and `ledger` is private memory */

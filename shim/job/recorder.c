@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "core/base/system.h"
@@ -58,7 +59,12 @@ static void join(const struct sg_marker *job, int depth)
 	struct sg_ledger *ledger;
 	struct sg_error error;
 
-	if (!member->ledger && (ledger = map_run(job, depth, &error))) {
+	if (!member->ledger && (ledger = map_run(job, depth, &error)) &&
+	    ((member->control =
+	              sg_ledger_control(ledger)
+	                      ?: calloc(1, sg_control_size(ledger->identity.gpu_capacity))) ||
+	     SG_NO_MEMORY(&error))) {
+		member->version = ledger->version;
 		member->identity = ledger->identity;
 		member->place = SG_NO_PLACE;
 		member->ledger = ledger;
@@ -117,6 +123,11 @@ struct sg_ledger_gpu *sg_recorder_entry(struct sg_card *card, int depth)
 			ledger->is_degraded = true;
 	}
 	return card->entries[depth];
+}
+
+struct sg_activity *sg_recorder_activity(const struct sg_card *card, int depth)
+{
+	return &members[depth].control->gpus[card->entries[depth] - members[depth].ledger->gpus];
 }
 
 void sg_recorder_check(uint64_t now_ns)
@@ -203,6 +214,24 @@ void sg_recorder_note_unguarded_runtime(void)
 		for (uint32_t gpu = 0; gpu < members[i].identity.gpu_capacity; gpu++)
 			if (members[i].ledger->gpus[gpu].is_described)
 				members[i].ledger->gpus[gpu].methods |= SG_UNGUARDED_RUNTIME;
+}
+
+void sg_recorder_note_parking(enum sg_parking state)
+{
+	sg_recorder_check(sg_monotonic_ns());
+	SG_EACH_LEDGER(i) {
+		int record = members[i].place.record;
+		bool is_new = record != SG_UNKNOWN &&
+		              atomic_exchange(&members[i].control->parking[record],
+		                              (uint8_t)state) != state;
+
+		if (is_new && !members[i].is_lost) {
+			sg_files_thread_call(post_heartbeat, &i);
+		} else if (state == SG_PARKED) {
+			sg_ledger_touch(members[i].ledger);
+			sg_ledger_sum_up_parking(members[i].ledger);
+		}
+	}
 }
 
 void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,

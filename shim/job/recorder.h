@@ -16,6 +16,12 @@ const struct sg_membership *sg_recorder_membership(int depth);
 /* The card's entry in that ledger, made if need be. NULL if there can be none. */
 struct sg_ledger_gpu *sg_recorder_entry(struct sg_card *card, int depth);
 
+/* The depths at which the card has an entry, and what goes with one. */
+#define SG_EACH_ENTRY(depth, card)                                \
+	for (int(depth) = 0; (depth) < SG_MAX_NESTING; (depth)++) \
+		if ((card)->entries[depth])
+struct sg_activity *sg_recorder_activity(const struct sg_card *card, int depth);
+
 /* Call before touching a ledger after a pause: its file may have been damaged meanwhile. */
 void sg_recorder_check(uint64_t now_ns);
 
@@ -33,6 +39,9 @@ void sg_recorder_count_catch(void);
 
 /* Records that the process uses a CUDA runtime whose bad indices the guard would miss. */
 void sg_recorder_note_unguarded_runtime(void);
+
+/* Notes where this process's memory is, and tells the other users if that has changed. */
+void sg_recorder_note_parking(enum sg_parking state);
 
 /* Counts an allocation that found no memory. `reserved_pages` are charged but not held. */
 void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,

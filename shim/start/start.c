@@ -51,6 +51,8 @@ static void bind(struct sg_library *library, struct sg_binder *binder)
 	if (sg_job_is_on() && library->watches_unknown_exports &&
 	    !sg_watch_unknown_exports(library, binder))
 		library->problems |= SG_TOO_MANY_UNKNOWN;
+	if (sg_job_is_on() && library->bind_last)
+		library->bind_last(binder);
 }
 
 static void *import(const struct sg_library *library, const char *name)

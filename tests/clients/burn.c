@@ -1,5 +1,6 @@
 /* Keeps a GPU busy for a share of the time, in any of the API's ways to submit and to wait. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "verbs.h"
@@ -106,6 +107,39 @@ int verb_burn(void)
 		check(api_measure(&kernel_seconds));
 	printf("kernels %ld kernel_seconds %.6f wall_seconds %.6f busy_seconds %.6f\n", kernels,
 	       kernel_seconds, wall, busy);
+	return 0;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+/* Each comes up to a tenth of the period late, so that no neighbour can fall into step. */
+int verb_requests(void)
+{
+	const struct batch batch = {given.kernel_us, given.sync_every};
+	const struct submit_way *submit = chosen_submit();
+	const struct wait_way *wait = chosen_wait(submit);
+	const double period = given.operands[0] / 1000;
+	static double took[100000];
+	size_t count = 0;
+
+	if (period <= 0 || given.seconds < period)
+		usage();
+	get_ready(submit, wait, batch);
+	for (double start = now(); count < COUNT(took) && count * period < given.seconds; count++) {
+		sleep_until(start + (count + 1 + drand48() / 10) * period);
+
+		double launched = now();
+
+		run_batch(submit, wait, batch);
+		took[count] = now() - launched;
+	}
+	qsort(took, count, sizeof *took, by_value);
+	printf("requests %zu median_ms %.3f worst_ms %.3f\n", count, 1000 * took[count / 2],
+	       1000 * took[count - 1]);
 	return 0;
 }
 

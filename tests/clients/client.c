@@ -16,6 +16,7 @@ _Noreturn void usage(void)
 	      "  ways                 each way to submit, then the ways to wait that go with it\n"
 	      "  burn [--submit WAY] [--wait WAY] [--kernel-us U] [--sync-every K] [--duty PCT]\n"
 	      "       [--seconds S] [--rounds-per-us R] [--pause]\n"
+	      "  requests MS          one batch every MS or so, with burn's options, and how long they took\n"
 	      "  calibrate            the R of this GPU, for jobs that will have to share it\n"
 	      "  pipeline CARDS [--kernel-us U] [--seconds S]\n"
 	      "  callback [--kernel-us U] [--seconds S] [--hold S]\n"
@@ -148,6 +149,7 @@ static const struct verb {
 	{"churn", verb_churn, 1, 1, false},
 	{"ways", verb_ways, 0, 0, false},
 	{"burn", verb_burn, 0, 0, false},
+	{"requests", verb_requests, 1, 1, false},
 	{"calibrate", verb_calibrate, 0, 0, false},
 	{"pipeline", verb_pipeline, 1, 1, false},
 	{"callback", verb_callback, 0, 0, false},

@@ -38,7 +38,7 @@ int verb_list(void), verb_list_from_type(void), verb_set(void), verb_meminfo(voi
 	verb_alloc(void), verb_churn(void);
 
 /* burn.c */
-int verb_ways(void), verb_burn(void), verb_calibrate(void);
+int verb_ways(void), verb_burn(void), verb_requests(void), verb_calibrate(void);
 
 /* hazards.c */
 int verb_capture(void), verb_reset(void), verb_streams(void), verb_fork(void), verb_fill(void),

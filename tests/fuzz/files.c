@@ -70,7 +70,8 @@ FUZZ(policy)
 	char value[SG_AMOUNT_SIZE], again[SG_AMOUNT_SIZE];
 	bool exists;
 
-	if (!is_accepted(sg_policy_load(&policy, put_bytes("policy", input, size), "ann", &exists,
+	if (!is_accepted(sg_policy_load(&policy, put_bytes("policy", input, size),
+	                                &(struct sg_policy_subject){"ann", "short", "low"}, &exists,
 	                                &error),
 	                 &error))
 		return;

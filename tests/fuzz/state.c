@@ -128,12 +128,18 @@ FUZZ(status_file)
 		check_record(&copy);
 }
 
-/* A peer state ends with its sum. */
-static void seal_state(char *bytes, size_t size)
+static void end_with_sum(char *bytes, size_t size)
 {
 	uint64_t sum = sg_state_sum(bytes, size - sizeof sum);
 
 	memcpy(bytes + size - sizeof sum, &sum, sizeof sum);
+}
+
+/* A sum follows a peer's state, and another its class. */
+static void seal_state(char *bytes, size_t size)
+{
+	end_with_sum(bytes, size - sizeof(struct sg_peer_class) - sizeof(uint64_t));
+	end_with_sum(bytes, size);
 }
 
 /* Whatever a neighbour's state says, a job that waits gets its turn in the end. */
@@ -154,7 +160,7 @@ FUZZ(peer_dir)
 		                                                        .weight = 1,
 		                                                        .phase = SG_RUNNING,
 		                                                        .busy = 1});
-		SG_FORMAT(file.path, "%s/%s", neighbour.path, neighbour.own_name);
+		SG_FORMAT(file.path, "%s/%s", neighbour.files.path, neighbour.files.own_name);
 		keep(&file);
 	}
 	damage(&file, input, size, seal_state);

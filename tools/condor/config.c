@@ -52,8 +52,8 @@ static void check_options(const struct condor_request *request)
 	const struct sg_condor_slots *slots = &request->drop_in.slots;
 
 	if (request->is_submit &&
-	    (slots->layout || slots->shares || slots->is_packed || request->shared ||
-	     request->is_pilot || request->drop_in.site_wrapper))
+	    (slots->layout || slots->shares || slots->is_packed || slots->has_backfill ||
+	     request->shared || request->is_pilot || request->drop_in.site_wrapper))
 		sg_usage_error("--submit goes with no other option than -o");
 	if ((slots->layout == SG_BY_MEMORY || request->shared) && slots->divides)
 		sg_usage_error(
@@ -61,6 +61,9 @@ static void check_options(const struct condor_request *request)
 			request->shared ? "share" : "by-memory");
 	if (request->shared && (slots->layout == SG_STATIC || slots->layout == SG_BY_MEMORY))
 		sg_usage_error("--share goes with neither --static nor --by-memory");
+	if (slots->has_backfill && (slots->layout == SG_BY_MEMORY || request->shared))
+		sg_usage_error(
+			"--backfill goes with neither --share nor --by-memory; there, give jobs `class = backfill` in the policy");
 	if ((slots->cpus_per_gpu || slots->mib_per_gpu) && slots->layout != SG_BY_NUMA)
 		sg_usage_error("--%s-per-gpu goes with --numa",
 		               slots->cpus_per_gpu ? "cpus" : "memory");
@@ -79,6 +82,7 @@ static void parse(struct condor_request *request, int argc, char **argv)
 		{"divide", .key = 'd', .has_arg = required_argument, .flag = &slots->divides},
 		{"repeat", .key = 'r', .has_arg = required_argument},
 		{"packed", .flag = &slots->is_packed},
+		{"backfill", .flag = &slots->has_backfill},
 		{"wrapper", .key = 'w', .text = &request->drop_in.site_wrapper},
 		{"pilot", .flag = &request->is_pilot},
 		{"submit", .flag = &request->is_submit},
@@ -155,10 +159,10 @@ static bool find_cards(struct condor_request *request, struct sg_error *error)
 	if (!slots->shares)
 		slots->shares =
 			slots->layout == SG_BY_MEMORY || request->shared ? JOBS_ON_A_CARD : 1;
-	if (!slots->cards.count && slots->layout != SG_AS_THEY_ARE)
+	if (!slots->cards.count && (slots->layout != SG_AS_THEY_ARE || slots->has_backfill))
 		return SG_FAIL(error, "there is no GPU to make slots from; see `slotgpu list`");
 	SG_EACH_GPU(card, &slots->cards)
-		if (sg_condor_slots_copies(slots, card) > 1 &&
+		if ((sg_condor_slots_copies(slots, card) > 1 || slots->has_backfill) &&
 		    !sg_runtime_devices_check_sharing(&request->node.query, card, error))
 			return false;
 	return true;
@@ -262,6 +266,7 @@ const struct sg_command sg_condor_config_command = {
 		"  --divide N             each card is N shares, with an Nth of its memory each\n"
 		"  --repeat N             the same with no cap; or the most jobs on a card that has slivers (8)\n"
 		"  --packed               fill one card's shares before the next one's\n"
+		"  --backfill             also a slot on each card for jobs that run while its owners are idle\n"
 		"  --wrapper PATH         the site's own job wrapper; by default, the one that HTCondor has now\n"
 		"  --pilot                for a startd that runs inside this job, without root\n"
 		"  --submit               print the few lines for an access point instead\n"

@@ -31,7 +31,7 @@ static bool check_files(struct health *health, struct sg_policy *policy)
 	char library[PATH_MAX];
 	bool exists;
 
-	return sg_policy_load(policy, sg_policy_path(environ), "", &exists, &health->problem) &&
+	return sg_policy_load(policy, sg_policy_path(environ), NULL, &exists, &health->problem) &&
 	       sg_site_load(&health->site, sg_map_path(environ), NULL, &health->problem) &&
 	       sg_preload_find(library, &health->problem);
 }

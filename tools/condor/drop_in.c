@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "condor/access_point.h"
+#include "condor/backfill.h"
 #include "condor/knobs.h"
 #include "condor/slivers.h"
 #include "core/base/system.h"
@@ -222,7 +223,8 @@ static void write_while_observing(const struct sg_condor_slots *slots, struct sg
 			slots->shares);
 }
 
-static void write_start(const struct sg_drop_in *drop_in, struct sg_buffer *out)
+static void write_start(const struct sg_drop_in *drop_in, const struct paths *paths,
+                        struct sg_buffer *out)
 {
 	const struct sg_condor_slots *slots = &drop_in->slots;
 	SG_AUTO_FREE char *names = sg_knobs_start_names(drop_in->site->knobs);
@@ -237,6 +239,8 @@ static void write_start(const struct sg_drop_in *drop_in, struct sg_buffer *out)
 		"    (MY." SG_AD_SHARED " is undefined || MY.SlotgpuFits)\n");
 	if (slots->shares > 1 && !slots->has_shares_of_site && !slots->shared.count)
 		write_while_observing(slots, out);
+	if (slots->has_backfill)
+		sg_condor_backfill_write(paths->tool, out);
 	SG_EACH_PART(name, names, " ")
 		sg_buffer_add(out, "%s = ($(%s:true)) && $(SLOTGPU_START)\n", name, name);
 }
@@ -264,7 +268,7 @@ static void write_health(const struct sg_drop_in *drop_in, const struct paths *p
 		"    STARTER_DEFAULT_JOB_HOOK_KEYWORD = SLOTGPU\n"
 		"endif\n",
 		paths->tool, drop_in->pilot ? " --collect" : "", paths->tool, paths->tool);
-	write_start(drop_in, out);
+	write_start(drop_in, paths, out);
 }
 
 bool sg_drop_in_write(const struct sg_drop_in *drop_in, struct sg_buffer *out,

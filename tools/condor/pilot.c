@@ -41,7 +41,7 @@ static bool take_visible(struct sg_job_setup *setup, struct sg_error *error)
 	struct sg_gpus *gpus = &setup->marker.slot.gpus;
 
 	sg_site_free(&setup->site);
-	if (!sg_policy_load(&setup->marker.policy, sg_policy_path(environ), "",
+	if (!sg_policy_load(&setup->marker.policy, sg_policy_path(environ), NULL,
 	                    &setup->has_policy_file, error) ||
 	    !sg_site_load(&setup->site, sg_map_path(environ), NULL, error))
 		return false;

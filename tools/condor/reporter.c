@@ -139,6 +139,9 @@ void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad)
 	         ad->is_measured},
 		{"ChirpGPUsShare", NULL, 4, ad->share, true},
 		{"ChirpGPUsMemoryLimit", NULL, 0, (double)ad->cap_mib, ad->cap_mib > 0},
+		{"ChirpGPUsIdleSeconds", NULL, 0, ad->idle_seconds, ad->is_measured},
+		{"ChirpGPUsPausedSeconds", NULL, 0, ad->paused_seconds, true},
+		{"ChirpGPUsParkedSeconds", NULL, 0, ad->parked_seconds, true},
 	};
 	char value[64];
 
@@ -151,6 +154,8 @@ void sg_reporter_send(struct sg_reporter *reporter, const struct sg_job_ad *ad)
 		if (figures[i].standard_name)
 			set_attribute(&reporter->chirp, figures[i].standard_name, value);
 	}
+	set_attribute(&reporter->chirp, "ChirpGPUsClass",
+	              ad->is_backfill ? "\"backfill\"" : "\"owner\"");
 	if (reporter->resources[0] && !reporter->has_told_rows)
 		set_attribute(&reporter->chirp, ROWS, reporter->resources);
 	reporter->has_told_rows = true;

@@ -232,11 +232,30 @@ static bool keep_slots(const char *knobs, const struct sg_condor_slots *slots,
 	               "--share needs ADVERTISE_PSLOT_ROLLUP_INFORMATION, which this node turns off");
 }
 
+static bool make_room_for_backfill(const char *knobs, struct sg_condor_slots *slots,
+                                   struct sg_error *error)
+{
+	for (int type = 1; type <= MOST_SLOT_TYPES; type++) {
+		SG_AUTO_FREE char *name = sg_text("NUM_SLOTS_TYPE_%d", type);
+		SG_AUTO_FREE char *number = sg_knobs_get(knobs, "STARTD", name);
+		SG_AUTO_FREE char *kind = sg_text("SLOT_TYPE_%d_BACKFILL", type);
+
+		if (*number && strcmp(number, "0") != 0) {
+			slots->site_types = type;
+			slots->has_backfill_of_site |= sg_knobs_is_true(knobs, kind, false);
+		}
+	}
+	return slots->site_types || sg_ad_int(knobs, "NUM_SLOTS", 0) <= 1 ||
+	       SG_FAIL(error,
+	               "--backfill adds slot types, which would replace this node's NUM_SLOTS; define those slots with NUM_SLOTS_TYPE_1");
+}
+
 bool sg_condor_site_keep(const struct sg_condor_site *site, struct sg_condor_slots *slots,
                          struct sg_error *error)
 {
 	slots->style = site->flags.style;
 	slots->knobs = site->knobs;
 	return keep_shares(&site->flags, slots, error) && keep_offline(site->knobs, slots, error) &&
-	       keep_slots(site->knobs, slots, error);
+	       keep_slots(site->knobs, slots, error) &&
+	       (!slots->has_backfill || make_room_for_backfill(site->knobs, slots, error));
 }

@@ -10,6 +10,7 @@
 
 #define MOST_NUMA_NODES 1024
 #define HTCONDORS_SLOT_TYPES 10
+#define BACKFILL_GETS_ONE_IN 4
 #define WANTS_GPU "(TARGET.RequestGPUs ?: 0) > 0"
 #define MAY_HAVE_GPU "($(SLOTGPU_GPU_SLOT_START))"
 
@@ -216,16 +217,11 @@ static bool write_by_numa(struct writing *writing, struct sg_error *error)
 	return true;
 }
 
-bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer *out,
-                           struct sg_error *error)
+static bool write_layout(struct writing *writing, struct sg_error *error)
 {
-	struct writing writing = {slots, out, 0};
-	bool ok = true;
+	const struct sg_condor_slots *slots = writing->slots;
+	struct sg_buffer *out = writing->out;
 
-	if (counts_memory(slots) && !write_memory_resource(slots, out, error))
-		return false;
-	if (!sg_condor_slots_name_cards(slots))
-		return true;
 	sg_buffer_add(out,
 	              "\n# The slots. They replace the one that the node had.\nNUM_SLOTS = 0\n");
 	if (slots->layout == SG_STATIC || slots->layout == SG_BY_NUMA)
@@ -233,18 +229,60 @@ bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer
 			out,
 			"if ! defined SLOTGPU_GPU_SLOT_START\n    SLOTGPU_GPU_SLOT_START = " WANTS_GPU
 			"\nendif\n");
+	if (slots->layout == SG_BY_NUMA)
+		return write_by_numa(writing, error);
 	if (slots->layout == SG_BY_MEMORY)
-		write_each_card(&writing, 1,
+		write_each_card(writing, 1,
 		                "(!(" WANTS_GPU
 		                ") || TARGET.RequestGPUs == 1 && TARGET.Request" SG_AD_MEMORY
 		                " > 0)");
-	else if (slots->layout == SG_BY_NUMA)
-		ok = write_by_numa(&writing, error);
 	else if (slots->layout == SG_STATIC)
-		write_each_card(&writing, slots->shares, MAY_HAVE_GPU);
+		write_each_card(writing, slots->shares, MAY_HAVE_GPU);
 	else
-		write_by_vendor(&writing, &slots->cards, 1, 1, NULL);
-	if (writing.types > HTCONDORS_SLOT_TYPES)
+		write_by_vendor(writing, &slots->cards, 1, 1, NULL);
+	return true;
+}
+
+/* HTCondor gives a partitionable backfill slot no card that an owner has claimed, so these are
+ * static. */
+static void write_backfill(struct writing *writing)
+{
+	const struct sg_condor_slots *slots = writing->slots;
+	char id[SG_ID_SIZE];
+
+	if (!writing->types)
+		sg_buffer_add(
+			writing->out,
+			"\n# The slot that the node had.\nSLOT_TYPE_%d = 100%%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 1\n",
+			++writing->types);
+	sg_buffer_add(writing->out,
+	              "\n# A backfill slot on each card. Its CPUs and RAM are the owners' too.\n");
+	SG_EACH_GPU(card, &slots->cards) {
+		int number = ++writing->types, whole = BACKFILL_GETS_ONE_IN * slots->cards.count;
+
+		sg_cards_id(slots->node, card, slots->style, id);
+		sg_buffer_add(
+			writing->out,
+			"SLOT_TYPE_%d @=end\n    cpus = $(SLOTGPU_BACKFILL_CPUS:1)\n"
+			"    memory = $(SLOTGPU_BACKFILL_MEMORY:1/%d)\n    disk = 1/%d\n    swap = 1/%d\n"
+			"    GPUs = 1 : " SG_CARD_ID " == \"%s\"\n@end\n"
+			"SLOT_TYPE_%d_BACKFILL = true\nSLOT_TYPE_%d_PARTITIONABLE = false\nNUM_SLOTS_TYPE_%d = 1\n",
+			number, whole, whole, whole, id, number, number, number);
+	}
+}
+
+bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer *out,
+                           struct sg_error *error)
+{
+	bool names_cards = sg_condor_slots_name_cards(slots);
+	struct writing writing = {slots, out, names_cards ? 0 : slots->site_types};
+
+	if ((counts_memory(slots) && !write_memory_resource(slots, out, error)) ||
+	    (names_cards && !write_layout(&writing, error)))
+		return false;
+	if (slots->has_backfill && !slots->has_backfill_of_site)
+		write_backfill(&writing);
+	if (writing.types > HTCONDORS_SLOT_TYPES && writing.types > slots->site_types)
 		sg_buffer_add(out, "MAX_SLOT_TYPES = %d\n", writing.types);
-	return ok;
+	return true;
 }

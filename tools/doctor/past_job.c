@@ -204,7 +204,7 @@ static void check_run(const struct sg_row *row, void *out)
 		struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, entry->id);
 
 		SG_COPY(gpu.pci, entry->pci);
-		if (entry->share > 0)
+		if (entry->share > 0 || strcmp(entry->class, "backfill") == 0)
 			sg_gpus_append(&slot, &gpu);
 		if (!sg_row_is_untouched(entry))
 			sg_gpus_append(&used, &gpu);

@@ -26,7 +26,9 @@ static void check_policy(struct sg_doctor_state *doctor)
 	bool exists;
 	json_t *finding;
 
-	if (!sg_policy_load(&policy, path, doctor->setup.assignment.user, &exists, &error)) {
+	if (!sg_policy_load(&policy, path,
+	                    &(struct sg_policy_subject){.user = doctor->setup.assignment.user},
+	                    &exists, &error)) {
 		finding = sg_diagnose(
 			doctor->out, SG_FAULT, "policy-invalid", "%s",
 			policy.mode == SG_MODE_ENFORCE

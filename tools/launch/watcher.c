@@ -1,5 +1,6 @@
 #include "watcher.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/inotify.h>
@@ -23,6 +24,7 @@ struct watched_ledger {
 	int lock; /* -1 once its job has ended */
 	struct sg_ledger *ledger;
 	struct sg_ledger_identity identity;
+	uint32_t version;
 };
 
 struct watch {
@@ -91,7 +93,8 @@ static void drop(struct watched_ledger *watched)
 static void touch_all(struct watch *watch)
 {
 	EACH_WATCHED(watched, watch) {
-		if (!watched->ledger || !sg_ledger_is_intact(watched->ledger, &watched->identity)) {
+		if (!watched->ledger ||
+		    !sg_ledger_is_intact(watched->ledger, watched->version, &watched->identity)) {
 			drop(watched);
 			continue;
 		}
@@ -138,10 +141,16 @@ static _Noreturn void be_watcher(struct watch *watch)
 	prctl(PR_SET_NAME, "slotgpu-watch");
 	if (chdir("/") != 0)
 		_exit(0);
-	EACH_WATCHED(watched, watch)
-		if ((watched->ledger = sg_ledger_map(watched->path, &unused)))
-			watched->identity = watched->ledger->identity;
+	EACH_WATCHED(watched, watch) {
+		if (!(watched->ledger = sg_ledger_map(watched->path, &unused)))
+			continue;
+		watched->identity = watched->ledger->identity;
+		watched->version = watched->ledger->version;
+	}
 	if (watch->observer) {
+		/* It may run a program, whose pipe must not have a standard stream's number. */
+		for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
+			fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 		watch->waits[1].fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 		inotify_add_watch(watch->waits[1].fd, watch->ledgers[0].path, IN_CLOSE_WRITE);
 	}

@@ -106,7 +106,8 @@ static void add_row(struct check *check, const struct sg_map_slot *slot, const c
 	sg_table_add(&check->table, "%s", memory);
 	sg_table_add(&check->table, "%s", weight);
 	sg_table_add(&check->table, "%s", time);
-	sg_table_add(&check->table, "%s", gpus);
+	sg_table_add(&check->table, "%s%s", gpus,
+	             sg_limits_are_backfill(limits) ? " (backfill)" : "");
 }
 
 static void add_demand(struct demand *demand, const struct sg_limits *limits,
@@ -235,7 +236,7 @@ int sg_map_check(const char *path)
 	} else {
 		check_loaded(&check);
 	}
-	if (!sg_policy_load(&policy, sg_policy_path(environ), "", &exists, &error))
+	if (!sg_policy_load(&policy, sg_policy_path(environ), NULL, &exists, &error))
 		report(&check, error.text);
 	if (!check.problems)
 		printf("ok: %u slot%s\n", HASH_COUNT(map->slots),

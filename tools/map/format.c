@@ -60,6 +60,7 @@ static void write_slot(struct sg_buffer *out, const struct sg_map_slot *slot)
 	if (slot->limits.weight)
 		sg_buffer_add(out, "weight = %u\n", slot->limits.weight);
 	write_percent(out, "limit", slot->limits.time_ppm);
+	write_text(out, "class", sg_limits_are_backfill(&slot->limits) ? "backfill" : NULL);
 }
 
 static void write_gpu(struct sg_buffer *out, const struct sg_gpu *gpu)

@@ -1,5 +1,7 @@
 #include "query/slurm_job.h"
 
+#include <stdlib.h>
+
 #include "query/slurm_client.h"
 #include "util/cli.h"
 #include "util/hostlist.h"
@@ -65,6 +67,11 @@ static void take_line(struct job_reader *reader, const char *line)
 		job->state = state_of(FIELD(line, "JobState=", value));
 	} else if (sg_skip_prefix(line, "Requeue=")) {
 		job->attempt = (int)sg_min(number(line, "Restarts="), UINT16_MAX) + 1;
+		job->can_requeue = number(line, "Requeue=") && number(line, "BatchFlag=");
+	} else if (sg_skip_prefix(line, "Priority=")) {
+		FIELD(line, "QOS=", job->qos);
+	} else if (sg_skip_prefix(line, "Partition=")) {
+		FIELD(line, "Partition=", job->partition);
 	} else if (sg_skip_prefix(line, "StartTime=")) {
 		job->start = number(line, "StartTime=");
 		job->end = number(line, "EndTime=");
@@ -110,6 +117,32 @@ void sg_slurm_job_ask(struct sg_slurm_job *job, const char *id, const char *node
 
 	if (status == 0 || strstr(text, "Invalid job id"))
 		take_output(job, text, id, node);
+}
+
+bool sg_slurm_job_number(const char *id, char *number, size_t size)
+{
+	uint64_t unused;
+	const char *rest = sg_scan_number(id, &unused);
+	int status, task;
+
+	if (!rest || (*rest != '_' && *rest != '+') || !sg_parse_int(rest + 1, &task))
+		return false;
+
+	SG_AUTO_FREE char *text = SG_SLURM_CALL(&status, "scontrol", "--local", "show", "job", id);
+
+	return status == 0 && *field(text, "JobId=", number, size);
+}
+
+bool sg_slurm_job_evict(const char *id)
+{
+	struct sg_slurm_job job;
+	int status = -1;
+
+	sg_slurm_job_ask(&job, id, "");
+	if (job.state == SG_SLURM_RUNNING)
+		free(job.can_requeue ? SG_SLURM_CALL(&status, "scontrol", "requeue", id)
+		                     : SG_SLURM_CALL(&status, "scancel", id));
+	return status == 0;
 }
 
 bool sg_slurm_node_lacks_gpus(const char *node)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum sg_slurm_state {
@@ -17,6 +18,8 @@ struct sg_slurm_job {
 	uint64_t start, end; /* seconds since 1970, or 0. A running job has no end. */
 	int attempt;         /* from 1 */
 	bool is_exclusive;   /* it has its nodes to itself */
+	bool can_requeue;
+	char partition[256], qos[256];
 
 	int node_count, place; /* of our node among those, from 0 */
 	char gres[2048];       /* while it runs, what it has there, as in gpu:a100:2(IDX:0,3) or
@@ -25,6 +28,13 @@ struct sg_slurm_job {
 
 /* `node` may be "". */
 void sg_slurm_job_ask(struct sg_slurm_job *job, const char *id, const char *node);
+
+/* The plain number of an array's task, such as 4711_3, or of a component, such as 4711+1. */
+bool sg_slurm_job_number(const char *id, char *number, size_t size);
+
+/* Has a running job requeued, or else cancelled, as Slurm's own preemption would. False on failure.
+ */
+bool sg_slurm_job_evict(const char *id);
 
 /* Whether Slurm says that the node has no GPU among its resources. */
 bool sg_slurm_node_lacks_gpus(const char *node);

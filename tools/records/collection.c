@@ -14,6 +14,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/state/holders.h"
 #include "core/state/peer_dir.h"
 #include "core/state/state.h"
 #include "core/state/status_file.h"
@@ -95,12 +96,15 @@ static bool is_abandoned(const char *path)
 	       status.st_mtime < time(NULL) - ABANDONED_SECONDS;
 }
 
-static void sweep_peer_dir(const char *path)
+static void sweep_card_dir(const char *path, bool is_of_holders)
 {
+	static struct sg_holders holders;
 	SG_AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | SG_SHARED_FILE_FLAGS);
 	struct sg_peer_dir unused = {0};
 
-	if (directory >= 0)
+	if (is_of_holders)
+		sg_holders_list(directory, &holders, sg_monotonic_ns());
+	else
 		sg_peer_dir_list(&unused, directory, sg_monotonic_ns());
 }
 
@@ -111,7 +115,9 @@ static void sweep(void *unused, const char *path, bool is_damaged_ledger)
 	if (is_damaged_ledger || is_abandoned(path))
 		unlink(path);
 	else if (sg_skip_prefix(sg_last_name(path), SG_PEER_DIR_PREFIX))
-		sweep_peer_dir(path);
+		sweep_card_dir(path, false);
+	else if (sg_skip_prefix(sg_last_name(path), SG_HOLDERS_PREFIX))
+		sweep_card_dir(path, true);
 }
 
 /* ---- Writing ---- */

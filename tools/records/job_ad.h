@@ -14,6 +14,9 @@ struct sg_job_ad {
 	/* Only from a record. */
 	double share;     /* the cards that it holds: 0.25 for a quarter of one */
 	uint64_t cap_mib; /* the highest cap on one GPU, or 0 */
+	bool is_backfill;
+	double idle_seconds; /* since its last work on any GPU, if `is_measured` */
+	double paused_seconds, parked_seconds; /* the longest on one GPU */
 };
 
 #define SG_EMPTY_JOB_AD ((struct sg_job_ad){.is_measured = true})

@@ -47,7 +47,7 @@ static uint32_t count_entries(int fd, uint32_t capacity)
 	uint64_t key;
 
 	while (count < capacity &&
-	       pread(fd, &key, sizeof key, (off_t)sg_ledger_size(count)) == sizeof key && key)
+	       pread(fd, &key, sizeof key, (off_t)sg_ledger_gpus_end(count)) == sizeof key && key)
 		count++;
 	return count;
 }
@@ -55,14 +55,20 @@ static uint32_t count_entries(int fd, uint32_t capacity)
 static struct sg_ledger *read_entries(int fd, const struct sg_ledger *head)
 {
 	uint32_t count = count_entries(fd, head->identity.gpu_capacity);
-	struct sg_ledger *ledger = malloc(sg_ledger_size(count));
+	struct sg_ledger *ledger = malloc(sg_ledger_size(head->version, count));
 	size_t size = count * sizeof *ledger->gpus;
 
 	if (!ledger)
 		return NULL;
 	memcpy(ledger, head, sizeof *head);
 	ledger->identity.gpu_capacity = count;
-	if (pread(fd, ledger->gpus, size, (off_t)sg_ledger_size(0)) == (ssize_t)size)
+
+	struct sg_control *control = sg_ledger_control(ledger);
+
+	if (pread(fd, ledger->gpus, size, (off_t)sg_ledger_gpus_end(0)) == (ssize_t)size &&
+	    (!control || pread(fd, control, sg_control_size(count),
+	                       (off_t)sg_ledger_gpus_end(head->identity.gpu_capacity)) ==
+	                         (ssize_t)sg_control_size(count)))
 		return ledger;
 	free(ledger);
 	errno = EINVAL;
@@ -110,6 +116,7 @@ bool sg_ledger_read(const char *path, struct sg_ledger_copy *copy, struct sg_err
 	if (!has_ended || is_watched)
 		sg_ledger_touch(ledger);
 	drop_dead_processes(fd, ledger);
+	sg_ledger_sum_up_parking(ledger);
 	sg_ledger_terminate_texts(ledger);
 	*copy = (struct sg_ledger_copy){ledger,    status.st_uid, status.st_gid,
 	                                has_ended, is_active,     active_ns};

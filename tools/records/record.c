@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/config/policy.h"
 #include "records/card_size.h"
+#include "records/obstacles.h"
 #include "records/period.h"
 #include "util/cli.h"
 #include "util/json.h"
@@ -74,27 +75,107 @@ static bool lacks_share(const struct sg_ledger_gpu *gpu)
 	       !card_bytes_of(gpu);
 }
 
+static uint64_t end_of(const struct sg_ledger *ledger)
+{
+	return sg_max(ledger->last_seen_ns, ledger->identity.start_ns);
+}
+
+/* From that time, or from the job's start if that is later. */
+static uint64_t since_ns(const struct sg_ledger *ledger, uint64_t from_ns)
+{
+	return end_of(ledger) - sg_min(sg_max(from_ns, ledger->identity.start_ns), end_of(ledger));
+}
+
+/* Backfill holds nothing from anybody, unless its scheduler gave it the card as to an owner. */
+static double billed_share(const struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu)
+{
+	if (!sg_limits_are_backfill(&ledger->identity.limits) ||
+	    sg_ledger_limits(ledger).class != SG_BACKFILL ||
+	    ledger->identity.mode != SG_MODE_ENFORCE || gpu->methods & SG_UNMEASURED)
+		return share_of(gpu);
+	return (double)sg_part_ppm(sg_ledger_own_ns(gpu), since_ns(ledger, 0) ?: UINT64_MAX) /
+	       SG_WHOLE;
+}
+
+static uint64_t cap_of(const struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu)
+{
+	struct sg_limits now = sg_ledger_limits(ledger);
+	struct sg_limits changed = sg_limits_difference(&now, &ledger->identity.limits);
+
+	return sg_limits_have_memory(&changed)
+	               ? sg_limits_changed_cap(&ledger->identity.limits, &now,
+	                                       gpu->memory.cap_bytes, card_bytes_of(gpu))
+	               : gpu->memory.cap_bytes;
+}
+
+static void describe_limits(json_t *entry, const struct sg_ledger *ledger)
+{
+	struct sg_limits limits = sg_ledger_limits(ledger);
+
+	put(entry, "weight", limits.weight ? json_integer(limits.weight) : json_null());
+	put(entry, "limit",
+	    limits.time_ppm && limits.time_ppm < SG_WHOLE
+	            ? json_real((double)limits.time_ppm / SG_WHOLE)
+	            : json_null());
+	put(entry, "class", json_string(sg_limits_are_backfill(&limits) ? "backfill" : "owner"));
+}
+
+/* A ledger of version 1 has none of this. */
+static void describe_activity(json_t *entry, const struct sg_ledger_gpu *gpu,
+                              const struct sg_ledger_copy *copy)
+{
+	const struct sg_ledger *ledger = copy->ledger;
+	const struct sg_control *control = sg_ledger_control(ledger);
+
+	if (!control)
+		return;
+
+	const struct sg_activity *activity = &control->gpus[gpu - ledger->gpus];
+	uint64_t paused_ns =
+		control->paused_since_ns ? since_ns(ledger, control->paused_since_ns) : 0;
+	uint64_t parked_ns = activity->parked_pages ? since_ns(ledger, activity->summed_ns) : 0;
+
+	put(entry, "idle_seconds",
+	    gpu->methods & SG_UNMEASURED ? json_null()
+	                                 : seconds(since_ns(ledger, activity->last_work_ns)));
+	put(entry, "paused_seconds", seconds(control->paused_ns + paused_ns));
+	put(entry, "parked_seconds", seconds(activity->parked_ns + parked_ns));
+	put(entry, "parked_bytes",
+	    copy->has_ended ? json_null() : bytes_of(activity->parked_pages));
+	put(entry, "unparkable",
+	    sg_json_text(copy->has_ended ? NULL : sg_obstacle_text(activity->obstacle)));
+}
+
+static uint64_t pages_on_card(const struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu)
+{
+	const struct sg_control *control = sg_ledger_control(ledger);
+	uint64_t pages = sg_memory_counters_sum(&gpu->memory, ledger->record_count);
+
+	return pages -
+	       (control ? sg_min(pages, control->gpus[gpu - ledger->gpus].parked_pages) : 0);
+}
+
 static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_ledger_copy *copy)
 {
 	const char *method = method_word(gpu->methods);
+	uint64_t cap_bytes = cap_of(copy->ledger, gpu);
 	json_t *entry = sg_or_die(json_object());
 
 	put(entry, "id", sg_json_text(gpu->id));
 	put(entry, "pci", sg_json_text(gpu->pci));
 	put(entry, "uuid", sg_json_text(gpu->uuid));
 	put(entry, "name", sg_json_text(gpu->model));
-	put(entry, "share", json_real(share_of(gpu)));
+	put(entry, "share", json_real(billed_share(copy->ledger, gpu)));
 	put(entry, "gpu_seconds", method ? seconds(sg_ledger_own_ns(gpu)) : json_null());
 	put(entry, "contended_seconds", method ? seconds(gpu->sharing.contended_ns) : json_null());
 	put(entry, "held_back_seconds", seconds(gpu->sharing.held_back_ns));
 	put(entry, "method", sg_json_text(method));
 	put(entry, "peak_memory_bytes", bytes_of(gpu->memory.peak_pages));
-	put(entry, "memory_limit_bytes",
-	    gpu->memory.cap_bytes ? integer(gpu->memory.cap_bytes) : json_null());
+	put(entry, "memory_limit_bytes", cap_bytes ? integer(cap_bytes) : json_null());
 	put(entry, "memory_bytes",
-	    copy->has_ended
-	            ? json_null()
-	            : bytes_of(sg_memory_counters_sum(&gpu->memory, copy->ledger->record_count)));
+	    copy->has_ended ? json_null() : bytes_of(pages_on_card(copy->ledger, gpu)));
+	describe_limits(entry, copy->ledger);
+	describe_activity(entry, gpu, copy);
 	return entry;
 }
 
@@ -114,12 +195,24 @@ static json_t *describe_last_refusal(const struct sg_ledger *ledger)
 	return sg_json_text(text);
 }
 
+static void describe_control(json_t *record, const struct sg_ledger_copy *copy)
+{
+	const struct sg_control *control = sg_ledger_control(copy->ledger);
+
+	if (!control)
+		return;
+	put(record, "changes", json_integer(control->changes));
+	put(record, "paused", copy->has_ended ? json_null() : json_boolean(control->hold));
+	put(record, "eviction_asked",
+	    control->eviction_ns ? timestamp(sg_min(control->eviction_ns, end_of(copy->ledger)))
+	                         : json_null());
+}
+
 json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 {
 	const struct sg_ledger *ledger = copy->ledger;
 	const struct sg_ledger_identity *identity = &ledger->identity;
-	uint64_t end_ns = ledger->last_seen_ns > identity->start_ns ? ledger->last_seen_ns
-	                                                            : identity->start_ns;
+	uint64_t end_ns = end_of(ledger);
 	json_t *record = sg_or_die(json_object()), *gpus = sg_or_die(json_array());
 	const struct sg_unix_account *owner = sg_unix_user(copy->owner);
 	bool trusts_user = *identity->user &&
@@ -163,6 +256,7 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 
 	/* Never false: the ledger may be of a release that did not look. */
 	put(record, "unguarded_runtime", is_unguarded ? json_true() : json_null());
+	describe_control(record, copy);
 	put(record, "gpus", gpus);
 	return record;
 }

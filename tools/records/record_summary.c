@@ -10,6 +10,7 @@
 struct summary {
 	size_t given, used, measured;
 	double busy_seconds, shares;
+	bool is_backfill;
 	double peak_bytes, cap_bytes; /* of the GPU that came nearest its cap, or held the most */
 };
 
@@ -19,6 +20,7 @@ static void add_gpu(struct summary *summary, const json_t *gpu)
 	double cap = sg_json_member_number(gpu, "memory_limit_bytes");
 
 	summary->given++;
+	summary->is_backfill = strcmp(sg_json_member_text(gpu, "class"), "backfill") == 0;
 	summary->used += peak > 0 || strcmp(sg_json_member_text(gpu, "method"), "unused") != 0;
 	summary->measured += json_is_number(json_object_get(gpu, "gpu_seconds"));
 	summary->busy_seconds += sg_json_member_number(gpu, "gpu_seconds");
@@ -40,7 +42,9 @@ static void describe_use(struct sg_buffer *out, const struct summary *summary, d
 		sg_buffer_add(out, ", average use not measured");
 	else
 		sg_buffer_add(out, ", average use %.0f%%", 100 * (use < 1 ? use : 1));
-	if (share < 1)
+	if (summary->is_backfill)
+		sg_buffer_add(out, " as backfill");
+	else if (share < 1)
 		sg_buffer_add(out, " with a share of %.0f%%", 100 * share);
 	sg_buffer_add(out, ", peak memory %.0f", summary->peak_bytes / SG_MIB);
 	if (summary->cap_bytes > 0)

@@ -291,6 +291,8 @@ void sg_row_clip(struct sg_row *row, double part, double offset_seconds)
 		scale(json_array_get(gpus, i), "gpu_seconds", part);
 		scale(json_array_get(gpus, i), "contended_seconds", part);
 		scale(json_array_get(gpus, i), "held_back_seconds", part);
+		scale(json_array_get(gpus, i), "paused_seconds", part);
+		scale(json_array_get(gpus, i), "parked_seconds", part);
 	}
 	json_object_set_new(record, "part", json_real(row->part > 0 ? row->part * part : part));
 	json_object_set_new(record, "part_offset_seconds", json_real(offset_seconds));

@@ -15,13 +15,17 @@
 	FIELD(wall_seconds, NUMBER) FIELD(guarded_calls, NUMBER) \
 	FIELD(refused_allocations, NUMBER) FIELD(degraded, TRUTH) FIELD(assigned_by, TEXT) \
 	FIELD(first_message, TEXT) FIELD(run, TEXT) FIELD(claimed_user, TEXT) \
-	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(part, NUMBER) \
+	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(changes, NUMBER) \
+	FIELD(paused, TRUTH) FIELD(eviction_asked, TEXT) FIELD(part, NUMBER) \
 	FIELD(part_offset_seconds, NUMBER) FIELD(private_to, NUMBER)
 #define SG_GPU_FIELDS(FIELD) \
 	FIELD(id, TEXT) FIELD(pci, TEXT) FIELD(uuid, TEXT) FIELD(name, TEXT) \
 	FIELD(share, NUMBER) FIELD(gpu_seconds, NUMBER) FIELD(contended_seconds, NUMBER) \
 	FIELD(held_back_seconds, NUMBER) FIELD(method, TEXT) FIELD(peak_memory_bytes, NUMBER) \
-	FIELD(memory_limit_bytes, NUMBER) FIELD(memory_bytes, NUMBER)
+	FIELD(memory_limit_bytes, NUMBER) FIELD(memory_bytes, NUMBER) FIELD(weight, NUMBER) \
+	FIELD(limit, NUMBER) FIELD(class, TEXT) FIELD(idle_seconds, NUMBER) \
+	FIELD(paused_seconds, NUMBER) FIELD(parked_seconds, NUMBER) FIELD(parked_bytes, NUMBER) \
+	FIELD(unparkable, TEXT)
 /* clang-format on */
 
 /* What is null or absent is "" or NaN. A truth is 0 or 1. Text is UTF-8. */

@@ -63,8 +63,9 @@ static bool check_room(const char *path, struct sg_error *error)
 	sg_gpus_discover(&node);
 
 	uint64_t free_bytes = sg_times(disk.f_bavail, disk.f_frsize);
-	uint64_t needed_bytes = sg_ledger_size((uint32_t)node.count + SPARE_GPUS) +
-	                        (uint64_t)SMALL_FILES * SG_PAGE_BYTES;
+	uint64_t needed_bytes =
+		sg_ledger_size(SG_LEDGER_VERSION, (uint32_t)node.count + SPARE_GPUS) +
+		(uint64_t)SMALL_FILES * SG_PAGE_BYTES;
 
 	/* A file system with no limit gives a total of 0. */
 	errno = ENOSPC;

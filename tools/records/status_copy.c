@@ -28,9 +28,10 @@ static void copy_gpu(struct sg_ledger_gpu *gpu, const struct sg_status_gpu *from
 
 static struct sg_ledger *make_ledger(const struct sg_status_file *file)
 {
-	struct sg_ledger *ledger = sg_or_die(calloc(1, sg_ledger_size(file->gpu_count)));
+	struct sg_ledger *ledger =
+		sg_or_die(calloc(1, sg_ledger_size(file->version, file->gpu_count)));
 
-	sg_ledger_init(ledger, &file->identity);
+	sg_ledger_init(ledger, file->version, &file->identity);
 	ledger->identity.gpu_capacity = file->gpu_count;
 	ledger->is_degraded = file->is_degraded;
 	ledger->last_seen_ns = file->last_seen_ns;
@@ -40,6 +41,9 @@ static struct sg_ledger *make_ledger(const struct sg_status_file *file)
 	SG_COPY_ARRAY(ledger, file, first_processes);
 	for (uint32_t i = 0; i < file->gpu_count; i++)
 		copy_gpu(&ledger->gpus[i], &file->gpus[i]);
+	if (sg_ledger_control(ledger))
+		memcpy(sg_ledger_control(ledger), &file->gpus[file->gpu_count],
+		       sg_control_size(file->gpu_count));
 	sg_ledger_terminate_texts(ledger);
 	return ledger;
 }
@@ -49,8 +53,9 @@ static bool read_whole(int fd, struct sg_status_file *file, size_t size)
 	for (int i = 0; i < READ_TRIES; i++) {
 		ssize_t got = pread(fd, file, size, 0);
 
-		if (got >= (ssize_t)sizeof *file && file->version == SG_STATUS_FILE_VERSION &&
-		    sg_status_file_size(file->gpu_count) <= (size_t)got &&
+		if (got >= (ssize_t)sizeof *file && file->version &&
+		    file->version <= SG_LEDGER_VERSION &&
+		    sg_status_file_size(file->version, file->gpu_count) <= (size_t)got &&
 		    file->sum == sg_status_file_sum(file))
 			return true;
 	}
@@ -69,9 +74,10 @@ bool sg_status_file_read(const char *path, struct sg_ledger_copy *copy)
 {
 	struct stat status;
 	SG_AUTO_CLOSE int fd = sg_ledger_open(path, O_RDONLY, &status);
-	size_t size = fd < 0 ? 0
-	                     : sg_min((uint64_t)status.st_size,
-	                              sg_status_file_size(SG_STATUS_FILE_MOST_GPUS));
+	size_t size =
+		fd < 0 ? 0
+		       : sg_min((uint64_t)status.st_size,
+	                        sg_status_file_size(SG_LEDGER_VERSION, SG_STATUS_FILE_MOST_GPUS));
 	SG_AUTO_FREE struct sg_status_file *file = size < sizeof *file ? NULL : malloc(size);
 	struct sg_ledger *ledger = file && read_whole(fd, file, size) ? make_ledger(file) : NULL;
 

@@ -72,6 +72,17 @@ static bool take_count(struct sg_slurm_allocation *allocation, const struct sg_g
 	return true;
 }
 
+/* A job that has a card of its own is no backfill. */
+static void take_backfill(struct sg_slurm_allocation *allocation, const struct sg_gres_conf *conf,
+                          const bool is_lent[SG_MAX_GPUS], bool is_held[SG_MAX_GPUS])
+{
+	if (memchr(is_held, true, SG_MAX_GPUS))
+		return;
+	for (int i = 0; i < conf->backfill_count; i++)
+		if (is_lent[i] && conf->backfill[i] != SG_UNKNOWN)
+			is_held[conf->backfill[i]] = allocation->is_backfill = true;
+}
+
 /* From the job's GRES on this node, as scontrol shows it. */
 static bool take_gres(struct sg_slurm_allocation *allocation, const struct sg_gres_conf *conf,
                       const char *gres)
@@ -80,7 +91,7 @@ static bool take_gres(struct sg_slurm_allocation *allocation, const struct sg_gr
 	                            .capacity = sizeof allocation->numbers,
 	                            .is_fixed = true};
 	struct sg_slurm_share shares[SG_MAX_GPUS] = {0};
-	bool is_held[SG_MAX_GPUS] = {0};
+	bool is_held[SG_MAX_GPUS] = {0}, is_lent[SG_MAX_GPUS] = {0};
 	int count = 0;
 
 	*allocation->numbers = '\0';
@@ -93,9 +104,13 @@ static bool take_gres(struct sg_slurm_allocation *allocation, const struct sg_gr
 			mark_shares(detail + (*detail == '('), is_held, shares);
 		} else if (sg_skip_prefix(resource, "gpu:") && sg_skip_prefix(detail, "(IDX:")) {
 			mark_ranges(sg_skip_prefix(detail, "(IDX:"), is_held);
+		} else if (sg_skip_prefix(resource, SG_BACKFILL_GRES) &&
+		           sg_skip_prefix(detail, "(IDX:")) {
+			mark_ranges(sg_skip_prefix(detail, "(IDX:"), is_lent);
 		}
 		resource = detail + (*detail == '(' ? strcspn(detail, ")") : 0);
 	}
+	take_backfill(allocation, conf, is_lent, is_held);
 	for (int i = 0; i < SG_MAX_GPUS; i++)
 		if (is_held[i]) {
 			add_number(&numbers, (uint64_t)i);
@@ -127,7 +142,7 @@ bool sg_slurm_allocation_learn(struct sg_slurm_allocation *allocation,
 	 * GPU.
 	 */
 	if (has_cards && (is_step || !attempt || allocation->is_unmanaged ||
-	                  (numbers && may_be_divided(conf)))) {
+	                  (numbers ? may_be_divided(conf) : conf->backfill_count))) {
 		sg_slurm_job_ask(told, allocation->job, conf->node_name);
 		return told->state == SG_SLURM_RUNNING && take_gres(allocation, conf, told->gres);
 	}
@@ -159,13 +174,19 @@ static char *open_cards(const struct sg_gpus *node)
 	return sg_or_die(sg_buffer_take(&ids));
 }
 
+/* A job can set any variable for its steps, so what the controller has said comes first. */
+static char *told_or_given(const char *name, const char *told)
+{
+	return sg_text("%s=%s", name, *told ? told : sg_env_get(environ, name) ?: "");
+}
+
 /* Plans the job as its batch script would, were it given no settings of its own. */
 static bool plan(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup)
 {
 	static const char *const kept[] = {
 		"SLURM_JOB_USER", "SLURM_JOB_ACCOUNT", SG_GRES_VARIABLE,  "SLOTGPU_CONFIG",
 		"SLOTGPU_MAP",    SG_STATE_VARIABLE,   "XDG_RUNTIME_DIR", "TMPDIR"};
-	static char *env[SG_COUNT(kept) + 5];
+	static char *env[SG_COUNT(kept) + 7];
 	const char *instances = sg_env_get(environ, "CUDA_VISIBLE_DEVICES") ?: "";
 	SG_AUTO_FREE char *cards = allocation->is_unmanaged ? open_cards(allocation->node) : NULL;
 	char **next = env;
@@ -175,6 +196,8 @@ static bool plan(const struct sg_slurm_allocation *allocation, struct sg_job_set
 			*next++ = sg_text("%s=%s", kept[i], sg_env_get(environ, kept[i]));
 	*next++ = sg_text("SLURM_JOB_ID=%s", allocation->job);
 	*next++ = "SLURM_TASK_PID=0";
+	*next++ = told_or_given("SLURM_JOB_PARTITION", allocation->told.partition);
+	*next++ = told_or_given("SLURM_JOB_QOS", allocation->told.qos);
 	*next++ = sg_text(GPUS_VARIABLE "=%s", cards ?: allocation->numbers);
 
 	/* Only this variable names MIG instances, and a step's may name just some of the job's. */
@@ -225,7 +248,9 @@ static void describe(const struct sg_slurm_allocation *allocation, struct sg_job
 	if (allocation->is_unmanaged)
 		SG_COPY(identity->assigned_by, "the node, whose GPUs Slurm does not give out");
 	else
-		SG_FORMAT(identity->assigned_by, GPUS_VARIABLE "=%s", allocation->numbers);
+		SG_FORMAT(identity->assigned_by, "%s=%s",
+		          allocation->is_backfill ? SG_BACKFILL_GRES : GPUS_VARIABLE,
+		          allocation->numbers);
 
 	/* MPS limits a job's threads by itself, and promises it no part of the memory. */
 	for (int i = 0; i < setup->given.gpus.count && allocation->division == SG_SHARDS; i++) {
@@ -238,6 +263,8 @@ static void describe(const struct sg_slurm_allocation *allocation, struct sg_job
 				.weight = (uint32_t)sg_min(allocation->shares[i].part,
 			                                   SG_HEAVIEST_WEIGHT)};
 	}
+	if (allocation->is_backfill || sg_limits_are_backfill(&setup->given.limits))
+		identity->limits.class = SG_BACKFILL;
 }
 
 /* Root's prolog cannot know which of the user's own directories the job's tasks would look in. */
@@ -273,6 +300,7 @@ void sg_slurm_allocation_open(const struct sg_slurm_allocation *allocation)
 
 	if (!ledger)
 		return;
+	sg_job_setup_control(&setup, ledger);
 	SG_EACH_GPU(gpu, &setup.given.gpus)
 		sg_ledger_gpu(ledger, gpu, share_ppm(allocation, (int)(gpu - setup.given.gpus.at)));
 

@@ -14,6 +14,7 @@ struct sg_slurm_allocation {
 	struct sg_slurm_job told; /* by the controller; or only the start and the attempt */
 	char numbers[1024];       /* of its GPUs, as in SLURM_JOB_GPUS */
 	bool is_unmanaged;        /* Slurm has none of this node's GPUs among its resources */
+	bool is_backfill;         /* it has them as the `backfill` resource */
 
 	/* What it has of each of those GPUs, if they are divided. */
 	enum sg_division { SG_UNDIVIDED, SG_SHARDS, SG_MPS } division;

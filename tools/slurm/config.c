@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/scheduler/slurm.h"
 #include "query/node.h"
 #include "query/runtime_devices.h"
 #include "query/slurm_client.h"
@@ -15,7 +16,7 @@
 
 struct slurm_request {
 	int shards; /* of each card */
-	bool is_gres, is_enroot;
+	bool is_gres, is_enroot, has_backfill;
 	char host[SG_HOST_SIZE];
 };
 
@@ -35,6 +36,12 @@ static void print_gres_conf(const struct slurm_request *request, struct sg_gpus 
 		if (file[0] && !has_instances)
 			printf("NodeName=%s Name=gpu File=%s Flags=%s_gpu_env\n", request->host,
 			       file, sg_vendor(gpu->vendor)->word);
+	}
+	SG_EACH_GPU(gpu, gpus) {
+		sg_gpu_device_file(gpu, file);
+		if (file[0] && request->has_backfill)
+			printf("NodeName=%s Name=" SG_BACKFILL_GRES " File=%s\n", request->host,
+			       file);
 	}
 	if (request->shards)
 		printf("NodeName=%s Name=shard Count=%d\n", request->host, count * request->shards);
@@ -109,16 +116,21 @@ static void print_enroot_hook(const char *prolog)
 
 static void print_slurm_conf(const struct slurm_request *request, const char *prolog, int count)
 {
+	SG_AUTO_FREE char *types = sg_text("gpu%s%s", request->shards ? ",shard" : "",
+	                                   request->has_backfill ? "," SG_BACKFILL_GRES : "");
+
 	puts("# For the end of slurm.conf.");
 	print_script("Prolog", prolog, true);
 	print_script("Epilog", prolog, true);
 	print_list("PrologFlags", "Alloc");
 	print_script("TaskProlog", prolog, false);
 	print_script("TaskEpilog", prolog, false);
-	print_list("GresTypes", request->shards ? "gpu,shard" : "gpu");
+	print_list("GresTypes", types);
 	printf("# Add to the line NodeName=%s: Gres=gpu:%d", request->host, count);
 	if (request->shards)
 		printf(",shard:%d", count * request->shards);
+	if (request->has_backfill)
+		printf("," SG_BACKFILL_GRES ":%d", count);
 	putchar('\n');
 }
 
@@ -127,6 +139,7 @@ static int config(int argc, char **argv)
 	struct slurm_request request = {0};
 	const struct sg_option options[] = {
 		{"shards", .count = &request.shards, .most = MOST_SHARDS},
+		{"backfill", .flag = &request.has_backfill},
 		{"gres", .flag = &request.is_gres},
 		{"enroot", .flag = &request.is_enroot},
 		{0}};
@@ -140,7 +153,7 @@ static int config(int argc, char **argv)
 	sg_expect_no_argument(argc, argv);
 	if (!sg_preload_find_beside("slotgpu-prolog", prolog, &error))
 		return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
-	if (request.is_enroot && (request.is_gres || request.shards))
+	if (request.is_enroot && (request.is_gres || request.shards || request.has_backfill))
 		sg_usage_error("--enroot prints a file of its own; give it alone");
 	if (request.is_enroot) {
 		print_enroot_hook(prolog);
@@ -150,12 +163,15 @@ static int config(int argc, char **argv)
 	sg_node_load(&node);
 	sg_node_keep_usable(&node, &node.all);
 	SG_EACH_GPU(gpu, &node.all) {
-		if (request.shards > 1 &&
+		if ((request.shards > 1 || request.has_backfill) &&
 		    !sg_runtime_devices_check_sharing(&node.query, gpu, &error))
 			return SG_EXIT(SG_EXIT_FAILURE, "%s", error.text);
 		count += gpu->vendor != SG_OPENCL && !sg_layout_is_split(&node.all, gpu);
 		has_instances |= sg_gpu_is_mig(gpu);
 	}
+	if (has_instances && request.has_backfill)
+		return SG_EXIT(SG_EXIT_FAILURE,
+		               "--backfill lends whole cards, and this node has MIG instances");
 	if (count && request.is_gres)
 		print_gres_conf(&request, &node.all, count, has_instances);
 	else if (count)
@@ -167,11 +183,12 @@ static int config(int argc, char **argv)
 
 const struct sg_command sg_slurm_config_command = {
 	.name = "slurm config",
-	.help = "usage: slotgpu slurm config [--shards N] [--gres | --enroot]\n"
+	.help = "usage: slotgpu slurm config [--shards N] [--backfill] [--gres | --enroot]\n"
 		"Prints the lines for slurm.conf that record every job and put its tasks under the preload.\n"
 		"Where a line would replace one of the site's, a comment says what to do instead.\n"
 		"\n"
 		"  --shards N  each card is also N shards, with an Nth of its memory each\n"
+		"  --backfill  each card also takes a job with --gres=backfill:1, while its owner is idle\n"
 		"  --gres      print this node's lines for gres.conf instead\n"
 		"  --enroot    print the hook that containers under pyxis need instead\n"
 		"\n"

@@ -155,6 +155,18 @@ static void give_listed_shards(struct sg_gres_devices *gpus, struct sg_gres_line
 
 /* ---- Both files ---- */
 
+static void number_backfill(struct sg_gres_conf *conf, const struct sg_gres_devices *backfill)
+{
+	conf->backfill_count = backfill->count;
+	for (int i = 0; i < backfill->count; i++) {
+		conf->backfill[i] = SG_UNKNOWN;
+		for (int number = 0; number < conf->count; number++)
+			if (!conf->gpus[number].is_instance &&
+			    strcmp(conf->gpus[number].file, backfill->at[i].gpu.file) == 0)
+				conf->backfill[i] = number;
+	}
+}
+
 void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gres_conf,
                        const struct sg_slurm_file *slurm_conf, const struct sg_gpus *node)
 {
@@ -187,6 +199,7 @@ void sg_gres_conf_take(struct sg_gres_conf *conf, const struct sg_slurm_file *gr
 			give_shards(gpus, &lines->shards[i], lines->shards[i].count);
 	for (conf->count = 0; conf->count < gpus->count; conf->count++)
 		conf->gpus[conf->count] = gpus->at[conf->count].gpu;
+	number_backfill(conf, &lines->backfill);
 }
 
 static void read_own(struct sg_gres_conf *conf, struct sg_slurm_file *file, const char *path)

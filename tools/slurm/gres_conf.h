@@ -13,6 +13,9 @@ struct sg_gres_conf {
 	struct sg_gres_gpu gpus[SG_MAX_GPUS]; /* in the order of Slurm's numbers */
 	int count;
 
+	/* For each of the `backfill` resources, the number of its GPU, or SG_UNKNOWN. */
+	int backfill[SG_MAX_GPUS], backfill_count;
+
 	bool is_listed;             /* slurm.conf has a line for the node */
 	int listed_count;           /* of GPUs, in that line */
 	bool detects;               /* AutoDetect */

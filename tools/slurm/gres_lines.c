@@ -1,5 +1,6 @@
 #include "slurm/gres_lines.h"
 
+#include "core/scheduler/slurm.h"
 #include "slurm/card_file.h"
 #include "slurm/node_line.h"
 #include "util/cli.h"
@@ -9,6 +10,7 @@
 
 struct gres_line {
 	struct sg_gres_lines *lines;
+	struct sg_gres_devices *devices; /* that its GPUs are added to */
 	const struct sg_slurm_line *source;
 	const char *files;
 	bool is_one_gpu; /* the files are MultipleFiles */
@@ -65,12 +67,12 @@ static bool add_gpu(const char *files, void *context)
 	if (!line->has_card && !stray->text[0])
 		sg_error_set(stray, "%s:%d: %s is no GPU of this node", line->source->path,
 		             line->source->number, files);
-	return sg_gres_devices_add(&line->lines->gpus, &line->device);
+	return sg_gres_devices_add(line->devices, &line->device);
 }
 
 static bool take_gpus(struct gres_line *line, int count, struct sg_error *error)
 {
-	struct sg_gres_devices *gpus = &line->lines->gpus;
+	struct sg_gres_devices *gpus = line->devices;
 
 	if (line->files && count != (line->is_one_gpu ? 1 : line->file_count))
 		return SG_FAIL(error, "Count=%d is not the number of GPUs in '%.80s'", count,
@@ -131,12 +133,14 @@ static bool take_resource(struct sg_gres_lines *lines, const struct sg_slurm_lin
 	struct gres_line line = {.lines = lines, .source = source};
 	const char *name = sg_slurm_line_value(source, "Name") ?: "";
 	const char *written_count = sg_slurm_line_value(source, "Count");
-	bool is_gpu = sg_same_word(name, "gpu");
+	bool is_backfill = sg_same_word(name, SG_BACKFILL_GRES),
+	     is_gpu = is_backfill || sg_same_word(name, "gpu");
 
 	if (!is_gpu && !sg_same_word(name, "shard"))
 		return true;
 	if (!find_files(&line, error))
 		return false;
+	line.devices = is_backfill ? &lines->backfill : &lines->gpus;
 
 	int count = line.files && !line.is_one_gpu ? line.file_count : 1;
 

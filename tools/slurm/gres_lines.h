@@ -10,7 +10,7 @@ struct sg_gres_lines {
 	const char *node_name;
 	const struct sg_gpus *node;
 
-	struct sg_gres_devices gpus;
+	struct sg_gres_devices gpus, backfill;
 	struct sg_shard_line {
 		const char *files, *type; /* either may be NULL */
 		int count, file_count;

@@ -74,6 +74,27 @@ static void mark_ledger(const char *path, pid_t task, const char *doubt)
 	sg_ledger_unmap(ledger);
 }
 
+struct watched_job {
+	const char *id, *ledger_path;
+	bool has_asked;
+};
+
+static void evict_if_wanted(void *context)
+{
+	struct watched_job *job = context;
+	struct sg_ledger_copy copy;
+	struct sg_error unused;
+
+	if (job->has_asked || !sg_ledger_read(job->ledger_path, &copy, &unused))
+		return;
+
+	const struct sg_control *control = sg_ledger_control(copy.ledger);
+
+	if (control && sg_control_wants_eviction(control, sg_ledger_now_ns(&copy.ledger->identity)))
+		job->has_asked = sg_slurm_job_evict(job->id);
+	free(copy.ledger);
+}
+
 /*
  * The task enters the same ledgers when it starts, but a shell or a signal ends it without a word.
  */
@@ -91,9 +112,17 @@ static void watch_task(pid_t task, const char *doubt)
 
 	bool is_held =
 		setup.allocation.ledger && setup.allocation.ledger->identity.lifetime == SG_HELD;
+	struct watched_job job = {setup.assignment.job,
+	                          setup.marker.ledger_count > setup.first_depth
+	                                  ? setup.marker.ledgers[setup.first_depth]
+	                                  : NULL,
+	                          false};
 
-	if ((!is_held || setup.marker.ledger_count > 1) &&
-	    (setup.given.gpus.count || is_first_rank()))
+	/* Any job with a GPU may be made backfill while it runs. */
+	if (is_first_rank() && setup.given.gpus.count && job.ledger_path)
+		sg_watcher_start(&setup, task, &(struct sg_observer){evict_if_wanted, &job});
+	else if ((!is_held || setup.marker.ledger_count > 1) &&
+	         (setup.given.gpus.count || is_first_rank()))
 		sg_watcher_start(&setup, task, NULL);
 }
 
@@ -185,8 +214,10 @@ void sg_slurm_task_epilog(void)
 	char path[PATH_MAX];
 	bool exists;
 
-	if (!sg_policy_load(&policy, sg_policy_path(environ),
-	                    sg_env_get(environ, "SLURM_JOB_USER") ?: "", &exists, &unused) ||
+	if (!sg_policy_load(
+		    &policy, sg_policy_path(environ),
+		    &(struct sg_policy_subject){.user = sg_env_get(environ, "SLURM_JOB_USER")},
+		    &exists, &unused) ||
 	    !policy.summary || policy.mode != SG_MODE_ENFORCE)
 		return;
 	sg_slurm_find_component();

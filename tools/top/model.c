@@ -79,6 +79,13 @@ static void take_job(const struct sg_row *row, void *context)
 		job_row->share = gpu->share;
 		job_row->memory_bytes = gpu->memory_bytes;
 		job_row->limit_bytes = gpu->memory_limit_bytes;
+		job_row->is_backfill = strcmp(gpu->class, "backfill") == 0;
+		job_row->is_paused = row->paused == 1;
+		SG_COPY(job_row->unparkable, gpu->unparkable);
+		job_row->idle_seconds = gpu->idle_seconds;
+		job_row->paused_seconds = gpu->paused_seconds;
+		job_row->parked_seconds = gpu->parked_seconds;
+		job_row->parked_bytes = gpu->parked_bytes;
 		note_use(job_row, row->wall_seconds, gpu->gpu_seconds);
 	}
 }

@@ -12,6 +12,9 @@ struct sg_job_row {
 	uint64_t key;
 	char id[SG_JOB_ID_SIZE], user[SG_USER_SIZE], slot[SG_SLOT_NAME_SIZE];
 	bool is_nested, is_degraded, is_present;
+	bool is_backfill, is_paused;
+	char unparkable[64];
+	double idle_seconds, paused_seconds, parked_seconds, parked_bytes;
 	int card; /* a position in the model's `cards` */
 	double wall_seconds, gpu_seconds, held_back_seconds, share, memory_bytes, limit_bytes;
 	double use; /* from 0 to 1: since the last sample, or at first since its start */

@@ -68,6 +68,32 @@ static void add_duration(struct sg_table *table, double seconds)
 	char text[SG_TIME_SIZE];
 
 	sg_duration_format(sg_or_zero(seconds), text);
+	sg_table_add_text(table, isnan(seconds) ? "" : text);
+}
+
+/* As "(paused 5m)" while it lasts, and "(was paused 5m)" afterwards. */
+static void note_time(struct sg_buffer *notes, const char *state, bool is_now, double seconds)
+{
+	char text[SG_TIME_SIZE];
+
+	sg_duration_format(sg_or_zero(seconds), text);
+	if (is_now || seconds >= 1)
+		sg_buffer_add(notes, " (%s%s %s)", is_now ? "" : "was ", state, text);
+}
+
+static void add_job(struct sg_table *table, const struct sg_job_row *job)
+{
+	struct sg_buffer notes = {0};
+
+	sg_buffer_add(&notes, "%s%s%s%s", job->id, job->is_nested ? " (inner)" : "",
+	              job->is_degraded ? " (degraded)" : "", job->is_backfill ? " (backfill)" : "");
+	note_time(&notes, "paused", job->is_paused, job->paused_seconds);
+	note_time(&notes, "parked", job->parked_bytes > 0, job->parked_seconds);
+	if (*job->unparkable)
+		sg_buffer_add(&notes, " (cannot be parked: it %s)", job->unparkable);
+
+	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&notes));
+
 	sg_table_add_text(table, text);
 }
 
@@ -83,15 +109,15 @@ static void add_row(struct sg_table *table, const struct sg_job_row *job,
 	             job->memory_bytes / SG_MIB, job->limit_bytes / SG_MIB);
 	sg_table_add_number(table, 100 * job->share, 0, "%");
 	add_duration(table, job->held_back_seconds);
+	add_duration(table, job->idle_seconds);
 	add_duration(table, job->wall_seconds);
-	sg_table_add(table, "%s%s%s", job->id, job->is_nested ? " (inner)" : "",
-	             job->is_degraded ? " (degraded)" : "");
+	add_job(table, job);
 }
 
 static char *job_lines(const struct sg_top *top, const struct sg_page_style *style)
 {
 	static const char *const with_graph[] = {"  USER", "SLOT",  ">USE",  "HISTORY", ">MIB/CAP",
-	                                         ">SHARE", ">HELD", ">TIME", "JOB"};
+	                                         ">SHARE", ">HELD", ">IDLE", ">TIME",   "JOB"};
 	const char *headings[SG_COUNT(with_graph)];
 	struct sg_table table = {.headings = headings};
 

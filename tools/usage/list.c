@@ -67,7 +67,10 @@ static void add_readable_row(struct sg_table *table, const struct sg_row *row,
 	COLUMN(text, row, claimed_user) COLUMN(number, row, part) \
 	COLUMN(number, derived, gpu_hours_held) COLUMN(number, derived, use_ratio) \
 	COLUMN(truth, derived, untouched) COLUMN(text, row, last_refusal) \
-	COLUMN(number, row, part_offset_seconds)
+	COLUMN(number, row, part_offset_seconds) COLUMN(number, gpu, weight) \
+	COLUMN(number, gpu, limit) COLUMN(text, gpu, class) COLUMN(number, gpu, idle_seconds) \
+	COLUMN(number, gpu, paused_seconds) COLUMN(number, gpu, parked_seconds) \
+	COLUMN(number, row, changes) COLUMN(text, row, eviction_asked)
 /* clang-format on */
 
 #define CSV_HEADING(kind, from, name) #name,

@@ -1,5 +1,6 @@
 /* `slotgpu usage --prometheus`: the running jobs. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "records/key_set.h"
 #include "records/record.h"
@@ -8,6 +9,7 @@
 
 #define OF_JOB(member) false, offsetof(struct sg_row, member)
 #define OF_GPU(member) true, offsetof(struct sg_row_gpu, member)
+#define CLASS offsetof(struct sg_row_gpu, class) /* the one that is no number */
 
 static const struct metric {
 	const char *name;
@@ -20,15 +22,25 @@ static const struct metric {
          "Allocations that failed, at the cap or on a full card."},
 	{"job_guarded_calls_total", OF_JOB(guarded_calls), "Requests for a GPU outside the slot."},
 	{"job_degraded", OF_JOB(degraded), "1 if the job's figures may lack something."},
+	{"job_paused", OF_JOB(paused), "1 while the job is paused."},
 	{"job_gpu_share_ratio", OF_GPU(share), "The part of the card that the job holds."},
 	{"job_gpu_seconds_total", OF_GPU(gpu_seconds), "The job's own time on the GPU."},
 	{"job_gpu_contended_seconds_total", OF_GPU(contended_seconds),
          "How much of that is an even split of time shared with other jobs."},
 	{"job_gpu_held_back_seconds_total", OF_GPU(held_back_seconds),
-         "Time in which the job waited for its turn or its limit."},
+         "Time in which the job waited for its turn, its limit or an owner."},
 	{"job_gpu_memory_bytes", OF_GPU(memory_bytes), "Memory that the job holds on the GPU."},
 	{"job_gpu_memory_peak_bytes", OF_GPU(peak_memory_bytes), "The most that it has held."},
 	{"job_gpu_memory_limit_bytes", OF_GPU(memory_limit_bytes), "Its cap."},
+	{"job_gpu_memory_parked_bytes", OF_GPU(parked_bytes),
+         "Memory of the job's that is parked in the host's RAM."},
+	{"job_gpu_idle_seconds", OF_GPU(idle_seconds),
+         "Time since the job's last work on the GPU."},
+	{"job_gpu_paused_seconds_total", OF_GPU(paused_seconds),
+         "Time for which the job was paused."},
+	{"job_gpu_parked_seconds_total", OF_GPU(parked_seconds),
+         "Time for which any of its memory was parked."},
+	{"job_gpu_backfill", true, CLASS, "1 if the job's class is backfill, and 0 for an owner."},
 };
 
 /* A metric's samples must stand together, so all are gathered first. */
@@ -79,7 +91,9 @@ static void add_series(struct all_series *all, const struct sg_row *row,
 	}
 	for (size_t i = 0; i < SG_COUNT(metrics); i++)
 		if (metrics[i].is_of_gpu == series.is_of_gpu)
-			series.values[i] = *(const double *)(figures + metrics[i].offset);
+			series.values[i] = gpu && metrics[i].offset == CLASS
+			                           ? strcmp(gpu->class, "backfill") == 0
+			                           : *(const double *)(figures + metrics[i].offset);
 	SG_APPEND(all, series);
 }
 

@@ -3,7 +3,9 @@
 
 #include "api/cards.h"
 #include "api/cuda/memory.h"
+#include "api/cuda/parking.h"
 #include "job/job.h"
+#include "job/memory/parking.h"
 #include "job/view/guard.h"
 #include "job/view/view.h"
 
@@ -27,6 +29,7 @@ static void bind(struct sg_binder *binder)
 	for (int i = 0; i < SG_MAX_GPUS; i++)
 		cards[i] = NULL;
 	sg_cuda_overhead_forget();
+	sg_cuda_fence_prepare();
 	bind_hooks(binder);
 }
 
@@ -35,11 +38,19 @@ static void *import(const char *name)
 	return sg_cuda_overhead_import(name) ?: sg_view_nvidia_import(name);
 }
 
-SG_LIBRARY(sg_libcuda) = {
-	.name = "libcuda", .watches_unknown_exports = true, .bind = bind, .import = import};
+SG_LIBRARY(sg_libcuda) = {.name = "libcuda",
+                          .watches_unknown_exports = true,
+                          .bind = bind,
+                          .bind_last = sg_cuda_parking_bind,
+                          .import = import};
+
+static void *import_for_others(const char *name)
+{
+	return sg_cuda_fence_import(name) ?: sg_view_nvidia_import(name);
+}
 
 /* NVIDIA's OpenCL and graphics libraries open the device files themselves. */
-SG_LIBRARY(sg_libnvidia) = {.name = "libnvidia", .import = sg_view_nvidia_import};
+SG_LIBRARY(sg_libnvidia) = {.name = "libnvidia", .import = import_for_others};
 
 static struct sg_card *identify(CUdevice device)
 {
@@ -118,21 +129,24 @@ CUresult on_cuDeviceGetCount(int *count)
 }
 
 /* Wrappers are found by address, since one name means different functions in different versions. */
-static CUresult swap_function(CUresult result, void **function)
+static CUresult swap_function(CUresult result, const char *name, void **function)
 {
-	if (result == CUDA_SUCCESS && function)
-		*function = sg_library_swap(&sg_libcuda, *function);
+	if (result != CUDA_SUCCESS || !function)
+		return result;
+	*function = sg_library_swap(&sg_libcuda, *function);
+	if (sg_parking_driver)
+		*function = sg_cuda_gate_function(name, *function);
 	return result;
 }
 
 CUresult on_cuGetProcAddress(const char *name, void **function, int version, uint64_t flags)
 {
-	return swap_function(real_cuGetProcAddress(name, function, version, flags), function);
+	return swap_function(real_cuGetProcAddress(name, function, version, flags), name, function);
 }
 
 CUresult on_cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
                                 int *status)
 {
-	return swap_function(real_cuGetProcAddress_v2(name, function, version, flags, status),
+	return swap_function(real_cuGetProcAddress_v2(name, function, version, flags, status), name,
 	                     function);
 }

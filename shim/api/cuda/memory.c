@@ -1,6 +1,7 @@
 /* Charges contexts and plain, pitched, managed and virtual memory, and reports the cap. */
 #include "api/cuda/memory.h"
 
+#include "job/memory/lender.h"
 #include "job/memory/mappings.h"
 #include "job/memory/overhead.h"
 
@@ -128,6 +129,8 @@ void sg_cuda_owner_began(uintptr_t owner, const struct sg_charge *charge)
 	owners_ever += owner != 0;
 	if (!owner || !sg_blocks_add(&objects, owner, charge, owner))
 		sg_overhead_allow(charge->card, -(int64_t)charge->bytes);
+	else
+		sg_lender_start();
 }
 
 /* Virtual memory and pools outlive their context. */
@@ -280,6 +283,7 @@ CUresult on_cuMemUnmap(CUdeviceptr address, size_t bytes)
 static void report_current(size_t *free_bytes, size_t *total_bytes)
 {
 	sg_cuda_pools_refresh(false);
+	sg_room_report(sg_cuda_current()->card, free_bytes);
 	sg_quota_report(sg_cuda_current()->card, total_bytes, free_bytes);
 }
 

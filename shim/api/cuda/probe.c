@@ -1,5 +1,6 @@
 /* Asks libcuda whether a context has unfinished work. */
 #include "api/cuda/captures.h"
+#include "api/cuda/parking.h"
 #include "api/cuda/submit.h"
 #include "api/cuda/watches.h"
 #include "job/time/card_time.h"
@@ -99,6 +100,8 @@ static bool sample(void)
 	bool is_pending = false;
 	SG_LOCKED(&sg_cuda_lock);
 
+	if (sg_cuda_is_parked)
+		return false;
 	if (sg_cuda_contexts)
 		real_cuThreadExchangeStreamCaptureMode(&mode);
 	EACH_CONTEXT(context) {
@@ -109,6 +112,17 @@ static bool sample(void)
 		is_pending |= state.is_busy;
 	}
 	return is_pending;
+}
+
+bool sg_cuda_has_work(void)
+{
+	bool is_busy = false;
+	SG_LOCKED(&sg_cuda_lock);
+
+	EACH_CONTEXT(context)
+		if (!is_busy && !sg_cuda_is_parked)
+			SG_CUDA_RELAXED(is_busy = sg_cuda_is_busy(context));
+	return is_busy;
 }
 
 static bool answer(struct sg_cuda_context *context, enum sg_question question)
@@ -131,7 +145,7 @@ static bool ask(struct sg_card *card, enum sg_question question)
 
 	SG_LOCKED(&sg_cuda_lock);
 	EACH_CONTEXT(context)
-		if (context->card == card && !result)
+		if (context->card == card && !result && !sg_cuda_is_parked)
 			SG_CUDA_RELAXED(result = answer(context, question));
 	return result;
 }

@@ -108,5 +108,8 @@ bool sg_cuda_probe_start(void);
 /* Needs `sg_cuda_lock`, and the relaxed capture mode. */
 bool sg_cuda_is_busy(struct sg_cuda_context *context);
 
+/* The same for all contexts, and it needs neither. */
+bool sg_cuda_has_work(void);
+
 /* Waits for the current context's work, unless a capture is going on, which that would ruin. */
 void sg_cuda_drain(void);

@@ -254,8 +254,10 @@ hsa_status_t on_hsa_agent_get_info(hsa_agent_t agent, int attribute, void *value
 {
 	hsa_status_t status = real_hsa_agent_get_info(agent, attribute, value);
 
-	if (status == HSA_STATUS_SUCCESS && attribute == HSA_AMD_AGENT_INFO_MEMORY_AVAIL)
+	if (status == HSA_STATUS_SUCCESS && attribute == HSA_AMD_AGENT_INFO_MEMORY_AVAIL) {
+		sg_room_report(sg_hsa_card(agent), value);
 		sg_quota_report(sg_hsa_card(agent), NULL, value);
+	}
 	if (status == HSA_STATUS_SUCCESS && attribute == HSA_AMD_AGENT_INFO_BDFID)
 		sg_hip_agents_note(sg_hsa_card(agent), __builtin_return_address(0));
 	return status;

@@ -70,8 +70,13 @@ static __attribute__((noinline)) int allocate(int fd, unsigned long request,
 		return -1;
 	}
 
-	int result = sg_real_ioctl(fd, request, asked);
+	struct sg_room_request room = {node->card, asked->bytes, .is_in_driver = true};
+	int result;
 
+	while ((result = sg_real_ioctl(fd, request, asked)) != 0 && errno == ENOMEM &&
+	       sg_room_waits(&room))
+		;
+	sg_room_end(&room);
 	if (result == 0)
 		sg_overhead_commit(&overhead, asked->handle, asked->handle);
 	else

@@ -125,6 +125,7 @@ static bool should_retry(struct charges *charges, cl_int code)
 			while (!(object = function(context, __VA_ARGS__, &own)) &&       \
 			       should_retry(&charges, own))                              \
 				;                                                        \
+			sg_quota_stop_waiting();                                         \
 			if (code)                                                        \
 				*code = own;                                             \
 			object = commit_until_destroyed(&charges, object);               \

@@ -8,7 +8,7 @@
 #include "core/base/text.h"
 
 enum { KIND_SLOT, KIND_GPU };
-enum { SLOT_GPUS, SLOT_MEMORY, SLOT_WEIGHT, SLOT_LIMIT };
+enum { SLOT_GPUS, SLOT_FIRST_LIMIT };
 enum { GPU_DEVICE, GPU_UUID, GPU_MODEL, GPU_MEMORY, GPU_INDEX, GPU_OPENCL_INDEX, GPU_PARENT };
 
 struct map_reader {
@@ -97,18 +97,11 @@ static bool on_heading(void *context, int kind, char *name, int line, struct sg_
 static bool set_slot(struct sg_map_slot *slot, int key, const char *value, int line,
                      struct sg_error *error)
 {
-	switch (key) {
-	case SLOT_GPUS:
-		slot->line = line;
-		slot->gpus = strdup(value);
-		return slot->gpus || SG_NO_MEMORY(error);
-	case SLOT_MEMORY:
-		return sg_limits_parse_memory(&slot->limits, value, error);
-	case SLOT_WEIGHT:
-		return sg_limits_parse_weight(&slot->limits, value, error);
-	default:
-		return sg_limits_parse_time(&slot->limits, value, error);
-	}
+	if (key != SLOT_GPUS)
+		return sg_limits_parse(&slot->limits, key - SLOT_FIRST_LIMIT, value, error);
+	slot->line = line;
+	slot->gpus = strdup(value);
+	return slot->gpus || SG_NO_MEMORY(error);
 }
 
 static bool set_gpu(struct sg_gpu *gpu, int key, const char *value, struct sg_error *error)
@@ -147,9 +140,7 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
 		return set_gpu(&inventory->at[inventory->count - 1], key, value, error);
 	if (!set_slot(reader->slot, key, value, line, error))
 		return false;
-	if (!reader->map->doubt[0] &&
-	    (key == SLOT_MEMORY ? sg_limits_doubt_memory(value, error)
-	                        : key == SLOT_LIMIT && sg_limits_doubt_time(value, error)))
+	if (!reader->map->doubt[0] && sg_limits_doubt(key - SLOT_FIRST_LIMIT, value, error))
 		SG_FORMAT(reader->map->doubt, "%s:%d: %.32s %s", reader->map->path, line, value,
 		          error->text);
 	return true;
@@ -162,7 +153,7 @@ const char *sg_map_path(char *const *env)
 
 bool sg_map_load(struct sg_map *map, const char *path, struct sg_error *error)
 {
-	const char *const slot_keys[] = {"gpus", "memory", "weight", "limit", NULL};
+	const char *const slot_keys[] = {"gpus", SG_LIMIT_KEYS, NULL};
 	const char *const gpu_keys[] = {"device", "uuid",         "model",  "memory",
 	                                "index",  "opencl_index", "parent", NULL};
 	const struct sg_ini_format format = {

@@ -10,7 +10,6 @@
 #include "core/base/ini.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
-#include "core/gpu/limits.h"
 
 const char *const sg_mode_words[] = {"enforce", "observe", "off", NULL};
 static const char *const guard_words[] = {"error", "fold", "abort", NULL};
@@ -33,27 +32,51 @@ static bool parse_seconds(const char *text, uint64_t *seconds, struct sg_error *
 	               LONGEST_WAIT_SECONDS);
 }
 
-/* A key, its field, and its words; or for an amount, its parser and the unit to write it in. */
-#define KEYS(CHOICE, AMOUNT)                                       \
-	CHOICE("mode", mode, sg_mode_words)                        \
-	CHOICE("guard", guard, guard_words)                        \
-	CHOICE("export", export, export_words)                     \
-	CHOICE("when_full", when_full, when_full_words)            \
-	CHOICE("turns", turns, turns_words)                        \
-	CHOICE("amd_share", amd_share, amd_share_words)            \
-	CHOICE("amd_fence", amd_fence, switch_words)               \
-	CHOICE("local_cpus", local_cpus, opt_in_words)             \
-	CHOICE("summary", summary, opt_in_words)                   \
-	AMOUNT("full_wait", full_wait_seconds, parse_seconds, 's') \
-	AMOUNT("context_memory", context_bytes, sg_size_parse, 'B')
+#define LONGEST_IDLE_DAYS 10000
+
+static bool parse_duration(const char *text, uint64_t *seconds, struct sg_error *error)
+{
+	static const char units[] = "smhd";
+	static const uint32_t lengths[] = {1, 60, 3600, 86400};
+	const char *rest = sg_scan_number(text, seconds);
+
+	rest = rest ? rest + strspn(rest, " ") : NULL;
+
+	/* A bare 10 could be meant as seconds or as minutes. */
+	const char *unit = rest && *rest && !rest[1] ? strchr(units, sg_lower(*rest)) : NULL;
+
+	if (!unit && (!rest || *rest || *seconds))
+		return SG_FAIL(error, "'%.64s' is not a duration; write never, 90s, 10m, 2h or 7d",
+		               text);
+	*seconds = unit ? sg_times(*seconds, lengths[unit - units]) : 0;
+	return *seconds <= LONGEST_IDLE_DAYS * UINT64_C(86400) ||
+	       SG_FAIL(error, "%.64s is longer than %dd", text, LONGEST_IDLE_DAYS);
+}
+
+/* A key, its field, and its words; or for an amount, its parser, unit and word for none. */
+#define KEYS(CHOICE, AMOUNT)                                                   \
+	CHOICE("mode", mode, sg_mode_words)                                    \
+	CHOICE("guard", guard, guard_words)                                    \
+	CHOICE("export", export, export_words)                                 \
+	CHOICE("when_full", when_full, when_full_words)                        \
+	CHOICE("turns", turns, turns_words)                                    \
+	CHOICE("amd_share", amd_share, amd_share_words)                        \
+	CHOICE("amd_fence", amd_fence, switch_words)                           \
+	CHOICE("local_cpus", local_cpus, opt_in_words)                         \
+	CHOICE("summary", summary, opt_in_words)                               \
+	AMOUNT("full_wait", full_wait_seconds, parse_seconds, 's', "auto")     \
+	AMOUNT("park_after", park_after_seconds, parse_duration, 's', "never") \
+	AMOUNT("context_memory", context_bytes, sg_size_parse, 'B', "auto")
 
 #define NAME(name, ...) name,
 #define CHOICE(name, field, choices) \
 	{.offset = offsetof(struct sg_policy, field), .words = choices},
-#define AMOUNT(name, field, parser, letter) \
-	{.offset = offsetof(struct sg_policy, field), .parse = parser, .unit = letter},
+#define AMOUNT(name, field, parser, letter, word)     \
+	{.offset = offsetof(struct sg_policy, field), \
+	 .parse = parser,                             \
+	 .unit = letter,                              \
+	 .unset = word},
 
-/* A [user] section takes every key but the version. */
 static const char *const top_keys[] = {"version", KEYS(NAME, NAME) NULL};
 const char *const *const sg_policy_keys = top_keys + 1;
 
@@ -61,12 +84,14 @@ static const struct policy_key {
 	size_t offset;
 	const char *const *words;
 	bool (*parse)(const char *text, uint64_t *value, struct sg_error *error);
-	char unit;
+	char unit, unset[7];
 } keys[] = {KEYS(CHOICE, AMOUNT)};
+
+enum { KIND_USER, KIND_PARTITION, KIND_QOS };
 
 struct policy_reader {
 	struct sg_policy *policy;
-	const char *scheduler_user;
+	struct sg_policy_subject subject;
 	char account[256];
 	bool section_applies;
 };
@@ -78,7 +103,7 @@ static bool set(struct sg_policy *policy, int key, const char *value, struct sg_
 	if (keys[key].parse) {
 		struct sg_amount *amount = field;
 
-		amount->is_set = !sg_same_word(value, "auto");
+		amount->is_set = !sg_same_word(value, keys[key].unset);
 		return !amount->is_set || keys[key].parse(value, &amount->value, error);
 	}
 
@@ -120,17 +145,28 @@ static bool is_this_user(struct policy_reader *reader, const char *name)
 
 	if (sg_parse_int(name, &uid))
 		return (uid_t)uid == geteuid();
-	return strcmp(name, reader->scheduler_user) == 0 || strcmp(name, account_name(reader)) == 0;
+	return strcmp(name, reader->subject.user ?: "") == 0 ||
+	       strcmp(name, account_name(reader)) == 0;
+}
+
+static bool is_subject(struct policy_reader *reader, int kind, const char *name)
+{
+	if (kind == KIND_USER)
+		return is_this_user(reader, name);
+
+	/* Slurm keeps a QOS's name in small letters, however it was typed. */
+	return kind == KIND_QOS ? sg_same_word(name, reader->subject.qos ?: "")
+	                        : strcmp(name, reader->subject.partition ?: "") == 0;
 }
 
 static bool on_heading(void *context, int kind, char *names, int line, struct sg_error *error)
 {
 	struct policy_reader *reader = context;
 
-	(void)kind, (void)line, (void)error;
+	(void)line, (void)error;
 	reader->section_applies = false;
 	for (const char *name; !reader->section_applies && (name = sg_strsep(&names, ", \t"));)
-		reader->section_applies = *name && is_this_user(reader, name);
+		reader->section_applies = *name && is_subject(reader, kind, name);
 	return true;
 }
 
@@ -138,12 +174,19 @@ static bool on_value(void *context, int kind, int key, char *value, int line,
                      struct sg_error *error)
 {
 	const struct policy_reader *reader = context;
-	struct sg_policy other_users = {0};
+	struct sg_policy of_others = {0};
+	struct sg_policy *policy = reader->section_applies ? reader->policy : &of_others;
+	struct sg_limits limit = {0};
 
 	(void)line;
 	if (kind == SG_INI_TOP)
 		return set(reader->policy, key - 1, value, error);
-	return set(reader->section_applies ? reader->policy : &other_users, key, value, error);
+	if (key >= SG_LIMIT_KEY_COUNT)
+		return set(policy, key - SG_LIMIT_KEY_COUNT, value, error);
+	if (!sg_limits_parse(&limit, key, value, error))
+		return false;
+	sg_limits_narrow(&policy->most, &limit);
+	return true;
 }
 
 /* One that names nobody, such as [general], is taken to be for all. */
@@ -190,20 +233,24 @@ const char *sg_policy_path(char *const *env)
 	return sg_env_setting(env, "SLOTGPU_CONFIG") ?: "/etc/slotgpu/slotgpu.conf";
 }
 
-bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,
-                    bool *exists, struct sg_error *error)
+bool sg_policy_load(struct sg_policy *policy, const char *path,
+                    const struct sg_policy_subject *subject, bool *exists, struct sg_error *error)
 {
+	const char *const user_keys[] = {SG_LIMIT_KEYS, KEYS(NAME, NAME) NULL};
+	const char *const limit_keys[] = {SG_LIMIT_KEYS, NULL};
 	const struct sg_ini_format format = {
 		.version = 1,
-		.kinds = (const char *const[]){"user", NULL},
+		.kinds = (const char *const[]){"user", "partition", "qos", NULL},
 		.top_keys = top_keys,
-		.kind_keys = (const char *const *const[]){sg_policy_keys},
+		.kind_keys = (const char *const *const[]){user_keys, limit_keys, limit_keys},
 		.on_heading = on_heading,
 		.on_value = on_value,
 		.on_mistake = on_mistake,
 	};
-	struct policy_reader reader = {
-		.policy = policy, .scheduler_user = scheduler_user, .section_applies = true};
+	struct policy_reader reader = {.policy = policy,
+	                               .subject =
+	                                       subject ? *subject : (struct sg_policy_subject){0},
+	                               .section_applies = true};
 
 	*policy = (struct sg_policy){0};
 	return sg_ini_load(&format, &reader, path, exists, error);

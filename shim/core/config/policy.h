@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/gpu/export.h"
+#include "core/gpu/limits.h"
 
 enum sg_mode { SG_MODE_ENFORCE, SG_MODE_OBSERVE, SG_MODE_OFF };
 enum sg_guard { SG_GUARD_ERROR, SG_GUARD_FOLD, SG_GUARD_ABORT };
@@ -40,18 +41,27 @@ struct sg_policy {
 	enum sg_switch amd_fence;
 	enum sg_opt_in local_cpus, summary;
 	struct sg_amount full_wait_seconds, context_bytes;
+	struct sg_amount park_after_seconds; /* parking is off unless it is set */
+
+	/* The most that the job gets. It is applied when the job starts, and is in no marker. */
+	struct sg_limits most;
+};
+
+/* What the scheduler says of a job, which decides the sections that apply. Any may be NULL. */
+struct sg_policy_subject {
+	const char *user, *partition, *qos;
 };
 
 /* SLOTGPU_CONFIG, or the usual place. */
 const char *sg_policy_path(char *const *env);
 
 /*
- * Reads the policy for this process's user. `scheduler_user` is the job's owner where the
- * scheduler names one, else "". With no file, the defaults apply and `*exists` is false. After a
- * mistake in the file, `policy` has what its other lines say.
+ * Reads the policy for this process's user, and for the subject unless that is NULL. With no file,
+ * the defaults apply and `*exists` is false. After a mistake in the file, `policy` has what its
+ * other lines say.
  */
-bool sg_policy_load(struct sg_policy *policy, const char *path, const char *scheduler_user,
-                    bool *exists, struct sg_error *error);
+bool sg_policy_load(struct sg_policy *policy, const char *path,
+                    const struct sg_policy_subject *subject, bool *exists, struct sg_error *error);
 
 /* Sets one key from the text of its value, as a line of the file would. */
 bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,

@@ -9,6 +9,7 @@ const struct sg_setting_names sg_setting_names[SG_SETTING_COUNT] = {
 	[SG_SET_MEMORY] = {"memory", "SLOTGPU_MEMORY"},
 	[SG_SET_WEIGHT] = {"weight", "SLOTGPU_WEIGHT"},
 	[SG_SET_LIMIT] = {"limit", "SLOTGPU_LIMIT"},
+	[SG_SET_CLASS] = {"class", "SLOTGPU_CLASS"},
 	[SG_SET_GUARD] = {"guard", "SLOTGPU_GUARD"},
 	[SG_SET_EXPORT] = {"export", "SLOTGPU_EXPORT"},
 };

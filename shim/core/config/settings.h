@@ -6,9 +6,10 @@ enum sg_setting {
 	SG_SET_SLOT,
 	SG_SET_GPUS,
 	SG_SET_JOB,
-	SG_SET_MEMORY,
+	SG_SET_MEMORY, /* this and the next three are in the order of SG_LIMIT_KEYS */
 	SG_SET_WEIGHT,
 	SG_SET_LIMIT,
+	SG_SET_CLASS,
 
 	/* These override the policy's key of the same name. */
 	SG_SET_GUARD,

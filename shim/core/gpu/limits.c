@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/choices.h"
 #include "core/base/text.h"
 
 #define LARGEST_SIZE (UINT64_C(1) << 60)
@@ -118,7 +119,30 @@ bool sg_limits_parse_time(struct sg_limits *limits, const char *text, struct sg_
 	return parse_percent(text, &limits->time_ppm, error);
 }
 
-bool sg_limits_doubt_memory(const char *text, struct sg_error *doubt)
+static bool parse_class(struct sg_limits *limits, const char *text, struct sg_error *error)
+{
+	int choice =
+		sg_choose("class", text, (const char *const[]){"owner", "backfill", NULL}, error);
+
+	limits->class = choice == 1 ? SG_BACKFILL : SG_OWNER;
+	return choice >= 0;
+}
+
+bool sg_limits_parse(struct sg_limits *limits, int key, const char *text, struct sg_error *error)
+{
+	switch (key) {
+	case SG_KEY_MEMORY:
+		return sg_limits_parse_memory(limits, text, error);
+	case SG_KEY_WEIGHT:
+		return sg_limits_parse_weight(limits, text, error);
+	case SG_KEY_TIME:
+		return sg_limits_parse_time(limits, text, error);
+	default:
+		return parse_class(limits, text, error);
+	}
+}
+
+static bool doubt_memory(const char *text, struct sg_error *doubt)
 {
 	struct decimal number;
 	const char *unit = scan_decimal(text, &number);
@@ -136,7 +160,7 @@ bool sg_limits_doubt_memory(const char *text, struct sg_error *doubt)
 	return true;
 }
 
-bool sg_limits_doubt_time(const char *text, struct sg_error *doubt)
+static bool doubt_time(const char *text, struct sg_error *doubt)
 {
 	struct decimal number;
 	const char *unit = scan_decimal(text, &number);
@@ -147,9 +171,16 @@ bool sg_limits_doubt_time(const char *text, struct sg_error *doubt)
 	return true;
 }
 
+bool sg_limits_doubt(int key, const char *text, struct sg_error *doubt)
+{
+	return key == SG_KEY_MEMORY ? doubt_memory(text, doubt)
+	                            : key == SG_KEY_TIME && doubt_time(text, doubt);
+}
+
 bool sg_limits_any(const struct sg_limits *limits)
 {
-	return limits->memory_bytes || limits->memory_ppm || limits->weight || limits->time_ppm;
+	return sg_limits_have_memory(limits) || limits->weight || limits->time_ppm ||
+	       sg_limits_are_backfill(limits);
 }
 
 static uint64_t tighter(uint64_t a, uint64_t b)
@@ -163,6 +194,42 @@ void sg_limits_narrow(struct sg_limits *limits, const struct sg_limits *other)
 	limits->memory_ppm = (uint32_t)tighter(limits->memory_ppm, other->memory_ppm);
 	limits->weight = (uint32_t)tighter(limits->weight, other->weight);
 	limits->time_ppm = (uint32_t)tighter(limits->time_ppm, other->time_ppm);
+	if (sg_limits_are_backfill(other))
+		limits->class = SG_BACKFILL;
+}
+
+void sg_limits_lower(struct sg_limits *limits, const struct sg_limits *most)
+{
+	bool has_weight = limits->weight;
+
+	sg_limits_narrow(limits, most);
+	limits->weight *= has_weight;
+}
+
+void sg_limits_replace(struct sg_limits *limits, const struct sg_limits *other)
+{
+	if (sg_limits_have_memory(other)) {
+		limits->memory_bytes = other->memory_bytes;
+		limits->memory_ppm = other->memory_ppm;
+	}
+	limits->weight = other->weight ?: limits->weight;
+	limits->time_ppm = other->time_ppm ?: limits->time_ppm;
+	limits->class = other->class ?: limits->class;
+}
+
+struct sg_limits sg_limits_difference(const struct sg_limits *limits, const struct sg_limits *other)
+{
+	bool has_same_memory = limits->memory_bytes == other->memory_bytes &&
+	                       limits->memory_ppm == other->memory_ppm;
+
+	return (struct sg_limits){
+		.memory_bytes = has_same_memory ? 0 : limits->memory_bytes,
+		.memory_ppm = has_same_memory ? 0 : limits->memory_ppm,
+		.weight = limits->weight == other->weight ? 0 : limits->weight,
+		.time_ppm = limits->time_ppm == other->time_ppm ? 0 : limits->time_ppm,
+		.class = sg_limits_are_backfill(limits) && !sg_limits_are_backfill(other)
+	                         ? SG_BACKFILL
+	                         : 0};
 }
 
 static uint64_t multiplied(uint64_t value, int factor, uint64_t most)
@@ -185,4 +252,14 @@ uint64_t sg_limits_cap_bytes(const struct sg_limits *limits, uint64_t card_bytes
 	uint64_t cap = tighter(limits->memory_bytes, part);
 
 	return cap ? tighter(cap, card_bytes) : 0;
+}
+
+uint64_t sg_limits_changed_cap(const struct sg_limits *given, const struct sg_limits *now,
+                               uint64_t cap_bytes, uint64_t card_bytes)
+{
+	uint64_t before_bytes = sg_limits_cap_bytes(given, card_bytes);
+	uint64_t after_bytes = sg_limits_cap_bytes(now, card_bytes);
+
+	return before_bytes && after_bytes > before_bytes ? after_bytes
+	                                                  : tighter(cap_bytes, after_bytes);
 }

@@ -76,11 +76,14 @@ static void read_ads(struct sg_assignment *assignment)
 {
 	SG_AUTO_FREE char *job_ad = sg_ad_load(assignment->env, SG_JOB_AD);
 	SG_AUTO_FREE char *machine_ad = sg_ad_load(assignment->env, SG_MACHINE_AD);
+	SG_AUTO_FREE char *backfill = sg_ad_get(machine_ad, "BackfillSlot");
 
 	SG_AD_COPY(assignment->job, job_ad, "GlobalJobId");
 	SG_AD_COPY(assignment->user, job_ad, "Owner");
 	SG_AD_COPY(assignment->group, job_ad, "AcctGroup");
 	assignment->attempt = sg_ad_int(job_ad, "NumShadowStarts", 0) ?: 1;
+	assignment->ram_mib = sg_ad_int(machine_ad, "Memory", 0);
+	assignment->is_backfill = backfill && sg_same_word(backfill, "true");
 	read_site_files(assignment, job_ad, machine_ad);
 
 	/* The rest applies only to a node with our configuration. */

@@ -19,7 +19,10 @@ struct sg_assignment {
 	char *const *env;
 	char job[SG_JOB_ID_SIZE], slot[SG_SLOT_NAME_SIZE];
 	char user[SG_USER_SIZE], group[SG_USER_SIZE];
+	const char *partition, *qos;
 	int attempt; /* from 1 */
+	int ram_mib;
+	bool is_backfill; /* by the scheduler's own account */
 
 	const char *gpus;     /* a list or "none"; NULL if the map's section for `slot` decides */
 	const char *variable; /* where `gpus` came from, or else `slot` */

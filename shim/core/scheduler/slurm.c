@@ -73,6 +73,17 @@ static void read_step(struct sg_assignment *assignment)
 	assignment->is_only_rank = ranks && !strchr(ranks, ',');
 }
 
+static int ram_mib(char *const *env)
+{
+	int mib = 0, cpus = 0;
+
+	if (sg_parse_int(sg_env_get(env, "SLURM_MEM_PER_NODE"), &mib))
+		return mib;
+	sg_parse_int(sg_env_get(env, "SLURM_MEM_PER_CPU"), &mib);
+	sg_parse_int(sg_env_get(env, "SLURM_CPUS_ON_NODE"), &cpus);
+	return (int)sg_min((uint64_t)mib * (uint64_t)cpus, INT32_MAX);
+}
+
 static bool read_assignment(struct sg_assignment *assignment)
 {
 	char *const *env = assignment->env;
@@ -101,6 +112,9 @@ static bool read_assignment(struct sg_assignment *assignment)
 	SG_COPY(assignment->job, job ? sg_env_setting(env, SG_COMPONENT_VARIABLE) ?: job : NULL);
 	SG_COPY(assignment->user, sg_env_get(env, "SLURM_JOB_USER"));
 	SG_COPY(assignment->group, sg_env_get(env, "SLURM_JOB_ACCOUNT"));
+	assignment->partition = sg_env_get(env, "SLURM_JOB_PARTITION");
+	assignment->qos = sg_env_get(env, "SLURM_JOB_QOS");
+	assignment->ram_mib = ram_mib(env);
 	if (shard_count(env))
 		assignment->uncapped_note =
 			"this job's shards give no cap, as their number on each GPU is not known; see `slotgpu slurm prolog --help`";

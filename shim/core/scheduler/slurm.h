@@ -7,5 +7,8 @@
  */
 #define SG_GRES_VARIABLE "SLOTGPU_GRES"
 
+/* The resource by which Slurm gives backfill a card that an owner may hold as a `gpu`. */
+#define SG_BACKFILL_GRES "backfill"
+
 /* In a heterogeneous job, the id of the task's component. SLURM_JOB_ID is that of the first. */
 #define SG_COMPONENT_VARIABLE "SLOTGPU_COMPONENT"

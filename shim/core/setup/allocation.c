@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/gpu/cgroup.h"
 #include "core/gpu/discover.h"
+#include "core/scheduler/slurm.h"
 #include "core/state/state.h"
 
 struct sg_ledger *sg_allocation_map(char *const *env, const char *job, char path[PATH_MAX])
@@ -73,7 +74,8 @@ void sg_allocation_find(struct sg_allocation *allocation, struct sg_assignment *
 	}
 
 	/* A step names its own cards, unless the scheduler has no names for any. */
-	if (assignment->step[0] && holding->numbers)
+	if (assignment->step[0] && ledger && holding->numbers &&
+	    !sg_skip_prefix(ledger->identity.assigned_by, SG_BACKFILL_GRES))
 		return;
 
 	const char *all = holding->numbers ?: holding->ids;
@@ -86,7 +88,7 @@ void sg_allocation_inherit(struct sg_allocation *allocation, const struct sg_ass
                            const char *marker, struct sg_settings *settings)
 {
 	static const enum sg_setting applied[] = {SG_SET_JOB, SG_SET_MEMORY, SG_SET_WEIGHT,
-	                                          SG_SET_LIMIT};
+	                                          SG_SET_LIMIT, SG_SET_CLASS};
 	const struct sg_scheduler *scheduler = assignment->scheduler;
 
 	if (!assignment->step[0] || !sg_marker_field(marker, "inner") ||

@@ -58,11 +58,16 @@ static void warn_of_setting(struct sg_job_setup *setup, int setting, const char 
 
 static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 {
+	const struct sg_assignment *assignment = &setup->assignment;
+	struct sg_policy_subject subject = {.user = assignment->user};
 	struct sg_policy *policy = &setup->marker.policy;
 
-	if (!setup->is_inside &&
-	    !sg_policy_load(policy, sg_policy_path(setup->env), setup->assignment.user,
-	                    &setup->has_policy_file, error)) {
+	/* Where Slurm has opened the job's ledger, that has what its partition and QOS give. */
+	if (!setup->allocation.ledger)
+		subject = (struct sg_policy_subject){assignment->user, assignment->partition,
+		                                     assignment->qos};
+	if (!setup->is_inside && !sg_policy_load(policy, sg_policy_path(setup->env), &subject,
+	                                         &setup->has_policy_file, error)) {
 		if (policy->mode == SG_MODE_ENFORCE)
 			return false;
 		SG_COPY(setup->marker.note, error->text); /* an observed job keeps its record */
@@ -77,9 +82,6 @@ static bool plan_policy(struct sg_job_setup *setup, struct sg_error *error)
 static bool read_settings(struct sg_job_setup *setup, struct sg_error *error)
 {
 	const char *job = setup->settings.value[SG_SET_JOB];
-	const char *memory = setup->settings.value[SG_SET_MEMORY];
-	const char *weight = setup->settings.value[SG_SET_WEIGHT];
-	const char *limit = setup->settings.value[SG_SET_LIMIT];
 	struct sg_limits asked = {0};
 
 	if (job && strlen(job) >= SG_JOB_ID_SIZE) {
@@ -87,16 +89,14 @@ static bool read_settings(struct sg_job_setup *setup, struct sg_error *error)
 		             SG_JOB_ID_SIZE - 1, strlen(job));
 		return fail_in_setting(setup, SG_SET_JOB, error);
 	}
-	if (memory && !sg_limits_parse_memory(&asked, memory, error))
-		return fail_in_setting(setup, SG_SET_MEMORY, error);
-	if (weight && !sg_limits_parse_weight(&asked, weight, error))
-		return fail_in_setting(setup, SG_SET_WEIGHT, error);
-	if (limit && !sg_limits_parse_time(&asked, limit, error))
-		return fail_in_setting(setup, SG_SET_LIMIT, error);
-	if (memory && sg_limits_doubt_memory(memory, error))
-		warn_of_setting(setup, SG_SET_MEMORY, error->text);
-	if (limit && sg_limits_doubt_time(limit, error))
-		warn_of_setting(setup, SG_SET_LIMIT, error->text);
+	for (int key = 0; key < SG_LIMIT_KEY_COUNT; key++) {
+		const char *text = setup->settings.value[SG_SET_MEMORY + key];
+
+		if (text && !sg_limits_parse(&asked, key, text, error))
+			return fail_in_setting(setup, SG_SET_MEMORY + key, error);
+		if (text && sg_limits_doubt(key, text, error))
+			warn_of_setting(setup, SG_SET_MEMORY + key, error->text);
+	}
 	setup->asked = asked;
 	return true;
 }
@@ -127,6 +127,8 @@ static void describe_assignment(struct sg_job_setup *setup)
 
 static bool keep_given(struct sg_job_setup *setup, struct sg_error *error)
 {
+	if (setup->assignment.is_backfill || sg_limits_are_backfill(&setup->marker.policy.most))
+		setup->marker.slot.limits.class = SG_BACKFILL;
 	setup->given = setup->marker.slot;
 	setup->given.gpus = (struct sg_gpus){0};
 	SG_EACH_GPU(gpu, &setup->marker.slot.gpus)
@@ -353,6 +355,10 @@ enum sg_job_setup_outcome sg_job_setup_plan(struct sg_job_setup *setup)
 	/* Of the limits that the map, an outer job and a setting give, the smallest holds. */
 	sg_limits_narrow(&marker->slot.limits, &setup->asked);
 	sg_limits_narrow(&marker->slot.limits, &setup->allocation.inherited.inner.limits);
+	sg_limits_lower(&marker->slot.limits, &marker->policy.most);
+	if (setup->asked.class == SG_OWNER && sg_limits_are_backfill(&marker->slot.limits))
+		warn_of_setting(setup, SG_SET_CLASS,
+		                "changes nothing: backfill cannot raise its class");
 	if (is_planned)
 		return SG_READY;
 

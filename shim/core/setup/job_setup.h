@@ -65,6 +65,12 @@ struct sg_ledger *sg_job_setup_enter(struct sg_job_setup *setup,
                                      const struct sg_ledger_identity *identity, bool may_retry,
                                      char path[PATH_MAX]);
 
+/*
+ * Holds a scheduler's job to the policy's limits as `set` would, so that it is still billed for
+ * what the scheduler gave it.
+ */
+void sg_job_setup_control(const struct sg_job_setup *setup, struct sg_ledger *ledger);
+
 /* The part which chooses the job's visibility variables. False if memory ran out. */
 bool sg_job_setup_variables(struct sg_job_setup *setup, struct sg_variables *variables);
 

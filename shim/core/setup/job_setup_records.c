@@ -101,6 +101,14 @@ static void note_detour(struct sg_job_setup *setup, const char *path, const stru
 			cause->text, (int)sg_min(sg_last_name(path) - path - 1, 150), path);
 }
 
+static void note_policy(const struct sg_job_setup *setup, struct sg_ledger *ledger)
+{
+	struct sg_control *control = sg_ledger_control(ledger);
+
+	if (control && setup->marker.policy.park_after_seconds.is_set)
+		control->may_park = true;
+}
+
 struct sg_ledger *sg_job_setup_enter(struct sg_job_setup *setup,
                                      const struct sg_ledger_identity *identity, bool may_retry,
                                      char path[PATH_MAX])
@@ -117,6 +125,8 @@ struct sg_ledger *sg_job_setup_enter(struct sg_job_setup *setup,
 				? sg_ledger_enter(directory, identity, may_retry, path, error)
 				: NULL;
 
+		if (ledger)
+			note_policy(setup, ledger);
 		if (ledger && place != SG_STATE_NODE)
 			note_detour(setup, path, &first_error);
 		if (ledger)
@@ -181,8 +191,8 @@ static bool has_all_limits(const struct sg_ledger *ledger, const struct sg_limit
 	struct sg_limits had = ledger->identity.limits, both = had;
 
 	sg_limits_narrow(&both, limits);
-	return both.memory_bytes == had.memory_bytes && both.memory_ppm == had.memory_ppm &&
-	       both.weight == had.weight && both.time_ppm == had.time_ppm;
+	both = sg_limits_difference(&both, &had);
+	return !sg_limits_any(&both);
 }
 
 /* ---- The scheduler's job ---- */
@@ -239,11 +249,31 @@ static struct sg_ledger *enter_schedulers_job(struct sg_job_setup *setup)
 	 * A step's limits say nothing of its job's. A weight is billed to nobody, and only narrows.
 	 */
 	if (setup->assignment.step[0])
-		identity.limits = (struct sg_limits){0};
+		identity.limits = (struct sg_limits){.class = identity.limits.class};
 	else
 		sg_limits_narrow(&identity.limits,
 		                 &(struct sg_limits){.weight = setup->asked.weight});
 	return enter(setup, &identity, &setup->given, false);
+}
+
+void sg_job_setup_control(const struct sg_job_setup *setup, struct sg_ledger *ledger)
+{
+	struct sg_control *control = sg_ledger_control(ledger);
+	struct sg_limits limits = sg_ledger_limits(ledger), most = limits;
+
+	if (!control)
+		return;
+	note_policy(setup, ledger);
+	SG_RAISE(&control->ram_bytes, setup->assignment.ram_mib * SG_MIB);
+	sg_limits_lower(&most, &setup->marker.policy.most);
+
+	/* The scheduler can evict only its own job, so a class that all of it asks for goes here.
+	 */
+	if (!setup->assignment.step[0] && !setup->assignment.is_visitor)
+		sg_limits_narrow(&most, &(struct sg_limits){.class = setup->asked.class});
+	most = sg_limits_difference(&most, &limits);
+	if (!control->changes && sg_limits_any(&most))
+		sg_limits_replace(&control->set, &most);
 }
 
 /* Whether this task was given only some of its step's GPUs, and no setting names its own. */
@@ -368,6 +398,8 @@ void sg_job_setup_records(struct sg_job_setup *setup)
 	if (setup->starts_schedulers_job)
 		job = setup->allocation.ledger ? join_allocation(setup)
 		                               : enter_schedulers_job(setup);
+	if (job)
+		sg_job_setup_control(setup, job);
 	if (job && is_rank(setup))
 		meet_ranks(setup, job);
 	if (setup->allocation.inherited.inner.name[0])

@@ -10,6 +10,7 @@
 #include "core/gpu/export.h"
 
 #define VERSION "1"
+#define BACKFILL "backfill"
 
 static const char list_keys[SG_LIST_COUNT][8] = {"given", "whole", "rank", "bare"};
 
@@ -154,6 +155,8 @@ static void add_limits(struct sg_buffer *out, const char *key, const struct sg_l
 {
 	sg_buffer_add(out, "+%s=%" PRIu64 "@%u@%u@%u@%u", key, limits->memory_bytes,
 	              limits->memory_ppm, limits->weight, limits->time_ppm, last);
+	if (sg_limits_are_backfill(limits))
+		sg_buffer_add(out, "@" BACKFILL);
 }
 
 char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
@@ -256,7 +259,8 @@ static bool read_limits(struct sg_limits *limits, uint32_t *last, char *rest)
 	if (!cut_numbers(&rest, numbers, SG_COUNT(numbers)))
 		return false;
 	*limits = (struct sg_limits){numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2],
-	                             (uint32_t)numbers[3]};
+	                             (uint32_t)numbers[3],
+	                             rest && sg_skip_prefix(rest, BACKFILL) ? SG_BACKFILL : 0};
 	*last = (uint32_t)numbers[4];
 	return true;
 }

@@ -13,15 +13,16 @@
 #define MAGIC "slotgpu job"
 #define MOST_GPUS 8192
 
-size_t sg_ledger_size(uint32_t gpu_capacity)
+size_t sg_ledger_size(uint32_t version, uint32_t gpu_capacity)
 {
-	return sizeof(struct sg_ledger) + gpu_capacity * sizeof(struct sg_ledger_gpu);
+	return sg_ledger_gpus_end(gpu_capacity) + (version > 1 ? sg_control_size(gpu_capacity) : 0);
 }
 
-void sg_ledger_init(struct sg_ledger *ledger, const struct sg_ledger_identity *identity)
+void sg_ledger_init(struct sg_ledger *ledger, uint32_t version,
+                    const struct sg_ledger_identity *identity)
 {
 	SG_COPY(ledger->magic, MAGIC);
-	ledger->version = SG_LEDGER_VERSION;
+	ledger->version = version;
 	ledger->identity = *identity;
 	ledger->last_seen_ns = identity->start_ns;
 }
@@ -32,13 +33,13 @@ bool sg_ledger_check(const struct sg_ledger *ledger, size_t size, struct sg_erro
 	if (size < offsetof(struct sg_ledger, identity) ||
 	    memcmp(ledger->magic, MAGIC, sizeof MAGIC) != 0)
 		return SG_FAIL(error, "it is not a ledger, or it is damaged");
-	if (ledger->version != SG_LEDGER_VERSION) {
+	if (!ledger->version || ledger->version > SG_LEDGER_VERSION) {
 		errno = ENOTSUP;
-		return SG_FAIL(error, "it is version %u, and this slotgpu reads version %d",
+		return SG_FAIL(error, "it is version %u, and this slotgpu reads versions up to %d",
 		               ledger->version, SG_LEDGER_VERSION);
 	}
 	if (size < sizeof *ledger || ledger->identity.gpu_capacity > MOST_GPUS ||
-	    size != sg_ledger_size(ledger->identity.gpu_capacity))
+	    size != sg_ledger_size(ledger->version, ledger->identity.gpu_capacity))
 		return SG_FAIL(error, "it is damaged: its size is wrong");
 	return true;
 }
@@ -51,14 +52,60 @@ static bool is_backed(const void *word)
 	       errno != EFAULT;
 }
 
-bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_identity *identity)
+bool sg_ledger_is_intact(const struct sg_ledger *ledger, uint32_t version,
+                         const struct sg_ledger_identity *identity)
 {
-	const char *end = (const char *)ledger + sg_ledger_size(identity->gpu_capacity);
+	const char *end = (const char *)ledger + sg_ledger_size(version, identity->gpu_capacity);
 
 	return is_backed(end - sizeof(uint32_t)) &&
-	       memcmp(ledger->magic, MAGIC, sizeof MAGIC) == 0 &&
+	       memcmp(ledger->magic, MAGIC, sizeof MAGIC) == 0 && ledger->version == version &&
 	       ledger->identity.run == identity->run &&
 	       ledger->identity.gpu_capacity == identity->gpu_capacity;
+}
+
+struct sg_control *sg_ledger_control(const struct sg_ledger *ledger)
+{
+	return ledger->version > 1
+	               ? (struct sg_control *)&ledger->gpus[ledger->identity.gpu_capacity]
+	               : NULL;
+}
+
+struct sg_limits sg_ledger_limits(const struct sg_ledger *ledger)
+{
+	const struct sg_control *control = sg_ledger_control(ledger);
+	struct sg_limits limits = ledger->identity.limits;
+
+	if (control)
+		sg_limits_replace(&limits, &control->set);
+	return limits;
+}
+
+void sg_ledger_sum_up_parking(struct sg_ledger *ledger)
+{
+	struct sg_control *control = sg_ledger_control(ledger);
+	uint64_t now_ns = ledger->last_seen_ns;
+
+	for (uint32_t i = 0; control && i < ledger->identity.gpu_capacity; i++) {
+		struct sg_activity *activity = &control->gpus[i];
+		uint64_t parked_pages = 0, obstacle = 0;
+
+		for (uint32_t record = 0; record < sg_min(ledger->record_count, SG_MAX_RECORDS);
+		     record++) {
+			uint64_t pages = ledger->gpus[i].memory.pages[record];
+			unsigned parking = control->parking[record];
+
+			parked_pages += parking == SG_PARKED ? pages : 0;
+			if (pages && parking >= SG_FIRST_OBSTACLE)
+				obstacle = sg_max(obstacle, parking);
+		}
+
+		uint64_t summed_ns = SG_RAISE(&activity->summed_ns, now_ns);
+
+		if (atomic_exchange(&activity->parked_pages, parked_pages) && parked_pages &&
+		    summed_ns < now_ns)
+			activity->parked_ns += now_ns - summed_ns;
+		activity->obstacle = obstacle;
+	}
 }
 
 uint64_t sg_ledger_gpu_key(const struct sg_gpu *gpu)

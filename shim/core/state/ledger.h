@@ -8,11 +8,13 @@
 #include "core/base/process.h"
 #include "core/gpu/gpu.h"
 #include "core/scheduler/scheduler.h"
+#include "core/state/control.h"
 #include "core/state/interval_union.h"
 #include "core/state/memory_counters.h"
 #include "core/state/turn.h"
 
-#define SG_LEDGER_VERSION 1
+/* Version 1 ends with the GPUs. From 2 on, a struct sg_control follows them. */
+#define SG_LEDGER_VERSION 2
 #define SG_LEDGER_FIRST_PROCESSES 16
 #define SG_LEDGER_NAME_SIZE 56
 
@@ -135,10 +137,26 @@ static inline uint64_t sg_ledger_own_ns(const struct sg_ledger_gpu *gpu)
 	return total_ns - sg_min(others_ns, total_ns);
 }
 
-size_t sg_ledger_size(uint32_t gpu_capacity);
+/* Where that many GPUs end. */
+static inline size_t sg_ledger_gpus_end(uint32_t count)
+{
+	return sizeof(struct sg_ledger) + count * sizeof(struct sg_ledger_gpu);
+}
+
+size_t sg_ledger_size(uint32_t version, uint32_t gpu_capacity);
 
 /* Fills in a ledger of that size that is all zeros. */
-void sg_ledger_init(struct sg_ledger *ledger, const struct sg_ledger_identity *identity);
+void sg_ledger_init(struct sg_ledger *ledger, uint32_t version,
+                    const struct sg_ledger_identity *identity);
+
+/* NULL in version 1. */
+struct sg_control *sg_ledger_control(const struct sg_ledger *ledger);
+
+/* The job's limits as they were last set. */
+struct sg_limits sg_ledger_limits(const struct sg_ledger *ledger);
+
+/* Brings each GPU's parked memory, time and obstacle up to when the job was last seen. */
+void sg_ledger_sum_up_parking(struct sg_ledger *ledger);
 
 /*
  * Whether a file of `size` bytes that starts so is a whole ledger that this version reads. If not,
@@ -147,7 +165,8 @@ void sg_ledger_init(struct sg_ledger *ledger, const struct sg_ledger_identity *i
 bool sg_ledger_check(const struct sg_ledger *ledger, size_t size, struct sg_error *error);
 
 /* Whether a mapped ledger that had this identity has been neither cut short nor overwritten. */
-bool sg_ledger_is_intact(const struct sg_ledger *ledger, const struct sg_ledger_identity *identity);
+bool sg_ledger_is_intact(const struct sg_ledger *ledger, uint32_t version,
+                         const struct sg_ledger_identity *identity);
 
 /* Finds the GPU's entry, or makes it. NULL if the ledger is full. */
 struct sg_ledger_gpu *sg_ledger_gpu(struct sg_ledger *ledger, const struct sg_gpu *gpu,

@@ -16,12 +16,12 @@
 /* Every byte is written now: a store to a hole on a full disk would raise SIGBUS. */
 static bool write_new(int fd, const struct sg_ledger_identity *identity)
 {
-	size_t size = sg_ledger_size(identity->gpu_capacity);
+	size_t size = sg_ledger_size(SG_LEDGER_VERSION, identity->gpu_capacity);
 	SG_AUTO_FREE struct sg_ledger *ledger = calloc(1, size);
 
 	if (!ledger)
 		return false;
-	sg_ledger_init(ledger, identity);
+	sg_ledger_init(ledger, SG_LEDGER_VERSION, identity);
 	sg_ledger_add_first_process(ledger, sg_process_self());
 	errno = EFBIG;
 	if (!sg_fits_size_limit(size))

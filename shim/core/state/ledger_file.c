@@ -91,7 +91,7 @@ struct sg_ledger *sg_ledger_map(const char *path, struct sg_error *error)
 
 void sg_ledger_unmap(struct sg_ledger *ledger)
 {
-	munmap(ledger, sg_ledger_size(ledger->identity.gpu_capacity));
+	munmap(ledger, sg_ledger_size(ledger->version, ledger->identity.gpu_capacity));
 }
 
 static bool set_lock(int fd, int byte, short type)
@@ -113,8 +113,12 @@ int sg_ledger_lock(const char *path, enum sg_ledger_lock lock)
 
 void sg_ledger_empty_record(struct sg_ledger *ledger, int record)
 {
+	struct sg_control *control = sg_ledger_control(ledger);
+
 	for (uint32_t i = 0; i < ledger->identity.gpu_capacity; i++)
 		ledger->gpus[i].memory.pages[record] = 0;
+	if (control)
+		control->parking[record] = SG_PARKING_OFF;
 }
 
 /* Processes past the limit share the last record, so even its first holder locks it to read. */

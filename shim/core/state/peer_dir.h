@@ -1,34 +1,37 @@
 /*
- * A card's peer directory: each job that is using the card keeps its state there, in a file that
- * all users can read. Others' files are untrusted: they are read with pread and never locked, so
- * nothing that is done to them can block or crash a reader. No descriptor stays open.
+ * A card's peer directory: each job that is using the card's time keeps its state there. No
+ * descriptor stays open.
  */
 #pragma once
 
-#include <limits.h>
-#include <sys/stat.h>
-
+#include "core/state/card_dir.h"
 #include "core/state/turn.h"
 
 #define SG_MAX_PEERS 64
-#define SG_PEER_DIR_NAME_SIZE 40
 #define SG_PEER_DIR_PREFIX "gpu-"
 
+/* What a job shows beside its state. */
+struct sg_peer_class {
+	uint64_t is_backfill;
+	uint64_t working_until_ns; /* when its last work ended */
+};
+
 struct sg_peer_dir {
-	char path[PATH_MAX], own_name[SG_PEER_DIR_NAME_SIZE];
-	size_t path_stem, own_stem; /* their lengths, less what a suffix adds */
-	unsigned own_suffix;
-	uint64_t published_ns; /* 0 while the job has no file */
-	int failure;           /* errno of the last publishing, or 0 */
-	void *wake_word;       /* the address of a futex that all the card's jobs share, or NULL */
+	struct sg_card_dir files;
+	struct sg_peer_class own; /* set it before reading or publishing */
+	uint64_t published_ns;    /* 0 while the job has no file */
+	int failure;              /* errno of the last publishing, or 0 */
+	void *wake_word; /* the address of a futex that all the card's jobs share, or NULL */
 
 	/* The directory is listed again only when it has changed. */
 	struct timespec listed_change;
-	char names[SG_MAX_PEERS][SG_PEER_DIR_NAME_SIZE];
+	char names[SG_MAX_PEERS][SG_CARD_DIR_NAME_SIZE];
 	int name_count;
 
-	struct sg_peer_state peers[SG_MAX_PEERS]; /* those that counted at the last reading */
-	int peer_count;
+	/* Those that counted at the last reading. The first are of the job's own class. */
+	struct sg_peer_state peers[SG_MAX_PEERS];
+	int peer_count, classmate_count;
+	uint64_t owners_working_until_ns; /* UINT64_MAX while one has work */
 };
 
 /* Fills in a peer directory that is all zeros. It lies beside that ledger. Touches no file. */

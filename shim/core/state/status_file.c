@@ -10,15 +10,16 @@
 
 #define POST_EVERY_NS SG_SECOND
 
-size_t sg_status_file_size(size_t gpu_count)
+size_t sg_status_file_size(uint32_t version, size_t gpu_count)
 {
-	return sizeof(struct sg_status_file) + gpu_count * sizeof(struct sg_status_gpu);
+	return sizeof(struct sg_status_file) + gpu_count * sizeof(struct sg_status_gpu) +
+	       (version > 1 ? sg_control_size(gpu_count) : 0);
 }
 
 uint64_t sg_status_file_sum(const struct sg_status_file *file)
 {
 	return sg_state_sum((const char *)file + sizeof file->sum,
-	                    sg_status_file_size(file->gpu_count) - sizeof file->sum);
+	                    sg_status_file_size(file->version, file->gpu_count) - sizeof file->sum);
 }
 
 bool sg_status_file_path(const char *ledger_path, uint64_t run, char path[PATH_MAX])
@@ -44,9 +45,27 @@ static void describe_gpu(struct sg_status_gpu *to, const struct sg_ledger_gpu *g
 		pages - (leaving_record < 0 ? 0 : sg_min(pages, gpu->memory.pages[leaving_record]));
 }
 
+/* A GPU may be described meanwhile, so each is found by its id. */
+static void describe_control(struct sg_status_file *file, const struct sg_ledger *ledger)
+{
+	const struct sg_control *control = sg_ledger_control(ledger);
+	struct sg_control *copy = (void *)&file->gpus[file->gpu_count];
+
+	if (!control)
+		return;
+	memcpy(copy, control, sizeof *copy);
+	for (uint32_t i = 0; i < file->gpu_count; i++) {
+		const struct sg_ledger_gpu *gpu = sg_ledger_find_gpu(ledger, file->gpus[i].id);
+
+		if (gpu)
+			memcpy(&copy->gpus[i], &control->gpus[gpu - ledger->gpus],
+			       sizeof *copy->gpus);
+	}
+}
+
 static void describe_job(struct sg_status_file *file, const struct sg_ledger *ledger)
 {
-	file->version = SG_STATUS_FILE_VERSION;
+	file->version = ledger->version;
 	file->is_degraded = ledger->is_degraded;
 	file->identity = ledger->identity;
 	memset(file->identity.assigned_by, 0, sizeof file->identity.assigned_by);
@@ -54,6 +73,7 @@ static void describe_job(struct sg_status_file *file, const struct sg_ledger *le
 	file->guarded_calls = ledger->guarded_calls;
 	file->refused_allocations = ledger->refused_allocations;
 	SG_COPY_ARRAY(file, ledger, first_processes);
+	describe_control(file, ledger);
 	file->sum = sg_status_file_sum(file);
 }
 
@@ -62,10 +82,11 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 {
 	size_t capacity = sg_min(ledger->identity.gpu_capacity, SG_STATUS_FILE_MOST_GPUS);
 	SG_KEEP_ERRNO;
-	struct sg_status_file *file = calloc(1, sg_status_file_size(capacity));
+	struct sg_status_file *file = calloc(1, sg_status_file_size(SG_LEDGER_VERSION, capacity));
 	char path[PATH_MAX];
 
 	sg_ledger_touch(ledger);
+	sg_ledger_sum_up_parking(ledger);
 	for (size_t i = 0; file && i < capacity; i++)
 		if (ledger->gpus[i].is_described)
 			describe_gpu(&file->gpus[file->gpu_count++], &ledger->gpus[i],
@@ -74,7 +95,8 @@ void sg_status_file_post(const char *ledger_path, struct sg_ledger *ledger, int 
 	    sg_status_file_path(ledger_path, ledger->identity.run, path)) {
 		file->is_heartbeat = is_heartbeat;
 		describe_job(file, ledger);
-		sg_state_publish(AT_FDCWD, path, file, sg_status_file_size(file->gpu_count));
+		sg_state_publish(AT_FDCWD, path, file,
+		                 sg_status_file_size(file->version, file->gpu_count));
 	}
 	free(file);
 }

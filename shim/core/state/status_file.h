@@ -9,7 +9,6 @@
 #include "core/state/ledger_file.h"
 
 #define SG_STATUS_FILE_SUFFIX ".notice"
-#define SG_STATUS_FILE_VERSION 1
 #define SG_STATUS_FILE_MOST_GPUS (2 * SG_MAX_GPUS)
 
 struct sg_status_gpu {
@@ -19,6 +18,7 @@ struct sg_status_gpu {
 	uint64_t card_bytes, cap_bytes, peak_pages, pages;
 };
 
+/* It has its ledger's version, and a struct sg_control after the GPUs if the ledger has one. */
 struct sg_status_file {
 	uint64_t sum; /* the checksum of the rest */
 	uint32_t version, gpu_count, is_heartbeat, is_degraded;
@@ -34,7 +34,7 @@ struct sg_status_file {
 	(SG_COPY_ARRAY(to, from, id), SG_COPY_ARRAY(to, from, pci), SG_COPY_ARRAY(to, from, uuid), \
 	 SG_COPY_ARRAY(to, from, model))
 
-size_t sg_status_file_size(size_t gpu_count);
+size_t sg_status_file_size(uint32_t version, size_t gpu_count);
 uint64_t sg_status_file_sum(const struct sg_status_file *file);
 
 /* Where the status file of that ledger lies. False if the path is too long. */

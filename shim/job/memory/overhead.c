@@ -199,3 +199,20 @@ int sg_overhead_free(uint64_t key, int fd, unsigned long request, void *argument
 	}
 	return result;
 }
+
+void sg_overhead_rename(uint32_t from, uint32_t to)
+{
+	const uint64_t flipped = (uint64_t)(from ^ to) << 32;
+	struct piece *piece, *next, *taken = NULL;
+	SG_LOCKED(&lock);
+
+	HASH_ITER(hh, pieces, piece, next)
+		if (piece->key >> 32 == from)
+			taken = unlist(piece, taken);
+	for (; (piece = taken); free(piece)) {
+		taken = piece->next_freed;
+		piece->key ^= flipped;
+		piece->parent ^= flipped;
+		insert(piece);
+	}
+}

@@ -35,6 +35,9 @@ bool sg_overhead_reserve(struct sg_overhead_request *request);
 void sg_overhead_commit(const struct sg_overhead_request *request, uint64_t key, uint64_t parent);
 void sg_overhead_cancel(const struct sg_overhead_request *request);
 
+/* Gives another high half to the keys that have that one. */
+void sg_overhead_rename(uint32_t from, uint32_t to);
+
 /* Each of the program's own frees passes here too, so a filter answers without a lock. */
 #define SG_OVERHEAD_FILTER_SIZE 4096
 extern atomic_uint sg_overhead_filter[SG_OVERHEAD_FILTER_SIZE]

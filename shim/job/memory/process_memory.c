@@ -5,6 +5,9 @@
 #include "core/base/system.h"
 #include "hook/thread.h"
 #include "job/job.h"
+#include "job/limits.h"
+#include "job/memory/lender.h"
+#include "job/memory/room.h"
 
 /* Looking for dead processes costs system calls, so it is done once for each 1/128 of growth. */
 #define TRUSTED_GROWTH 128
@@ -29,12 +32,30 @@ static uint64_t cap_on(const struct sg_card *card, struct sg_memory_counters *co
 	return card->is_in_slot ? sg_limits_cap_bytes(limits, counters->card_bytes) : 0;
 }
 
-static void add_job(struct sg_process_memory *memory, struct sg_job_counter job, uint64_t cap_bytes)
+static uint64_t current_cap_bytes(const struct sg_card *card, const struct sg_job_counter *job)
 {
-	job.cap_pages = cap_bytes ? cap_bytes / SG_PAGE_BYTES : SG_NO_CAP;
-	if (job.cap_pages < memory->cap_pages)
-		memory->cap_pages = job.cap_pages;
-	*memory->end++ = job;
+	if (job->depth == SG_UNKNOWN || !card->is_in_slot)
+		return job->given_cap_bytes;
+
+	const struct sg_limits *given = &sg_recorder_membership(job->depth)->identity.limits;
+	struct sg_limits now = sg_job_limits(job->depth);
+
+	return sg_limits_changed_cap(given, &now, job->given_cap_bytes, job->counters->card_bytes);
+}
+
+/* Call it with the lock held. */
+static void set_caps(const struct sg_card *card, struct sg_process_memory *memory)
+{
+	uint64_t least_pages = SG_NO_CAP;
+
+	memory->changes = sg_job_limits_changes();
+	SG_EACH_JOB_COUNTER(job, memory) {
+		uint64_t cap_bytes = current_cap_bytes(card, job);
+
+		job->cap_pages = cap_bytes ? cap_bytes / SG_PAGE_BYTES : SG_NO_CAP;
+		least_pages = sg_min(least_pages, job->cap_pages);
+	}
+	memory->cap_pages = least_pages;
 }
 
 /* An outer job's limits are those of its largest share, and it may have less of this card. */
@@ -72,11 +93,12 @@ static bool add_shared_job(struct sg_process_memory *memory, struct sg_card *car
 	counters->cap_bytes = cap_on(card, counters, &limits);
 	if (is_own)
 		sg_limits_narrow(&limits, &sg_job()->slot.limits);
-	add_job(memory,
-	        (struct sg_job_counter){.counters = counters,
+	*memory->end++ =
+		(struct sg_job_counter){.counters = counters,
 	                                .own.counter = &counters->pages[member->place.record],
-	                                .record_count = &member->ledger->record_count},
-	        cap_on(card, counters, &limits));
+	                                .record_count = &member->ledger->record_count,
+	                                .depth = depth,
+	                                .given_cap_bytes = cap_on(card, counters, &limits)};
 	card->own_pages[depth] = &memory->end[-1].own;
 	return true;
 }
@@ -93,10 +115,11 @@ static void add_private_job(struct sg_process_memory *memory, struct sg_card *ca
 	struct sg_limits limits = sg_slot_limits_on(&sg_job()->slot, &card->gpu);
 	uint64_t cap_bytes = cap_on(card, counters, &limits);
 
-	add_job(memory,
-	        (struct sg_job_counter){
-			.counters = counters, .own.counter = counters->pages, .record_count = &one},
-	        cap_bytes);
+	*memory->end++ = (struct sg_job_counter){.counters = counters,
+	                                         .own.counter = counters->pages,
+	                                         .record_count = &one,
+	                                         .depth = SG_UNKNOWN,
+	                                         .given_cap_bytes = cap_bytes};
 	if (cap_bytes || has_ledger)
 		sg_recorder_degrade("this process has no place in the job's ledger, so %s; a job "
 		                    "needs a state directory that it can write and lock",
@@ -117,14 +140,22 @@ static struct sg_process_memory *open_memory(struct sg_card *card)
 
 	if (memory || !(memory = calloc(1, sizeof *memory)))
 		return memory ? memory : &empty;
-	memory->cap_pages = SG_NO_CAP;
 	memory->end = memory->jobs;
 	for (int depth = 0; depth < innermost; depth++)
 		add_shared_job(memory, card, depth, false);
 	if (innermost < 0 || !add_shared_job(memory, card, innermost, true))
 		add_private_job(memory, card, innermost >= 0 && sg_recorder_entry(card, innermost));
+	set_caps(card, memory);
 	card->memory = memory;
 	return memory;
+}
+
+static void follow_changes(const struct sg_card *card, struct sg_process_memory *memory)
+{
+	sg_mutex_lock(&lock);
+	set_caps(card, memory);
+	sg_mutex_unlock(&lock);
+	sg_lender_start();
 }
 
 struct sg_process_memory *sg_process_memory_renew(struct sg_card *card)
@@ -137,6 +168,9 @@ struct sg_process_memory *sg_process_memory_renew(struct sg_card *card)
 
 	if (!memory)
 		memory = open_memory(card);
+	else if (memory->changes != sg_job_limits_changes())
+		follow_changes(card, memory);
+	sg_room_look(card);
 	memory->checked_tick = tick;
 	return memory;
 }

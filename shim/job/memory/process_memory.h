@@ -11,14 +11,17 @@ struct sg_job_counter {
 	struct sg_memory_counters *counters;
 	_Atomic uint32_t *record_count;
 	struct sg_own_pages own;
-	uint64_t cap_pages;
+	_Atomic uint64_t cap_pages;
+	int depth;                      /* of its ledger, or SG_UNKNOWN */
+	uint64_t given_cap_bytes;       /* before any `slotgpu set`; 0 for none */
 	_Atomic uint64_t trusted_pages; /* a larger sum may include processes that are gone */
 };
 
 struct sg_process_memory {
-	uint64_t cap_pages;       /* the smallest of the jobs' */
-	atomic_uint checked_tick; /* when the ledgers were last seen whole */
-	atomic_bool has_context;  /* see sg_quota_open_context */
+	_Atomic uint64_t cap_pages; /* the smallest of the jobs' */
+	atomic_uint changes;        /* of the limits, when the caps were worked out */
+	atomic_uint checked_tick;   /* when the ledgers were last seen whole */
+	atomic_bool has_context;    /* see sg_quota_open_context */
 	struct sg_job_counter *end, jobs[SG_MAX_NESTING + 1]; /* the outermost job's first */
 };
 

@@ -4,7 +4,9 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "job/calls.h"
 #include "job/job.h"
+#include "job/memory/lender.h"
 #include "job/memory/process_memory.h"
 #include "job/message.h"
 
@@ -12,10 +14,10 @@
 #define TRIES_AGAINST_RACERS 32
 #define LONGEST_JITTER_NS (200 * SG_US)
 #define FULL_CARD_POLL_NS (50 * SG_MS)
-#define DEFAULT_FULL_WAIT_SECONDS 60
 #define REAP_FOR_REPORT_NS (100 * SG_MS)
 
 SG_THREAD_LOCAL unsigned sg_quota_open_calls;
+SG_THREAD_LOCAL struct sg_room_request sg_quota_room_request;
 
 /* ---- Refusing ---- */
 
@@ -82,13 +84,18 @@ bool sg_quota_waits(struct sg_charge *charge)
 
 	if (charge->is_over_cap)
 		return false;
+	sg_quota_room_request.card = charge->card;
+	sg_quota_room_request.bytes = sg_max(sg_quota_room_request.bytes, charge->bytes);
+	if (charge->card && sg_room_waits(&sg_quota_room_request))
+		return true;
 	if (is_entitled && policy->when_full == SG_WHEN_FULL_WAIT && !charge->patience_end_ns) {
-		charge->patience_end_ns = now_ns + sg_amount_or(policy->full_wait_seconds,
-		                                                DEFAULT_FULL_WAIT_SECONDS) *
-		                                           SG_SECOND;
+		charge->patience_end_ns =
+			(sg_quota_room_request.since_ns ?: now_ns) + sg_room_patience_ns();
 		explain_full_card(charge, "waiting for other jobs to free some (when_full = wait)");
 	}
 	if (now_ns < charge->patience_end_ns) {
+		SG_OUTSIDE_CALL;
+
 		sg_thread_sleep(FULL_CARD_POLL_NS);
 		return true;
 	}
@@ -98,6 +105,11 @@ bool sg_quota_waits(struct sg_charge *charge)
 	if (is_entitled)
 		explain_full_card(charge, "other jobs hold the rest, so try again later");
 	return false;
+}
+
+void sg_quota_stop_waiting(void)
+{
+	sg_room_end(&sg_quota_room_request);
 }
 
 /* ---- Settling ---- */
@@ -143,6 +155,7 @@ void sg_quota_commit_context(const struct sg_charge *charge)
 		sg_quota_cancel(charge);
 	else
 		sg_quota_commit(charge);
+	sg_lender_start();
 }
 
 bool sg_quota_open_context(struct sg_charge charge)

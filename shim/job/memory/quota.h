@@ -4,6 +4,7 @@
 #include "core/base/system.h"
 #include "hook/thread.h"
 #include "job/memory/process_memory.h"
+#include "job/memory/room.h"
 
 /* One for each API. */
 struct sg_allocator {
@@ -50,10 +51,10 @@ static inline __attribute__((always_inline)) bool sg_quota_reserve(struct sg_cha
 		return true;
 
 	struct sg_process_memory *memory = sg_process_memory(charge->card);
-	uint64_t pages = sg_pages(charge->bytes);
+	uint64_t pages = sg_pages(charge->bytes), cap_pages = memory->cap_pages;
 
-	return memory->cap_pages == SG_NO_CAP || !pages ||
-	       (pages <= memory->cap_pages && sg_quota_try(charge, memory, pages)) ||
+	return cap_pages == SG_NO_CAP || !pages ||
+	       (pages <= cap_pages && sg_quota_try(charge, memory, pages)) ||
 	       sg_quota_reserve_or_refuse(charge);
 }
 
@@ -63,8 +64,17 @@ static inline void sg_quota_refund(struct sg_card *card, uint64_t bytes)
 	sg_process_memory_subtract(sg_process_memory(card), sg_pages(bytes));
 }
 
-/* After the vendor found the card full. Returns whether to try again, having waited. */
+/*
+ * After the vendor found the card full. Returns whether to try again, having waited. Call the
+ * second after the last try.
+ */
 bool sg_quota_waits(struct sg_charge *charge);
+void sg_quota_stop_waiting(void);
+
+/* What this thread waits for there. Its `bytes` may be set to what the kernel driver was asked for.
+ */
+extern SG_THREAD_LOCAL struct sg_room_request sg_quota_room_request
+	__attribute__((visibility("hidden")));
 
 /* A reservation ends in one of these. */
 static inline void sg_quota_commit(const struct sg_charge *charge)
@@ -80,18 +90,19 @@ static inline void sg_quota_cancel(const struct sg_charge *charge)
 }
 
 /* Makes the call under a reservation, and gives its code. If that is 0, the caller must commit. */
-#define SG_UNDER_RESERVATION(charge, call)                                                        \
-	({                                                                                        \
-		int code_ = (charge)->allocator->out_of_memory;                                   \
-                                                                                                  \
-		if (sg_quota_reserve(charge)) {                                                   \
-			while ((code_ = (call)) && code_ == (charge)->allocator->out_of_memory && \
-			       sg_quota_waits(charge))                                            \
-				;                                                                 \
-			if (code_)                                                                \
-				sg_quota_cancel(charge);                                          \
-		}                                                                                 \
-		code_;                                                                            \
+#define SG_UNDER_RESERVATION(charge, call)                                    \
+	({                                                                    \
+		int code_ = (charge)->allocator->out_of_memory;               \
+                                                                              \
+		if (sg_quota_reserve(charge) && (code_ = (call))) {           \
+			while (code_ == (charge)->allocator->out_of_memory && \
+			       sg_quota_waits(charge))                        \
+				code_ = (call);                               \
+			sg_quota_stop_waiting();                              \
+			if (code_)                                            \
+				sg_quota_cancel(charge);                      \
+		}                                                             \
+		code_;                                                        \
 	})
 
 /* How many calls this thread is in whose device memory the wrapper charges. */

@@ -1,4 +1,7 @@
-/* Holds a launch back until the job's limit and its turn allow it, and keeps its queue short. */
+/*
+ * Holds a launch back until the job's limit, its turn, its class and a pause allow it, and keeps
+ * its queue short.
+ */
 #pragma once
 
 #include "hook/machine.h"
@@ -14,7 +17,7 @@ static inline bool sg_admission_is_immediate(const struct sg_card_time *time)
 	unsigned admission = share ? share->admission : SG_ASK_FIRST;
 
 	return admission == SG_KEEP_PACE ? !sg_pace_is_due(&share->pace, &time->estimate)
-	                                 : admission == SG_UNREGULATED;
+	                                 : admission >= SG_ONLY_COUNT;
 }
 
 static inline void sg_admission_count(struct sg_card_time *time)
@@ -25,7 +28,7 @@ static inline void sg_admission_count(struct sg_card_time *time)
 		share->pace.launches++;
 }
 
-/* Blocks only the calling thread, holds no lock while it does, and every wait has an end. */
+/* Blocks only the calling thread, and holds no lock while it does. */
 static inline void sg_admit(struct sg_card *card)
 {
 	const struct sg_card_time *time = card->time;

@@ -1,10 +1,13 @@
 #include "job/time/card_time.h"
 
 /* A neighbour must wait for the queue to drain, while a lone job only repays an overrun later. */
-#define SHARED_BATCH_NS (4 * SG_MS)
-#define LONE_BATCH_NS (12 * SG_MS)
+static const struct batch_rule {
+	uint64_t batch_ns, long_launch_ns;
+} rules[] = {[SG_ALONE] = {12 * SG_MS, 25 * SG_MS},
+             [SG_WITH_NEIGHBOURS] = {4 * SG_MS, 25 * SG_MS},
+             [SG_AS_BACKFILL] = {SG_MS, 3 * SG_MS}};
+
 #define LARGEST_BATCH 256
-#define LONG_LAUNCH_NS (25 * SG_MS)
 
 /*
  * A warm-up says little about what follows, so a batch is at most an eighth of the launches so far.
@@ -28,18 +31,19 @@ static bool wait_for_mark(struct sg_pace *pace, struct sg_card *card, uint64_t s
 }
 
 /* The last batch had work pending for `took_ns`, of which `waited_ns` were spent at the mark. */
-static void resize_batch(struct sg_pace *pace, uint64_t batch_ns, uint64_t launches,
+static void resize_batch(struct sg_pace *pace, const struct batch_rule *rule, uint64_t launches,
                          uint64_t took_ns, uint64_t waited_ns)
 {
-	uint64_t size = sg_max(pace->size, 1), fitting = launches * batch_ns / sg_max(took_ns, 1);
+	uint64_t size = sg_max(pace->size, 1),
+		 fitting = launches * rule->batch_ns / sg_max(took_ns, 1);
 	uint64_t largest = sg_min(sg_max(pace->launches / LAUNCHES_PER_BATCHED, 2), LARGEST_BATCH);
 
 	/* The first batch after a pause finds an empty queue, so growth needs two short ones. */
 	if (atomic_exchange(&pace->was_short, fitting > size) && fitting > size)
 		pace->size = (unsigned)sg_min(sg_min(fitting, 2 * size), largest);
-	if (waited_ns > batch_ns)
+	if (waited_ns > rule->batch_ns)
 		pace->size = (unsigned)fitting;
-	pace->was_long = (pace->was_long ? took_ns : waited_ns) > LONG_LAUNCH_NS * launches;
+	pace->was_long = (pace->was_long ? took_ns : waited_ns) > rule->long_launch_ns * launches;
 }
 
 /*
@@ -57,13 +61,12 @@ static void score_batch(struct sg_pace *pace, bool had_short_kernels)
 		pace->has_short_kernels = score;
 }
 
-bool sg_pace_keep(struct sg_pace *pace, struct sg_card *card, bool is_shared)
+bool sg_pace_keep(struct sg_pace *pace, struct sg_card *card, enum sg_company company)
 {
 	if (!sg_pace_is_due(pace, &card->time->estimate))
 		return true;
 
-	uint64_t start_ns = sg_monotonic_ns(),
-		 batch_ns = is_shared ? SHARED_BATCH_NS : LONE_BATCH_NS;
+	uint64_t start_ns = sg_monotonic_ns(), batch_ns = rules[company].batch_ns;
 	uint64_t launches = sg_max(pace->launches - pace->first_launch, 1);
 
 	if (!wait_for_mark(pace, card, start_ns))
@@ -76,7 +79,7 @@ bool sg_pace_keep(struct sg_pace *pace, struct sg_card *card, bool is_shared)
 	uint64_t took_ns = now_ns - atomic_exchange(&pace->began_ns, now_ns);
 
 	idle_ns -= atomic_exchange(&pace->began_idle_ns, idle_ns);
-	resize_batch(pace, batch_ns, launches, took_ns - sg_min(idle_ns, took_ns),
+	resize_batch(pace, &rules[company], launches, took_ns - sg_min(idle_ns, took_ns),
 	             now_ns - start_ns);
 	score_batch(pace, took_ns < launches * SHORT_LAUNCH_NS &&
 	                          !sg_probes_ask(card, SG_IS_BEHIND_MARK));

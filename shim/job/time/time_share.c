@@ -6,8 +6,10 @@
 #include "hook/files_thread.h"
 #include "hook/thread.h"
 #include "job/job.h"
+#include "job/limits.h"
+#include "job/memory/lender.h"
 #include "job/message.h"
-#include "job/recorder.h"
+#include "job/time/activity.h"
 #include "job/time/card_time.h"
 #include "job/time/gate.h"
 
@@ -32,68 +34,99 @@ static struct sg_mutex lock = SG_MUTEX(forget_in_child);
 	SG_EACH_CARD(card) \
 		for (struct sg_time_share * (each) = card->time->share; (each); (each) = NULL)
 
-#define EACH_ENTRY(entry, limits, card)                              \
-	for (int depth = 0; depth < sg_job()->ledger_count; depth++) \
-		if (((entry) = (card)->entries[depth]) &&            \
-		    ((limits) = &sg_recorder_membership(depth)->identity.limits))
-
 /* ---- Joining ---- */
 
-/* Jobs inside a job share its weight. Where it has none, they compete one by one. */
+/*
+ * Jobs inside a job share its weight. Where it has none, they compete one by one. Backfill inside
+ * an owner is in other turns than that.
+ */
 static int find_turn_depth(const struct sg_card *card)
 {
-	const struct sg_limits *limits;
-	const struct sg_ledger_gpu *entry;
+	bool is_backfill = sg_job_is_backfill();
 	int found = SG_UNKNOWN;
 
-	EACH_ENTRY(entry, limits, card) {
+	SG_EACH_ENTRY(depth, card)
+	{
+		struct sg_limits limits = sg_job_limits(depth);
+
 		found = depth;
-		if (limits->weight)
+		if (limits.weight && sg_limits_are_backfill(&limits) == is_backfill)
 			break;
 	}
 	return found;
 }
 
-static struct sg_time_share *make(struct sg_card *card)
+static void take_turns_as(struct sg_time_share *share, int depth)
 {
 	const struct sg_marker *job = sg_job();
+	struct sg_card *card = share->card;
+	struct sg_sharing *sharing = &card->entries[depth]->sharing;
+	unsigned record = (unsigned)sg_recorder_membership(depth)->place.record;
 
-	for (int depth = 0; depth < job->ledger_count; depth++)
+	card->time->contention.turn_depth = depth;
+	share->sharing = sharing;
+	share->busy_until_ns = &sharing->busy_until_ns[record % SG_COUNT(sharing->busy_until_ns)];
+	share->job = sg_hash(job->ledgers[depth]);
+	share->family = sg_hash(job->ledgers[0]);
+	sg_peer_dir_init(&share->peer_dir, job->ledgers[depth], card->gpu.id, share->job);
+}
+
+static void leave_peer_dir(void *peer_dir)
+{
+	sg_peer_dir_leave(peer_dir);
+	sg_peer_dir_wake(peer_dir);
+}
+
+static void follow_limits(struct sg_time_share *share)
+{
+	int depth = find_turn_depth(share->card);
+
+	if (depth != share->card->time->contention.turn_depth) {
+		sg_files_thread_call(leave_peer_dir, &share->peer_dir);
+		take_turns_as(share, depth);
+	}
+
+	uint32_t weight = sg_job_limits(depth).weight;
+
+	share->weight = weight ?: 1;
+	share->has_weight = weight || sg_job()->slot.limits.weight;
+	share->has_limit = sg_limit_renew(&share->limits, share->card);
+	share->is_backfill = sg_job_is_backfill();
+	if (share->is_backfill)
+		sg_lender_start();
+	share->peer_dir.own = (struct sg_peer_class){
+		share->is_backfill, sg_recorder_activity(share->card, depth)->working_until_ns};
+}
+
+static struct sg_time_share *make(struct sg_card *card)
+{
+	for (int depth = 0; depth < sg_job()->ledger_count; depth++)
 		sg_recorder_entry(card, depth);
 
 	int depth = find_turn_depth(card);
 	struct sg_time_share *share = depth == SG_UNKNOWN ? NULL : calloc(1, sizeof *share);
 
-	if (!share)
-		return NULL;
-
-	const struct sg_membership *member = sg_recorder_membership(depth);
-
-	card->time->contention.turn_depth = depth;
-	share->card = card;
-	share->sharing = &card->entries[depth]->sharing;
-	share->busy_until_ns =
-		&share->sharing->busy_until_ns[(unsigned)member->place.record %
-	                                       SG_COUNT(share->sharing->busy_until_ns)];
-	share->has_limit = sg_job_enforces() && job->slot.limits.time_ppm &&
-	                   job->slot.limits.time_ppm < SG_WHOLE;
-	share->job = sg_hash(job->ledgers[depth]);
-	share->family = sg_hash(job->ledgers[0]);
-	share->weight = member->identity.limits.weight ?: 1;
-	sg_peer_dir_init(&share->peer_dir, job->ledgers[depth], card->gpu.id, share->job);
+	if (share) {
+		share->card = card;
+		take_turns_as(share, depth);
+	}
 	return share;
 }
 
 static struct sg_time_share *make_once(struct sg_card *card)
 {
+	const struct sg_limits *limits = &sg_job()->slot.limits;
+
 	sg_recorder_open();
 
 	SG_LOCKED(&lock);
 	if (!card->time->share)
 		card->time->share = make(card);
 	card->time->contention.has_no_share = !card->time->share;
-	if (!card->time->share && sg_job()->slot.limits.time_ppm && sg_message_is_new("no share"))
-		sg_recorder_degrade("this process has no ledger, so its limit does not hold");
+	if (!card->time->share && (limits->time_ppm || sg_limits_are_backfill(limits)) &&
+	    sg_message_is_new("no share"))
+		sg_recorder_degrade("this process has no ledger, so its %s does not hold",
+		                    limits->time_ppm ? "limit" : "class");
 	return card->time->share;
 }
 
@@ -114,13 +147,21 @@ void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t
 {
 	uint64_t launches = share->pace.launches;
 
-	if (atomic_exchange(&share->noted_launches, launches) != launches)
+	if (atomic_exchange(&share->noted_launches, launches) != launches) {
 		share->sharing->launch_ns = share->active_ns = now_ns;
-	*share->busy_until_ns = is_busy ? ((now_ns + BUSY_FOR_NS) & ~WAITING_BITS) |
-	                                          share->card->time->sampling.waiting_ppm / 1000
-	                                : 0;
+		sg_activity_note_launch(share->card, now_ns);
+	}
+
+	uint64_t until_ns = ((now_ns + BUSY_FOR_NS) & ~WAITING_BITS) |
+	                    share->card->time->sampling.waiting_ppm / 1000;
+	bool was_busy = atomic_exchange(share->busy_until_ns, is_busy ? until_ns : 0) > now_ns;
+
 	if (is_busy)
 		share->active_ns = now_ns;
+
+	/* Work that has ended did so halfway between two looks, on average. */
+	if (is_busy || was_busy)
+		sg_activity_note_work(share->card, now_ns / 2 + share->active_ns / 2);
 }
 
 /* A job that has its own compute units needs no turns. */
@@ -132,28 +173,36 @@ static bool may_take_turns(const struct sg_time_share *share)
 
 static bool asks_for_turns(const struct sg_time_share *share)
 {
-	const struct sg_marker *job = sg_job();
-
-	return may_take_turns(share) && (job->policy.turns == SG_TURNS_ALWAYS ||
-	                                 job->slot.limits.weight || share->has_limit);
+	return may_take_turns(share) &&
+	       (sg_job()->policy.turns == SG_TURNS_ALWAYS || share->has_weight || share->has_limit);
 }
 
+static bool has_backfill_peers(const struct sg_time_share *share)
+{
+	return !share->is_backfill &&
+	       share->peer_dir.peer_count > share->peer_dir.classmate_count && sg_job_enforces();
+}
+
+/* Turns are taken within a class. */
 static void note_peers(struct sg_time_share *share)
 {
 	const struct sg_peer_dir *peer_dir = &share->peer_dir;
 	bool is_asked = asks_for_turns(share);
 
-	for (int i = 0; i < peer_dir->peer_count; i++)
+	for (int i = 0; i < peer_dir->classmate_count; i++)
 		is_asked |= peer_dir->peers[i].asks_for_turns;
 	share->card->time->contention.competitors_ppm =
 		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, 0);
 	share->card->time->contention.external_jobs_ppm =
 		sg_competitors_ppm(peer_dir->peers, peer_dir->peer_count, share->family);
 	share->has_peers = peer_dir->peer_count > 0;
-	share->is_contested = share->has_peers && is_asked && may_take_turns(share);
-	share->takes_turns =
-		share->is_contested && !sg_turn_is_needless(&share->sharing->turn.state,
-	                                                    peer_dir->peers, peer_dir->peer_count);
+	share->has_classmates = peer_dir->classmate_count > 0;
+	share->is_lending = has_backfill_peers(share);
+	share->owners_working_until_ns = peer_dir->owners_working_until_ns;
+	share->is_contested = share->has_classmates && is_asked && may_take_turns(share);
+	share->takes_turns = share->is_contested &&
+	                     !sg_turn_is_needless(&share->sharing->turn.state, peer_dir->peers,
+	                                          peer_dir->classmate_count);
 }
 
 static struct sg_need need_of(const struct sg_time_share *share, uint64_t now_ns)
@@ -194,7 +243,7 @@ static void step(struct sg_time_share *share, uint64_t now_ns)
 	turn.state.asks_for_turns = asks_for_turns(share);
 	turn.state.has_short_kernels =
 		sharing->has_short_kernels && sg_job()->policy.turns == SG_TURNS_AUTO;
-	sg_turn_step(&turn, &need, share->peer_dir.peers, share->peer_dir.peer_count, now_ns);
+	sg_turn_step(&turn, &need, share->peer_dir.peers, share->peer_dir.classmate_count, now_ns);
 
 	/* If this process was held up past its lease, another may have written a later turn. */
 	uint64_t renewed_ns = sg_monotonic_ns() + LEASE_NS;
@@ -214,10 +263,10 @@ static void step(struct sg_time_share *share, uint64_t now_ns)
 
 static void set_gate(void)
 {
-	bool is_regulated = false;
+	bool is_regulated = sg_job_hold() != SG_NOT_HELD;
 
 	EACH_SHARE(share)
-		is_regulated |= sg_time_share_is_regulated(share);
+		is_regulated |= sg_time_share_is_regulated(share) || share->is_lending;
 	sg_gate_set(SG_GATE_REGULATED, is_regulated);
 }
 
@@ -225,9 +274,10 @@ static void report_no_peer_dir(const struct sg_time_share *share, int error)
 {
 	char text[SG_MESSAGE_SIZE];
 
-	SG_FORMAT(text,
-	          "cannot write in %.300s (%s), so this job takes no turns with its neighbours",
-	          share->peer_dir.path, strerror(error));
+	SG_FORMAT(text, "cannot write in %.300s (%s), so this job %s", share->peer_dir.files.path,
+	          strerror(error),
+	          share->is_backfill ? "does not yield to owners"
+	                             : "takes no turns with its neighbours");
 	if (sg_message_is_new("no peer directory"))
 		sg_recorder_say(text);
 }
@@ -247,11 +297,25 @@ static void visit_peer_dir(void *argument)
 	step(visit->share, now_ns);
 }
 
+uint64_t sg_time_share_owners_ns(const struct sg_time_share *share, uint64_t now_ns)
+{
+	uint64_t until_ns = share->is_backfill ? share->owners_working_until_ns : 0;
+	uint64_t quiet_since_ns = now_ns - SG_OWNERS_QUIET_NS;
+
+	return until_ns - sg_min(until_ns, quiet_since_ns);
+}
+
 static enum sg_admission admission_of(struct sg_time_share *share, uint64_t now_ns)
 {
+	bool looks_idle = !*share->busy_until_ns && share->peer_dir.own.working_until_ns <= now_ns;
+
+	/* An owner that backfill takes for idle must announce its next launch. */
+	if (sg_job_hold() || (share->is_lending && looks_idle))
+		return SG_ASK_FIRST;
 	if (!sg_time_share_is_regulated(share))
-		return SG_UNREGULATED;
-	return sg_time_share_has_turn(share) && !sg_time_share_rest_ns(share, false, now_ns)
+		return share->is_lending ? SG_ONLY_COUNT : SG_UNREGULATED;
+	return sg_time_share_has_turn(share) && !sg_time_share_owners_ns(share, now_ns) &&
+	                       !sg_limit_wait_ns(&share->limits, share->card, false, now_ns)
 	               ? SG_KEEP_PACE
 	               : SG_ASK_FIRST;
 }
@@ -265,8 +329,9 @@ void sg_time_share_update(struct sg_time_share *share)
 	sg_recorder_check(now_ns);
 	if (share->noted_launches != share->pace.launches)
 		sg_time_share_note_work(share, true, now_ns);
+	follow_limits(share);
 	sg_files_thread_call(visit_peer_dir, &visit);
-	if (visit.error && asks_for_turns(share))
+	if (visit.error && (asks_for_turns(share) || share->is_backfill))
 		report_no_peer_dir(share, visit.error);
 	if (share->has_limit || share->has_peers)
 		sg_stamping_start(share->card);
@@ -283,13 +348,7 @@ static bool is_in_debt(struct sg_time_share *share)
 
 	return share->takes_turns &&
 	       sg_turn_is_in_debt(&share->sharing->turn.state, share->peer_dir.peers,
-	                          share->peer_dir.peer_count);
-}
-
-static void leave_peer_dir(void *peer_dir)
-{
-	sg_peer_dir_leave(peer_dir);
-	sg_peer_dir_wake(peer_dir);
+	                          share->peer_dir.classmate_count);
 }
 
 static void leave(struct sg_time_share *share)
@@ -305,51 +364,33 @@ static void leave(struct sg_time_share *share)
 	*share->busy_until_ns = 0;
 	if (!need_of(share, now_ns).is_busy)
 		sg_files_thread_call(leave_peer_dir, &share->peer_dir);
-	share->takes_turns = share->is_contested = share->has_peers = false;
+	share->takes_turns = share->is_contested = share->has_peers = share->has_classmates = false;
+	share->looked_ns = now_ns;
 	share->card->time->contention.competitors_ppm =
 		share->card->time->contention.external_jobs_ppm = 0;
 	set_gate();
 }
 
-/* ---- Limits ---- */
-
-uint64_t sg_time_share_rest_ns(struct sg_time_share *share, bool is_resting, uint64_t now_ns)
-{
-	const struct sg_limits *limits;
-	struct sg_ledger_gpu *entry;
-	uint64_t longest_ns = 0;
-
-	EACH_ENTRY(entry, limits, share->card) {
-		if (!share->has_limit || !limits->time_ppm)
-			continue;
-
-		int64_t seen_ns = entry->sharing.limit_origin_ns, origin_ns = seen_ns;
-
-		longest_ns = sg_max(longest_ns,
-		                    sg_limit_rest_ns(&origin_ns, limits->time_ppm,
-		                                     sg_ledger_own_ns(entry), is_resting, now_ns));
-		if (origin_ns != seen_ns)
-			atomic_compare_exchange_strong(&entry->sharing.limit_origin_ns, &seen_ns,
-			                               origin_ns);
-	}
-	return longest_ns;
-}
-
-/* The job's threads wait side by side, and that counts once. */
-void sg_time_share_count_held_back(struct sg_time_share *share, uint64_t from_ns, uint64_t to_ns)
-{
-	const struct sg_limits *limits;
-	struct sg_ledger_gpu *entry;
-
-	EACH_ENTRY(entry, limits, share->card) {
-		uint64_t until_ns = SG_RAISE(&entry->sharing.held_until_ns, to_ns);
-
-		if (until_ns < to_ns)
-			entry->sharing.held_back_ns += to_ns - sg_max(from_ns, until_ns);
-	}
-}
-
 /* ---- For the meter's thread ---- */
+
+static void look_for_backfill(void *argument)
+{
+	struct sg_time_share *share = argument;
+
+	sg_peer_dir_read(&share->peer_dir, share->looked_ns);
+	share->is_lending = has_backfill_peers(share);
+}
+
+/* While the process works on another card, its gate may be open, and must close for backfill. */
+static void watch_left_card(struct sg_time_share *share, uint64_t now_ns)
+{
+	SG_LOCKED(&lock);
+
+	if (now_ns - share->looked_ns < LEAVE_AFTER_NS || !sg_time_shares_any_joined())
+		return;
+	share->looked_ns = now_ns;
+	sg_files_thread_call(look_for_backfill, share);
+}
 
 bool sg_time_share_sample(struct sg_card *card, bool has_work, uint64_t now_ns)
 {
@@ -359,8 +400,12 @@ bool sg_time_share_sample(struct sg_card *card, bool has_work, uint64_t now_ns)
 	sg_recorder_post();
 	if (!share && has_work)
 		share = sg_time_share_join(card);
-	if (!share || (!share->has_joined && !has_work))
+	if (!share)
 		return false;
+	if (!share->has_joined && !has_work) {
+		watch_left_card(share, now_ns);
+		return false;
+	}
 	sg_time_share_note_work(share, has_work, now_ns);
 	if (now_ns > share->active_ns + LEAVE_AFTER_NS && !is_in_debt(share)) {
 		leave(share);

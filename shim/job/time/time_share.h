@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/state/peer_dir.h"
+#include "job/time/limit.h"
 #include "job/time/pace.h"
 
 /* What other jobs take of the card. */
@@ -15,21 +16,28 @@ struct sg_contention {
 	 * The second counts only those that are outside the jobs around ours.
 	 */
 	atomic_uint competitors_ppm, external_jobs_ppm;
-	int turn_depth;           /* of the job that takes the turns */
+	atomic_int turn_depth;    /* of the job that takes the turns */
 	atomic_bool has_no_share; /* the process has no ledger, so it will never have a share */
 };
 
 /* What a launch must do. Every update decides it anew. */
-enum sg_admission { SG_ASK_FIRST, SG_KEEP_PACE, SG_UNREGULATED };
+enum sg_admission { SG_ASK_FIRST, SG_KEEP_PACE, SG_ONLY_COUNT, SG_UNREGULATED };
 
 struct sg_time_share {
 	struct sg_card *card;
-	struct sg_sharing *sharing;      /* in the ledger of the job that takes the turns */
-	_Atomic uint64_t *busy_until_ns; /* this process's word in `sharing` */
-	uint64_t job, family;            /* as the peers know them */
+	struct sg_sharing *_Atomic sharing;      /* in the ledger of the job that takes the turns */
+	_Atomic uint64_t *_Atomic busy_until_ns; /* this process's word in `sharing` */
+	uint64_t job, family;                    /* as the peers know them */
+
+	/* As they were last set. */
 	uint32_t weight;
-	bool has_limit;
-	atomic_bool has_joined, has_peers, is_contested, takes_turns;
+	struct sg_time_limits limits;
+	atomic_bool has_weight, has_limit, is_backfill;
+
+	atomic_bool has_joined, has_peers, has_classmates, is_contested, takes_turns;
+	atomic_bool is_lending; /* it is an owner, and there is backfill on the card */
+	_Atomic uint64_t owners_working_until_ns;
+	uint64_t looked_ns; /* for backfill, since it left the card */
 	atomic_uint admission;
 	_Atomic uint64_t active_ns, noted_launches;
 	struct sg_pace pace;
@@ -41,7 +49,7 @@ struct sg_time_share *sg_time_share_join(struct sg_card *card);
 
 static inline bool sg_time_share_is_regulated(const struct sg_time_share *share)
 {
-	return share->has_limit || share->is_contested;
+	return share->has_limit || share->is_contested || share->is_backfill;
 }
 
 static inline bool sg_time_share_has_turn(const struct sg_time_share *share)
@@ -55,10 +63,8 @@ void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t
 /* Reads the peers, steps the job's turn and publishes it. Sets the card's contention. */
 void sg_time_share_update(struct sg_time_share *share);
 
-/* How long the limits of the job and of those around it hold it back. */
-uint64_t sg_time_share_rest_ns(struct sg_time_share *share, bool is_resting, uint64_t now_ns);
-
-void sg_time_share_count_held_back(struct sg_time_share *share, uint64_t from_ns, uint64_t to_ns);
+/* How long backfill must still wait for the owners, as of the last update. */
+uint64_t sg_time_share_owners_ns(const struct sg_time_share *share, uint64_t now_ns);
 
 /* ---- For the meter's thread ---- */
 

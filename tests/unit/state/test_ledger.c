@@ -102,11 +102,11 @@ TEST(a_mapping_of_a_file_that_was_cut_short_is_told_without_a_fault)
 	struct sg_ledger *ledger = enter("cut");
 	struct sg_ledger_identity identity = ledger->identity;
 
-	assert_true(sg_ledger_is_intact(ledger, &identity));
+	assert_true(sg_ledger_is_intact(ledger, SG_LEDGER_VERSION, &identity));
 	assert_int_equal(truncate(path, sizeof *ledger), 0);
-	assert_false(sg_ledger_is_intact(ledger, &identity));
+	assert_false(sg_ledger_is_intact(ledger, SG_LEDGER_VERSION, &identity));
 	assert_int_equal(truncate(path, 0), 0);
-	assert_false(sg_ledger_is_intact(ledger, &identity));
+	assert_false(sg_ledger_is_intact(ledger, SG_LEDGER_VERSION, &identity));
 }
 
 RUN(cmocka_unit_test(nobody_enters_a_closed_ledger),

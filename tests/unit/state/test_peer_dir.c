@@ -7,7 +7,7 @@
 
 static void join(struct sg_peer_dir *peer_dir, const char *gpu, uint64_t job, uint64_t now_ns)
 {
-	if (!peer_dir->path[0])
+	if (!peer_dir->files.path[0])
 		sg_peer_dir_init(peer_dir, write_file("ledger", ""), gpu, job);
 	assert_true(sg_peer_dir_read(peer_dir, now_ns));
 	sg_peer_dir_publish(
@@ -18,7 +18,7 @@ static const char *file_in(const struct sg_peer_dir *peer_dir, const char *name)
 {
 	static char path[2 * PATH_MAX];
 
-	SG_FORMAT(path, "%s/%s", peer_dir->path, name);
+	SG_FORMAT(path, "%s/%s", peer_dir->files.path, name);
 	return path;
 }
 
@@ -39,7 +39,7 @@ TEST(jobs_see_each_other_while_their_heartbeats_are_fresh)
 	assert_int_equal(other.peer_count, 1);
 
 	join(&other, "a", 2, 20 * SG_SECOND);
-	assert_int_not_equal(access(file_in(&one, one.own_name), F_OK), 0);
+	assert_int_not_equal(access(file_in(&one, one.files.own_name), F_OK), 0);
 }
 
 TEST(a_job_keeps_its_place_when_one_of_its_processes_leaves)
@@ -60,7 +60,7 @@ TEST(damaged_files_links_and_pipes_are_passed_over)
 
 	join(&damaged, "d", 1, SG_SECOND);
 
-	SG_AUTO_CLOSE int fd = open(file_in(&damaged, damaged.own_name), O_WRONLY);
+	SG_AUTO_CLOSE int fd = open(file_in(&damaged, damaged.files.own_name), O_WRONLY);
 
 	assert_int_equal(pwrite(fd, "?", 1, 33), 1);
 	assert_int_equal(mkfifo(file_in(&damaged, "1-pipe"), 0666), 0);
@@ -81,7 +81,7 @@ TEST(a_peer_state_that_is_cut_short_comes_back)
 
 	join(&cut, "e", 1, SG_SECOND);
 	join(&reader, "e", 2, SG_SECOND);
-	assert_int_equal(truncate(file_in(&cut, cut.own_name), 0), 0);
+	assert_int_equal(truncate(file_in(&cut, cut.files.own_name), 0), 0);
 	join(&reader, "e", 2, SG_SECOND);
 	assert_int_equal(reader.peer_count, 0);
 	join(&cut, "e", 1, SG_SECOND);
@@ -96,7 +96,7 @@ TEST(a_job_whose_name_is_taken_shows_itself_under_another)
 
 	join(&neighbour, "f", 2, SG_SECOND);
 	sg_peer_dir_init(&late, write_file("ledger", ""), "f", 1);
-	assert_int_equal(symlink(write_file("target", ""), file_in(&late, late.own_name)), 0);
+	assert_int_equal(symlink(write_file("target", ""), file_in(&late, late.files.own_name)), 0);
 	join(&late, "f", 1, SG_SECOND);
 	join(&sibling, "f", 1, SG_SECOND);
 	join(&neighbour, "f", 2, SG_SECOND);
@@ -112,13 +112,13 @@ TEST(jobs_meet_in_another_peer_dir_when_its_name_is_taken)
 	char closed[PATH_MAX];
 
 	sg_peer_dir_init(&one, write_file("ledger", ""), "g", 1);
-	SG_FORMAT(closed, "%s~1", one.path);
-	assert_int_equal(symlink(scratch(), one.path), 0);
+	SG_FORMAT(closed, "%s~1", one.files.path);
+	assert_int_equal(symlink(scratch(), one.files.path), 0);
 	assert_int_equal(mkdir(closed, 0700), 0);
 	join(&one, "g", 1, SG_SECOND);
 	join(&other, "g", 2, SG_SECOND);
 	assert_int_equal(other.peer_count, 1);
-	assert_contains(other.path, "~2");
+	assert_contains(other.files.path, "~2");
 }
 
 RUN(cmocka_unit_test(a_peer_state_that_is_cut_short_comes_back),

@@ -75,10 +75,12 @@ TEST(racers_agree_on_each_entry_the_first_message_and_the_time)
 	gpus = four_gpus(SG_NVIDIA);
 	pthread_barrier_init(&barrier, NULL, THREADS);
 	for (int round = 0; round < 20; round++) {
-		SG_AUTO_FREE struct sg_ledger *fresh = calloc(1, sg_ledger_size(4));
+		SG_AUTO_FREE struct sg_ledger *fresh =
+			calloc(1, sg_ledger_size(SG_LEDGER_VERSION, 4));
 
 		ledger = fresh;
-		sg_ledger_init(ledger, &(struct sg_ledger_identity){.gpu_capacity = 4});
+		sg_ledger_init(ledger, SG_LEDGER_VERSION,
+		               &(struct sg_ledger_identity){.gpu_capacity = 4});
 		race_once();
 	}
 }

@@ -1,0 +1,148 @@
+"""Jobs that hold GPU memory with known bytes in it, and a crowd of them that take one card in turn."""
+import json
+import os
+import random
+import select
+import signal
+import time
+
+from history import ask
+from simnode import TIMEOUT, Node, python
+
+BYTES = {"RIG_BYTES": 1}
+
+# Answers each line with JSON. A line is a Python expression, and `hold` and `check` are there for it.
+HOLDER = python("""
+    import os, random, sys, time
+    from gpuapi import *
+    library, held, SPOT = cuda(), [], 1 << 16
+    cuda_context(library)
+
+    def hold(mib):
+        '''Fills or copies bytes into both ends and some places between. Gives the vendor's code.'''
+        address, size = c_uint64(), mib << 20
+        code = library.cuMemAlloc_v2(byref(address), c_size_t(size))
+        if not code:
+            places = {0, size - SPOT, *(random.randrange(size // SPOT) * SPOT for _ in range(6))}
+            held.append((address, {address.value + place: write(address.value + place) for place in places}))
+        return code
+
+    def write(address):
+        if random.random() < 0.5:
+            byte = random.randrange(1, 256)
+            ok(library.cuMemsetD8_v2(c_size_t(address), byte, c_size_t(SPOT)))
+            return bytes([byte]) * SPOT
+        data = os.urandom(SPOT)
+        ok(library.cuMemcpyHtoD_v2(c_size_t(address), data, c_size_t(SPOT)))
+        return data
+
+    def check():
+        '''Whether all bytes are as they were written. It then writes others.'''
+        is_intact = all(cuda_read(library, place, SPOT) == data for _, spots in held for place, data in spots.items())
+        for _, spots in held:
+            spots.update((place, write(place)) for place in spots)
+        return is_intact and library.cuCtxSynchronize() == 0
+
+    def free():
+        return sum(library.cuMemFree_v2(held.pop()[0]) for _ in range(len(held)))
+
+    def free_mib():
+        free_bytes = c_size_t()
+        ok(library.cuMemGetInfo_v2(byref(free_bytes), byref(c_size_t())))
+        return free_bytes.value >> 20
+
+    show(os.getpid())
+    for line in sys.stdin:
+        show(eval(line))
+""")
+
+# Takes what room it can get, as fast as it can, and gives it back.
+RACER = python("""
+    import random, time
+    from gpuapi import *
+    library, address = cuda(), c_uint64()
+    cuda_context(library)
+    show("ready")
+    while True:
+        if library.cuMemAlloc_v2(byref(address), c_size_t(random.randrange(2, 200) << 20)) == 0:
+            time.sleep(random.random() / 50)
+            ok(library.cuMemFree_v2(address))
+""")
+
+
+def start_holder(node, name, options="", mib=0, env=None, gpus="0", **where):
+    """Its `own_pid` is that of the process with the memory."""
+    job = node.start_job(f"{gpus} --job {name} {options}", *HOLDER, env={**BYTES, "RIG_JOB": name, **(env or {})},
+                         **where)
+    line = job.stdout.readline()
+    assert line, job.communicate()
+    job.own_pid = json.loads(line)
+    assert not mib or ask(job, f"hold({mib})") == 0
+    return job
+
+
+def tell(job, line):
+    print(line, file=job.stdin, flush=True)
+
+
+def has_answered(job, seconds):
+    return bool(select.select([job.stdout], [], [], seconds)[0])
+
+
+def answer(job):
+    assert has_answered(job, TIMEOUT), "the job does not answer"
+    line = job.stdout.readline()
+    assert line, f"the job has died: {job.communicate()}"
+    return json.loads(line)
+
+
+def fill_card(node, left_mib):
+    """Leaves that much of the first card, so that small jobs are enough to oversubscribe it."""
+    ballast = node.start("cu-client", "alloc", 16384 - 40 - left_mib, "--hold", 86400,
+                         env={"CUDA_VISIBLE_DEVICES": node.uuid(0), "RIG_JOB": "ballast"})
+    assert ballast.stdout.readline() == "ok\n"
+
+
+def take_turns(node: Node, cycles: int, seed: int) -> dict[str, int]:
+    """Three jobs of three users are woken at random on a card that has room for one, beside a racer.
+
+    Some are killed, mostly in the middle of a move. Returns counts, once so many have come back from parking.
+    """
+    chance, counts = random.Random(seed), {"restores": 0, "kills": 0, "started": 0}
+    users = [61001, 61002, 61003] if os.geteuid() == 0 else [None] * 3
+    node.policy("park_after = 0\nwhen_full = wait")
+    node.state.mkdir(exist_ok=True)
+    node.state.chmod(0o1777)
+    fill_card(node, 400)
+
+    def start(place):
+        counts["started"] += 1
+        name = f"turn{counts['started']}"
+        return name, start_holder(node, name, "--memory 1G", 150, user=users[place])
+
+    jobs = [start(place) for place in range(3)]
+    racer = node.start_job("0 --job racer", *RACER, env=BYTES, user=users[0] and 61004)
+    assert racer.stdout.readline()
+    while counts["restores"] < cycles:
+        held = node.truths()
+        parked = [place for place, (name, _) in enumerate(jobs) if not held[name]["mem_mib"]]
+        woken = chance.sample(parked, chance.randint(1, len(parked)))
+        for place in woken:
+            tell(jobs[place][1], "check()")
+        victim = chance.randrange(3) if chance.random() < 0.15 else None
+        if victim is not None:
+            time.sleep(chance.random() * 0.6)
+            os.kill(jobs[victim][1].own_pid, signal.SIGKILL)
+            counts["kills"] += 1
+        for place in woken:
+            assert place == victim or answer(jobs[place][1]) is True, f"{jobs[place][0]} has lost bytes"
+            counts["restores"] += place != victim
+        if victim is not None:
+            jobs[victim][1].communicate()
+            jobs[victim] = start(victim)
+    assert racer.poll() is None, racer.communicate()
+    assert all(ask(job, "check()") for _, job in jobs)
+
+    # The library says so when a restore has met a full card.
+    assert not [record for record in node.records() if "outside slotgpu" in (record["first_message"] or "")]
+    return counts

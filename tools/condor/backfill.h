@@ -1,0 +1,7 @@
+/* The part of the drop-in that lends owners' idle cards to backfill. */
+#pragma once
+
+#include "core/base/text.h"
+
+/* Adds to SLOTGPU_START, so it goes before that is used. `tool` is the command's path. */
+void sg_condor_backfill_write(const char *tool, struct sg_buffer *out);
