@@ -11,6 +11,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "harness"))
 import accuracy  # noqa: E402
 import cost  # noqa: E402
 import inspection  # noqa: E402
+import lending_targets  # noqa: E402
 import memory  # noqa: E402
 import records  # noqa: E402
 import schedulers  # noqa: E402
@@ -25,6 +26,8 @@ BENCHMARKS = {
     "allocation": memory.measure_cost, "peak": memory.measure_peak, "race": memory.measure_race,
     "weights": sharing.measure_weights, "limits": sharing.measure_limits, "syncing": sharing.measure_syncing,
     "neighbours": sharing.measure_neighbours, "inspect": inspection.measure, "htcondor": schedulers.measure,
+    "backfill": lending_targets.measure_backfill, "control": lending_targets.measure_control,
+    "parking": lending_targets.measure_parking,
     "history": records.measure_history, "state": records.measure_state,
     "start": cost.measure_start, "loading": cost.measure_loading, "gpu-start": cost.measure_gpu_start,
     "launch": cost.measure_launch, "mean-launch": cost.measure_mean_launch,

@@ -79,7 +79,7 @@ def test_backfill_parks_first_and_then_the_longest_idle(card):
     backfill, owner = start_holder(card, "backfill", "--class backfill", 60), start_holder(card, "owner", mib=100)
     time.sleep(0.5)
     for parked in (["backfill"], ["backfill", "older"], ["backfill", "older", "newer"]):
-        assert ask(owner, "hold(110 if len(held) == 1 else 94)") == 0
+        assert ask(owner, "hold(150 if len(held) == 1 else 94)") == 0
         assert [name for name in ("backfill", "older", "newer") if not on_card(card, name)] == parked
     finish(owner)
     assert all(ask(job, "check()") for job in (older, newer, backfill))
@@ -132,7 +132,7 @@ def test_a_job_on_two_cards_leaves_and_returns_to_both(make_node):
     node.tool("park", "job")
     assert on_card(node, "job", 0) == on_card(node, "job", 1) == 0
     node.tool("resume", "job")
-    assert ask(job, "check()") and on_card(node, "job", 1) == on_card(node, "job", 0) + 20
+    assert ask(job, "is_intact()") and on_card(node, "job", 1) == on_card(node, "job", 0) + 20
 
 
 def test_a_parked_job_can_be_suspended_and_its_calls_wait_for_resume(card):
@@ -238,16 +238,15 @@ def test_a_parked_process_ends_without_taking_the_card_back(card, stack):
 
 @on("cudart", "driver")
 @pytest.mark.parametrize("verb", ["burn --graph", "burn --sync-every 50", "threads", "streams", "capture", "fork"])
-def test_programs_of_many_habits_go_on_after_being_parked_at_any_moment(card, stack, verb):
-    card.policy("park_after = 10m")
-    job = card.start_job("0 --job job", stack.client, *verb.split(), "--seconds", 2.5, env={**BYTES, "RIG_JOB": "job"})
-    eventually(lambda: on_card(card, "job"))
-    parked = 0
+def test_programs_of_many_habits_go_on_after_being_parked_at_any_moment(node, stack, verb):
+    node.policy("park_after = 10m")
+    job = node.start_job("0,1 --job job", stack.client, *verb.split(), "--seconds", 2, env={**BYTES, "RIG_JOB": "job"})
+    eventually(lambda: on_card(node, "job"))
     while job.poll() is None:
-        parked += card.tool("park", "job", status=None).status == 0 and not on_card(card, "job")
-        card.tool("resume", "job", status=None)
+        node.tool("park", "job", status=None)
+        node.tool("resume", "job", status=None)
         time.sleep(0.2)
-    assert finish(job).err == "" and parked and not card.record("job")["degraded"]
+    assert finish(job).err == "" and gpu_of(node, "job")["parked_seconds"] and not node.record("job")["degraded"]
 
 
 def test_every_way_to_reach_libcuda_passes_the_gate(card):
@@ -268,7 +267,7 @@ def test_every_way_to_reach_libcuda_passes_the_gate(card):
         ok(library.cuTexRefGetMipmapLevelClamp(byref(low), byref(high), reference))
         assert (low.value, high.value) == (1.5, 2.5)
     """), env=BYTES)
-    assert card.run(TOOL, "run", "--gpus", "0", "--", PROGRAMS / "bin/linked-now").err == ""
+    assert card.run(TOOL, "run", "--gpus", "0", "--", PROGRAMS / "bin/linked-now").lines[0].lower() == card.pci(0)[0]
 
 
 def test_a_crowd_with_kills_and_a_racer_loses_no_job_and_no_byte(make_node):

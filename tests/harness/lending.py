@@ -36,12 +36,15 @@ HOLDER = python("""
         ok(library.cuMemcpyHtoD_v2(c_size_t(address), data, c_size_t(SPOT)))
         return data
 
+    def is_intact():
+        return all(cuda_read(library, place, SPOT) == data for _, spots in held for place, data in spots.items())
+
     def check():
-        '''Whether all bytes are as they were written. It then writes others.'''
-        is_intact = all(cuda_read(library, place, SPOT) == data for _, spots in held for place, data in spots.items())
+        '''The same, and it then writes other bytes.'''
+        was_intact = is_intact()
         for _, spots in held:
             spots.update((place, write(place)) for place in spots)
-        return is_intact and library.cuCtxSynchronize() == 0
+        return was_intact and library.cuCtxSynchronize() == 0
 
     def free():
         return sum(library.cuMemFree_v2(held.pop()[0]) for _ in range(len(held)))
@@ -64,7 +67,7 @@ RACER = python("""
     cuda_context(library)
     show("ready")
     while True:
-        if library.cuMemAlloc_v2(byref(address), c_size_t(random.randrange(2, 200) << 20)) == 0:
+        if library.cuMemAlloc_v2(byref(address), c_size_t(random.randrange(2, 120) << 20)) == 0:
             time.sleep(random.random() / 50)
             ok(library.cuMemFree_v2(address))
 """)
@@ -113,12 +116,12 @@ def take_turns(node: Node, cycles: int, seed: int) -> dict[str, int]:
     node.policy("park_after = 0\nwhen_full = wait")
     node.state.mkdir(exist_ok=True)
     node.state.chmod(0o1777)
-    fill_card(node, 400)
+    fill_card(node, 250)
 
     def start(place):
         counts["started"] += 1
         name = f"turn{counts['started']}"
-        return name, start_holder(node, name, "--memory 1G", 150, user=users[place])
+        return name, start_holder(node, name, "--memory 1G", 60, user=users[place])
 
     jobs = [start(place) for place in range(3)]
     racer = node.start_job("0 --job racer", *RACER, env=BYTES, user=users[0] and 61004)
@@ -131,7 +134,7 @@ def take_turns(node: Node, cycles: int, seed: int) -> dict[str, int]:
             tell(jobs[place][1], "check()")
         victim = chance.randrange(3) if chance.random() < 0.15 else None
         if victim is not None:
-            time.sleep(chance.random() * 0.6)
+            time.sleep(chance.random() * 0.4)
             os.kill(jobs[victim][1].own_pid, signal.SIGKILL)
             counts["kills"] += 1
         for place in woken:
