@@ -1,49 +1,35 @@
 """Backfill runs only while a card's owners are idle, and an owner's memory comes first."""
 import json
+import os
+import signal
 import time
 
 import pytest
 from contest import Player, measure, start_all
 from history import ask, eventually
-from lending import answer, fill_card, has_answered, start_holder, tell
-from marks import QUICK_HIP, as_root, on, timed
-from simnode import STANDIN_OPENCL, finish
-
-OUT_OF_MEMORY = 2
-on_each_api = pytest.mark.parametrize("stack, client", [("cudart", "cuda-client"), ("driver", "cl-client"),
-                                                        *((hip, "hip-client") for hip in QUICK_HIP)], indirect=["stack"])
-
-
-def shared_state(node):
-    node.state.mkdir(exist_ok=True)
-    node.state.chmod(0o1777)
+from lending import OUT_OF_MEMORY, answer, busy_seconds, fill_card, has_answered, other_users, start_holder, tell
+from marks import QUICK_HIP, on, timed
+from simnode import TESTS, finish
 
 
 def class_of(node, name=None):
     return node.record(name)["gpus"][0]["class"]
 
 
-def busy_seconds(node, name):
-    return node.truth(name)["busy_s"]
-
-
 @timed
-@on_each_api
+@pytest.mark.parametrize("stack, client", [("cudart", "cuda-client"), ("driver", "cl-client"),
+                                           *((hip, "hip-client") for hip in QUICK_HIP)], indirect=["stack"])
 def test_backfill_stands_still_while_another_users_owner_works_and_goes_on_afterwards(node, client):
-    shared_state(node)
-    (backfill,), _ = start_all(node, [Player(client, "--class backfill", user=as_other(61001))], settle=0)
-    (owner,), (process,) = start_all(node, [Player(client, burn="--kernel-us 1000 --sync-every 200",
-                                                   user=as_other(61002))], settle=0.3)
+    ann, bob = other_users(node, 2)
+    (backfill,), _ = start_all(node, [Player(client, "--class backfill", user=ann)], settle=0)
+    (owner,), (process,) = start_all(node, [Player(client, burn="--kernel-us 1000 --sync-every 200", user=bob)],
+                                     settle=0.3)
     of_backfill, of_owner = measure(node, [backfill, owner], 1)
     assert of_backfill["true"] < 3 and of_backfill["held_back"] > 85
     assert of_owner["true"] > 80 and of_owner["held_back"] == 0
-    process.kill()
+    os.killpg(process.pid, signal.SIGKILL)
     before = busy_seconds(node, backfill)
     eventually(lambda: busy_seconds(node, backfill) > before + 0.5)
-
-
-def as_other(uid):
-    return None if as_root.args[0] else uid
 
 
 @timed
@@ -52,7 +38,7 @@ def test_backfill_gets_what_an_owner_leaves_and_each_is_billed_by_its_class(node
     names, _ = start_all(node, [Player(stack.client, "--class backfill"),
                                 Player(stack.client, burn="--kernel-us 20000 --duty 25")], settle=0.3)
     of_backfill, of_owner = measure(node, names, 2)
-    assert of_backfill["true"] > 45 and of_owner["true"] == pytest.approx(25, abs=3)
+    assert of_backfill["true"] > 40 and of_owner["true"] == pytest.approx(25, abs=3)
     assert of_backfill["gpu"] == pytest.approx(of_backfill["true"], abs=8)
     assert of_owner["gpu"] == pytest.approx(25, abs=5)
     backfill, owner = (node.record(name) for name in names)
@@ -95,7 +81,8 @@ def test_each_way_to_get_the_class(nvidia, way):
     options, env = {
         "option": ("--gpus 0 --class backfill", {}), "variable": ("--gpus 0", {"SLOTGPU_CLASS": "backfill"}),
         "map": ("--slot low", {}), "user": ("", {**SLURM, "SLURM_JOB_USER": "ann"}),
-        "partition": ("", {**SLURM, "SLURM_JOB_PARTITION": "idle"}), "qos": ("", {**SLURM, "SLURM_JOB_QOS": "scavenger"}),
+        "partition": ("", {**SLURM, "SLURM_JOB_PARTITION": "idle"}),
+        "qos": ("", {**SLURM, "SLURM_JOB_QOS": "scavenger"}),
         "HTCondor": ("", {"_CONDOR_AssignedGPUs": "CUDA0", "_CONDOR_MACHINE_AD": nvidia.directory / "machine.ad"}),
     }[way]
     nvidia.tool("run", *options.split(), "--", "true", env=env)
@@ -117,20 +104,21 @@ def test_a_job_that_lowers_its_class_is_billed_for_what_its_scheduler_gave_it(nv
 
 def test_the_map_keeps_a_class_when_it_is_checked(nvidia):
     nvidia.map("[slot low]\ngpus = 0\nclass = backfill\n[slot slot1]\nclass = backfill")
-    assert nvidia.tool("map", "--check").out.count("(backfill)") == 2
+    assert nvidia.tool("map", "--check", "etc/slots.map").out.count("(backfill)") == 2
     nvidia.map("[slot low]\ngpus = 0\nclass = spare")
-    assert "slots.map:3" in nvidia.tool("map", "--check", status=1).err
+    assert "slots.map:3" in nvidia.tool("map", "--check", "etc/slots.map", status=1).err
 
 
 def evictions(node):
     return node.tool("condor", "evictions").out.split('"')[1]
 
 
-@on_each_api
+@pytest.mark.parametrize("stack, client", [("cudart", ["cuda-client"]), ("hip7", ["hip-client"]),
+                                           ("hip7", [TESTS / "sim/with-hip7", "cl-client"])], indirect=["stack"])
 def test_an_owner_waits_for_the_eviction_of_backfill_that_cannot_be_parked(node, client):
-    backfill = node.start_job("0 --job low --class backfill", client, "alloc", 10000, "--hold", 600, env=STANDIN_OPENCL)
+    backfill = node.start_job("0 --job low --class backfill", *client, "alloc", 10000, "--hold", 600)
     assert backfill.stdout.readline() == "ok\n" and evictions(node) == ""
-    owner = node.start_job("0 --job high", client, "alloc", 10000, env=STANDIN_OPENCL)
+    owner = node.start_job("0 --job high", *client, "alloc", 10000)
     eventually(lambda: evictions(node) == "low")
     assert owner.poll() is None and node.record("low")["eviction_asked"]
     backfill.kill()

@@ -5,19 +5,9 @@ import time
 import pytest
 from contest import Player, measure, start_all
 from history import WAITER, ask, eventually, started
-from lending import start_holder
+from lending import OUT_OF_MEMORY, busy_seconds, gpu_of, other_users, start_holder
 from marks import QUICK_HIP, as_root, on, timed
 from simnode import GIB, MIB, TOOL, finish
-
-OUT_OF_MEMORY = 2
-
-
-def gpu_of(node, name):
-    return node.record(name)["gpus"][0]
-
-
-def busy_seconds(node, name):
-    return node.truth(name)["busy_s"]
 
 
 def waiting_job(node, name, options="", **where):
@@ -44,8 +34,8 @@ def test_a_paused_job_does_no_work_until_it_is_resumed(node, client, burn):
 
 
 def test_a_pause_holds_processes_that_start_later_and_jobs_inside(nvidia):
-    job = started(nvidia.start_job("0 --job outer", "sh", "-c", f"echo; read go; {TOOL} run --memory 1G -- cu-client burn"
-                                   " --seconds 0.1", env={"RIG_JOB": "outer"}))
+    script = f"echo; read go; {TOOL} run --memory 1G -- cu-client burn --seconds 0.1"
+    job = started(nvidia.start_job("0 --job outer", "sh", "-c", script, env={"RIG_JOB": "outer"}))
     nvidia.tool("pause", "outer")
     print(file=job.stdin, flush=True)
     eventually(lambda: nvidia.truth("outer")["mem_mib"])
@@ -66,13 +56,14 @@ def test_a_limit_is_set_changed_and_lifted(node, stack):
         assert gpu_of(node, *names)["limit"] == (None if limit == 100 else limit / 100)
 
 
+@as_root
 @timed
 @on("driver")
 def test_a_weight_is_set_for_all_of_a_jobs_processes_together(node, stack):
     burn = "cu-client burn --seconds 600 --sync-every 20"
     node.start_job("0 --job pair", "sh", "-c", f"SLOTGPU_JOB=inner {burn} & {burn}", env={"RIG_JOB": "pair"})
     other, _ = start_all(node, [Player(stack.client)])
-    node.tool("set", *other, "--weight", 3) if os.geteuid() == 0 else pytest.skip("only root raises a weight")
+    node.tool("set", *other, "--weight", 3)
     node.tool("set", "pair", "--weight", 1)
     time.sleep(1)
     of_pair, of_other = measure(node, ["pair", *other], 2)
@@ -92,7 +83,8 @@ def test_a_lower_cap_refuses_new_memory_and_takes_none_away(nvidia):
 @as_root
 def test_root_raises_a_cap_also_for_the_jobs_inside_that_have_none_of_their_own(nvidia):
     job = started(nvidia.start_job("0 --job job --memory 1G", "sh", "-c", """echo; read go
-        cu-client alloc 3000 2000; SLOTGPU_JOB=inner cu-client alloc 3000; SLOTGPU_MEMORY=500M cu-client alloc 600; true"""))
+        cu-client alloc 3000 2000; SLOTGPU_JOB=inner cu-client alloc 3000
+        SLOTGPU_MEMORY=500M cu-client alloc 600; true"""))
     nvidia.tool("set", "job", "--memory", "25%")
     print(file=job.stdin, flush=True)
     assert finish(job).lines == ["ok", "2", "ok", "2"] and gpu_of(nvidia, "job")["memory_limit_bytes"] == 4 * GIB
@@ -100,24 +92,23 @@ def test_root_raises_a_cap_also_for_the_jobs_inside_that_have_none_of_their_own(
 
 @as_root
 def test_a_user_can_only_narrow_their_own_job(nvidia):
-    nvidia.state.mkdir()
-    nvidia.state.chmod(0o1777)
-    waiting_job(nvidia, "job", "--memory 4G --weight 5 --limit 50% --class backfill", user=61001)
+    ann, bob = other_users(nvidia, 2)
+    waiting_job(nvidia, "job", "--memory 4G --weight 5 --limit 50% --class backfill", user=ann)
     for option, value, word in [("--memory", "5G", "cap"), ("--memory", "50%", "cap"), ("--weight", 6, "weight"),
                                 ("--limit", "100%", "limit"), ("--class", "owner", "class")]:
-        assert f"raise the {word}" in nvidia.tool("set", "job", option, value, user=61001, status=1).err
+        assert f"raise the {word}" in nvidia.tool("set", "job", option, value, user=ann, status=1).err
     for command in (["set", "job", "--weight", 1], ["pause", "job"], ["park", "job"], ["resume", "job"]):
-        assert "belongs to" in nvidia.tool(*command, user=61002, status=1).err
+        assert "belongs to" in nvidia.tool(*command, user=bob, status=1).err
     assert nvidia.record("job")["changes"] == 0
-    nvidia.tool("set", "job", "--memory", "2G", "--weight", 2, "--limit", "10%", user=61001)
+    nvidia.tool("set", "job", "--memory", "2G", "--weight", 2, "--limit", "10%", user=ann)
     gpu = gpu_of(nvidia, "job")
     assert (gpu["memory_limit_bytes"], gpu["weight"], gpu["limit"]) == (2 * GIB, 2, 0.1)
 
-    nvidia.tool("pause", "job", user=61001)
-    nvidia.tool("resume", "job", user=61001)
+    nvidia.tool("pause", "job", user=ann)
+    nvidia.tool("resume", "job", user=ann)
     nvidia.tool("pause", "job")
-    assert "only root" in nvidia.tool("resume", "job", user=61001, status=1).err
-    assert "(paused" in nvidia.tool("top", "--interval", "0.1", user=61002).out
+    assert "only root" in nvidia.tool("resume", "job", user=ann, status=1).err
+    assert "(paused" in nvidia.tool("top", "--interval", "0.1", user=bob).out
     nvidia.tool("set", "job", "--class", "owner")
     assert gpu_of(nvidia, "job")["class"] == "owner"
 
@@ -131,8 +122,8 @@ def test_a_job_is_named_as_its_scheduler_names_it(nvidia):
     run = nvidia.record("two.test#8.0#1")["run"]
     assert run in error
     nvidia.tool("pause", run)
-    assert {record["job"] for record in nvidia.records() if record["paused"]} == {"one.test#812.0#1798557971",
-                                                                                 "two.test#8.0#1"}
+    paused = {record["job"] for record in nvidia.records() if record["paused"]}
+    assert paused == {"one.test#812.0#1798557971", "two.test#8.0#1"}
 
 
 @pytest.mark.parametrize("command, status, cause", [
@@ -153,8 +144,8 @@ def test_a_mistake_names_its_cause_and_changes_nothing(nvidia, command, status, 
                                  {"SLURM_JOB_ID": 7, "SLURM_JOB_GPUS": 0, "SLURM_TASK_PID": 1}], ids=["alone", "Slurm"])
 def test_the_policy_limits_a_users_jobs(nvidia, env):
     nvidia.policy(f"[user {os.geteuid()}]\nmemory = 2G\nlimit = 40%\nweight = 3\n[user somebody]\nmemory = 1G")
-    result = nvidia.tool("run", "--", "sh", "-c", "cu-client alloc 1500 1000; SLOTGPU_MEMORY=8G cu-client alloc 3000; :",
-                         env=env)
+    script = "cu-client alloc 1500 1000; SLOTGPU_MEMORY=8G cu-client alloc 3000; true"
+    result = nvidia.tool("run", "--", "sh", "-c", script, env=env)
     gpu = gpu_of(nvidia, "7")
     assert result.lines == ["ok", "2", "2"]
     assert (gpu["memory_limit_bytes"], gpu["limit"], gpu["weight"]) == (2 * GIB, 0.4, None)

@@ -5,11 +5,9 @@ import time
 
 import pytest
 from history import ask, eventually
-from lending import BYTES, answer, fill_card, has_answered, start_holder, take_turns, tell
+from lending import BYTES, OUT_OF_MEMORY, answer, fill_card, gpu_of, has_answered, start_holder, take_turns, tell
 from marks import on, timed
 from simnode import MIB, PROGRAMS, TOOL, finish, python
-
-OUT_OF_MEMORY = 2
 
 
 @pytest.fixture
@@ -23,10 +21,6 @@ def card(make_node):
 
 def on_card(node, name, number=0):
     return node.truth(name, number)["mem_mib"]
-
-
-def gpu_of(node, name):
-    return node.record(name)["gpus"][0]
 
 
 def test_two_jobs_that_do_not_fit_together_take_the_card_in_turn(card):
@@ -161,6 +155,7 @@ def test_a_restore_waits_out_a_process_outside_slotgpu(card):
     assert answer(job) is True
 
 
+@timed
 def test_a_restore_survives_an_outsider_that_takes_the_room_in_the_middle_of_it(card):
     job = start_holder(card, "job")
     assert ask(job, "sum(hold(20) for _ in range(15))") == 0

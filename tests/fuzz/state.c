@@ -1,11 +1,12 @@
 /*
- * What other users can write: ledgers, status files and peer states. And the history, and its
- * times.
+ * What other users can write: ledgers, status files, peer states and holders. And the history, and
+ * its times.
  */
 #include <fcntl.h>
 #include <math.h>
 #include <unistd.h>
 
+#include "core/state/holders.h"
 #include "core/state/ledger_enter.h"
 #include "core/state/peer_dir.h"
 #include "core/state/state.h"
@@ -174,6 +175,35 @@ FUZZ(peer_dir)
 		has_run |= sg_phase_may_launch(turn.state.phase);
 	}
 	assert_true(has_run);
+}
+
+/* Whatever a neighbour's file says, an owner that is at work keeps its memory. */
+FUZZ(holders)
+{
+	static struct sg_card_dir dir;
+	static struct sg_holders holders;
+	static struct original file;
+	const struct sg_holder own = {.key = 2,
+	                              .job = 2,
+	                              .offer = SG_OFFERS_PARKING,
+	                              .held_bytes = SG_MIB,
+	                              .parkable_ns = NOW_NS + 1};
+
+	if (!file.bytes) {
+		sg_holders_init(&dir, write_file("ledger", ""), "card", 1);
+		sg_holder_publish(&dir,
+		                  &(struct sg_holder){.key = 1,
+		                                      .heartbeat_ns = NOW_NS,
+		                                      .claim = {NOW_NS, 1, NOW_NS, 2 * NOW_NS}});
+		SG_FORMAT(file.path, "%s/%s", dir.path, dir.own_name);
+		keep(&file);
+	}
+	damage(&file, input, size, end_with_sum);
+	sg_holders_read(&dir, &holders, NOW_NS);
+	assert_true(holders.count == 1 || (size && !holders.count));
+	holders.at[holders.count++] = own;
+	assert_false(sg_yield_is_due(&holders, &own, NOW_NS));
+	assert_true(sg_yield_offered_bytes(&holders, &own, NOW_NS, NOW_NS) < INT64_MAX);
 }
 
 #define SAME_TEXT(a, b) assert_string_equal(a, b);

@@ -10,6 +10,7 @@ from history import ask
 from simnode import TIMEOUT, Node, python
 
 BYTES = {"RIG_BYTES": 1}
+OUT_OF_MEMORY = 2
 
 # Answers each line with JSON. A line is a Python expression, and `hold` and `check` are there for it.
 HOLDER = python("""
@@ -73,6 +74,21 @@ RACER = python("""
 """)
 
 
+def other_users(node, count):
+    """Users who can start jobs on the node, or only this one if it is not root."""
+    node.state.mkdir(exist_ok=True)
+    node.state.chmod(0o1777)
+    return [61001 + number if os.geteuid() == 0 else None for number in range(count)]
+
+
+def gpu_of(node, name):
+    return node.record(name)["gpus"][0]
+
+
+def busy_seconds(node, name):
+    return node.truth(name)["busy_s"]
+
+
 def start_holder(node, name, options="", mib=0, env=None, gpus="0", **where):
     """Its `own_pid` is that of the process with the memory."""
     job = node.start_job(f"{gpus} --job {name} {options}", *HOLDER, env={**BYTES, "RIG_JOB": name, **(env or {})},
@@ -112,10 +128,8 @@ def take_turns(node: Node, cycles: int, seed: int) -> dict[str, int]:
     Some are killed, mostly in the middle of a move. Returns counts, once so many have come back from parking.
     """
     chance, counts = random.Random(seed), {"restores": 0, "kills": 0, "started": 0}
-    users = [61001, 61002, 61003] if os.geteuid() == 0 else [None] * 3
+    users = other_users(node, 4)
     node.policy("park_after = 0\nwhen_full = wait")
-    node.state.mkdir(exist_ok=True)
-    node.state.chmod(0o1777)
     fill_card(node, 250)
 
     def start(place):
@@ -124,7 +138,7 @@ def take_turns(node: Node, cycles: int, seed: int) -> dict[str, int]:
         return name, start_holder(node, name, "--memory 1G", 60, user=users[place])
 
     jobs = [start(place) for place in range(3)]
-    racer = node.start_job("0 --job racer", *RACER, env=BYTES, user=users[0] and 61004)
+    racer = node.start_job("0 --job racer", *RACER, env=BYTES, user=users[3])
     assert racer.stdout.readline()
     while counts["restores"] < cycles:
         held = node.truths()

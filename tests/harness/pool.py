@@ -59,10 +59,10 @@ needs_sharing = pytest.mark.skipif(any(SYSTEM.glob("usr/lib/libcondor_utils_23_*
                                    reason="HTCondor 23.9 cannot share a card")
 
 
-def manual_commands(heading):
+def manual_commands(heading, page="htcondor"):
     """The blocks of commands under a heading of the manual's page."""
-    page = (ROOT / "docs/htcondor.md").read_text()
-    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", page, re.M | re.S)[1]
+    text = (ROOT / f"docs/{page}.md").read_text()
+    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", text, re.M | re.S)[1]
     return re.findall(r"```sh\n(.*?)```", section, re.S)
 
 

@@ -42,8 +42,7 @@ static uint64_t card_bytes_of(const struct sg_ledger_gpu *gpu)
 static bool raises_cap(const struct sg_ledger *ledger, const struct sg_limits *now,
                        const struct sg_limits *asked)
 {
-	EACH_GPU(gpu, ledger)
-	{
+	EACH_GPU(gpu, ledger) {
 		uint64_t before_bytes = sg_limits_cap_bytes(now, card_bytes_of(gpu));
 		uint64_t after_bytes = sg_limits_cap_bytes(asked, card_bytes_of(gpu));
 
@@ -73,8 +72,7 @@ static const char *what_rises(const struct sg_ledger *ledger, const struct sg_li
 
 static void warn_of_excess(const struct sg_target *target, const struct sg_limits *asked)
 {
-	EACH_GPU(gpu, target->ledger)
-	{
+	EACH_GPU(gpu, target->ledger) {
 		uint64_t pages = sg_memory_counters_sum(&gpu->memory, target->ledger->record_count);
 		uint64_t cap_bytes = sg_limits_cap_bytes(asked, card_bytes_of(gpu));
 

@@ -239,6 +239,8 @@ static uint64_t refine_start(uint64_t now_ns, uint64_t start_seconds)
 static void describe(const struct sg_slurm_allocation *allocation, struct sg_job_setup *setup,
                      struct sg_ledger_identity *identity)
 {
+	uint32_t largest_ppm = 0;
+
 	sg_marker_name_machine(&setup->marker);
 	sg_job_setup_identity(setup, allocation->job, &setup->given, identity);
 	identity->attempt = (uint32_t)allocation->told.attempt;
@@ -255,13 +257,15 @@ static void describe(const struct sg_slurm_allocation *allocation, struct sg_job
 	/* MPS limits a job's threads by itself, and promises it no part of the memory. */
 	for (int i = 0; i < setup->given.gpus.count && allocation->division == SG_SHARDS; i++) {
 		uint32_t ppm = share_ppm(allocation, i);
+		uint32_t cap_ppm = setup->marker.policy.shard_cap == SG_ON ? ppm : 0;
 
-		setup->given.gpus.at[i].part.memory_ppm = ppm;
-		if (ppm > identity->limits.memory_ppm)
+		setup->given.gpus.at[i].part.memory_ppm = cap_ppm;
+		if (ppm > largest_ppm)
 			identity->limits = (struct sg_limits){
-				.memory_ppm = ppm,
+				.memory_ppm = cap_ppm,
 				.weight = (uint32_t)sg_min(allocation->shares[i].part,
 			                                   SG_HEAVIEST_WEIGHT)};
+		largest_ppm = (uint32_t)sg_max(largest_ppm, ppm);
 	}
 	if (allocation->is_backfill || sg_limits_are_backfill(&setup->given.limits))
 		identity->limits.class = SG_BACKFILL;

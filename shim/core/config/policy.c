@@ -62,6 +62,7 @@ static bool parse_duration(const char *text, uint64_t *seconds, struct sg_error 
 	CHOICE("turns", turns, turns_words)                                    \
 	CHOICE("amd_share", amd_share, amd_share_words)                        \
 	CHOICE("amd_fence", amd_fence, switch_words)                           \
+	CHOICE("shard_cap", shard_cap, switch_words)                           \
 	CHOICE("local_cpus", local_cpus, opt_in_words)                         \
 	CHOICE("summary", summary, opt_in_words)                               \
 	AMOUNT("full_wait", full_wait_seconds, parse_seconds, 's', "auto")     \

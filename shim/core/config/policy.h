@@ -38,7 +38,7 @@ struct sg_policy {
 	enum sg_when_full when_full;
 	enum sg_turns turns;
 	enum sg_amd_share amd_share;
-	enum sg_switch amd_fence;
+	enum sg_switch amd_fence, shard_cap;
 	enum sg_opt_in local_cpus, summary;
 	struct sg_amount full_wait_seconds, context_bytes;
 	struct sg_amount park_after_seconds; /* parking is off unless it is set */

@@ -25,8 +25,8 @@ uint64_t sg_yield_offered_bytes(const struct sg_holders *holders, const struct s
 	uint64_t bytes = 0;
 
 	SG_EACH_HOLDER(holder, holders)
-	if (outranks(claimant, holder) || holder->active_ns <= idle_since_ns)
-		bytes += offered_by(holder, claimant, at_ns);
+		if (outranks(claimant, holder) || holder->active_ns <= idle_since_ns)
+			bytes += offered_by(holder, claimant, at_ns);
 	return bytes;
 }
 
@@ -42,9 +42,9 @@ bool sg_yield_has_prior_claim(const struct sg_holders *holders, const struct sg_
                               uint64_t now_ns)
 {
 	SG_EACH_HOLDER(holder, holders)
-	if (holder->claim.since_ns && now_ns < holder->claim.binds_until_ns &&
-	    holder->process != claimant->process && claims_before(holder, claimant))
-		return true;
+		if (holder->claim.since_ns && now_ns < holder->claim.binds_until_ns &&
+		    holder->process != claimant->process && claims_before(holder, claimant))
+			return true;
 	return false;
 }
 
@@ -53,8 +53,7 @@ static const struct sg_holder *first_claimant(const struct sg_holders *holders, 
 {
 	const struct sg_holder *first = NULL;
 
-	SG_EACH_HOLDER(holder, holders)
-	{
+	SG_EACH_HOLDER(holder, holders) {
 		bool binds = now_ns < holder->claim.binds_until_ns;
 
 		if (holder->claim.since_ns &&
@@ -86,8 +85,7 @@ bool sg_yield_is_due(const struct sg_holders *holders, const struct sg_holder *o
 
 	if (!claimant || !offered_by(own, claimant, now_ns))
 		return false;
-	SG_EACH_HOLDER(holder, holders)
-	{
+	SG_EACH_HOLDER(holder, holders) {
 		/* The claim does not know yet what that has freed. */
 		if (holder->moved_ns > claimant->claim.measured_ns && holder->moved_ns <= now_ns)
 			return false;

@@ -105,8 +105,8 @@ struct sg_holder sg_room_holder(uint64_t key)
 static bool any_offers(const struct sg_holders *holders, enum sg_offer offer)
 {
 	SG_EACH_HOLDER(holder, holders)
-	if (holder->offer == offer)
-		return true;
+		if (holder->offer == offer)
+			return true;
 	return false;
 }
 
@@ -167,9 +167,9 @@ static bool may_be_offered(const struct sg_room_request *request, const struct s
                            const struct sg_holder *own)
 {
 	SG_EACH_HOLDER(holder, holders)
-	if (holder->offer && holder->job != own->job &&
-	    own->heartbeat_ns < request->since_ns + LAG_NS)
-		return true;
+		if (holder->offer && holder->job != own->job &&
+		    own->heartbeat_ns < request->since_ns + LAG_NS)
+			return true;
 	return sg_yield_offered_bytes(holders, own, request->since_ns + LAG_NS / 2,
 	                              request->deadline_ns) >= own->claim.short_bytes;
 }

@@ -7,8 +7,7 @@
 
 void sg_activity_note_work(const struct sg_card *card, uint64_t at_ns)
 {
-	SG_EACH_ENTRY(depth, card)
-	{
+	SG_EACH_ENTRY(depth, card) {
 		struct sg_activity *activity = sg_recorder_activity(card, depth);
 
 		activity->last_work_ns = sg_ledger_now_ns(&sg_recorder_membership(depth)->identity);

@@ -30,8 +30,7 @@ bool sg_limit_renew(struct sg_time_limits *limits, const struct sg_card *card)
 {
 	bool has_any = false;
 
-	SG_EACH_ENTRY(depth, card)
-	{
+	SG_EACH_ENTRY(depth, card) {
 		uint32_t ppm = sg_job_enforces() ? sg_job_limits(depth).time_ppm : 0;
 
 		ppm = ppm && ppm < SG_WHOLE ? ppm : SG_WHOLE;
@@ -47,8 +46,7 @@ uint64_t sg_limit_wait_ns(struct sg_time_limits *limits, const struct sg_card *c
 {
 	uint64_t longest_ns = 0;
 
-	SG_EACH_ENTRY(depth, card)
-	{
+	SG_EACH_ENTRY(depth, card) {
 		uint32_t ppm = limits->ppm[depth];
 
 		if (ppm && ppm < SG_WHOLE)
@@ -60,8 +58,7 @@ uint64_t sg_limit_wait_ns(struct sg_time_limits *limits, const struct sg_card *c
 
 void sg_limit_count_held_back(const struct sg_card *card, uint64_t from_ns, uint64_t to_ns)
 {
-	SG_EACH_ENTRY(depth, card)
-	{
+	SG_EACH_ENTRY(depth, card) {
 		struct sg_sharing *sharing = &card->entries[depth]->sharing;
 		uint64_t until_ns = SG_RAISE(&sharing->held_until_ns, to_ns);
 

@@ -45,8 +45,7 @@ static int find_turn_depth(const struct sg_card *card)
 	bool is_backfill = sg_job_is_backfill();
 	int found = SG_UNKNOWN;
 
-	SG_EACH_ENTRY(depth, card)
-	{
+	SG_EACH_ENTRY(depth, card) {
 		struct sg_limits limits = sg_job_limits(depth);
 
 		found = depth;

@@ -21,7 +21,7 @@ build_system() {
     say "building a Debian $1 system with HTCondor and Slurm in $dir"
     rm -rf --one-file-system "$dir/root"
     unshare -m mmdebstrap --mode=root --format=directory --variant=essential --aptopt="$dir/apt.conf" \
-        --include=condor,iproute2,mount,munge,openssh-client,openssh-server,procps \
+        --include=condor,iproute2,jq,mount,munge,openssh-client,openssh-server,procps \
         --include="slurm-client,slurmctld,slurmd,slurmdbd,mariadb-server-core,mariadb-client-core${2:+,$2}" \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' "$1" "$dir/root" \
         "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"

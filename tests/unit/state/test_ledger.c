@@ -64,7 +64,7 @@ TEST(a_ledger_of_another_version_or_size_is_refused)
 
 	ledger->version++;
 	assert_null(sg_ledger_map(path, &error));
-	assert_contains(error.text, "it is version 2");
+	assert_contains(error.text, "it is version 3");
 	ledger->version--;
 	ledger->identity.gpu_capacity++;
 	assert_null(sg_ledger_map(path, &error));

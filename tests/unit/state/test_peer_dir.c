@@ -42,6 +42,19 @@ TEST(jobs_see_each_other_while_their_heartbeats_are_fresh)
 	assert_int_not_equal(access(file_in(&one, one.files.own_name), F_OK), 0);
 }
 
+TEST(backfill_is_no_classmate_of_an_owner_and_learns_when_its_work_ended)
+{
+	static struct sg_peer_dir owner, backfill = {.own.is_backfill = true};
+
+	owner.own.working_until_ns = SG_SECOND - SG_MS;
+	join(&owner, "f", 1, SG_SECOND);
+	join(&backfill, "f", 2, SG_SECOND);
+	join(&owner, "f", 1, SG_SECOND);
+	assert_true(owner.peer_count == 1 && backfill.peer_count == 1);
+	assert_true(owner.classmate_count == 0 && backfill.classmate_count == 0);
+	assert_int_equal(backfill.owners_working_until_ns, SG_SECOND - SG_MS);
+}
+
 TEST(a_job_keeps_its_place_when_one_of_its_processes_leaves)
 {
 	static struct sg_peer_dir leaver, stayer, neighbour;
@@ -125,5 +138,6 @@ RUN(cmocka_unit_test(a_peer_state_that_is_cut_short_comes_back),
     cmocka_unit_test(a_job_whose_name_is_taken_shows_itself_under_another),
     cmocka_unit_test(jobs_meet_in_another_peer_dir_when_its_name_is_taken),
     cmocka_unit_test(jobs_see_each_other_while_their_heartbeats_are_fresh),
+    cmocka_unit_test(backfill_is_no_classmate_of_an_owner_and_learns_when_its_work_ended),
     cmocka_unit_test(a_job_keeps_its_place_when_one_of_its_processes_leaves),
     cmocka_unit_test(damaged_files_links_and_pipes_are_passed_over))
