@@ -30,7 +30,7 @@ has no GPU, and one line says why when it first asks for one.
 
 # ENVIRONMENT
 
-*SLOTGPU_SLOT*, *SLOTGPU_GPUS*, *SLOTGPU_MEMORY*, *SLOTGPU_WEIGHT*, *SLOTGPU_LIMIT*, *SLOTGPU_GUARD*, *SLOTGPU_EXPORT*, *SLOTGPU_JOB*
+*SLOTGPU_SLOT*, *SLOTGPU_GPUS*, *SLOTGPU_MEMORY*, *SLOTGPU_WEIGHT*, *SLOTGPU_LIMIT*, *SLOTGPU_CLASS*, *SLOTGPU_GUARD*, *SLOTGPU_EXPORT*, *SLOTGPU_JOB*
 	The options of *slotgpu run* that have these names; see *slotgpu*(1).
 
 *SLOTGPU_TRACE*

@@ -76,6 +76,9 @@ the slot but never widen it. Signals, the terminal and descriptors behave as the
 *--memory* _size_, *--weight* _n_, *--limit* _percent_
 	Set these limits, which *slots.map*(5) describes. The smallest of the map's, an outer job's and this one holds.
 
+*--class* *backfill*
+	Run only while the card's owners are idle.
+
 *--guard* _what_, *--export* _how_
 	Override these keys of *slotgpu.conf*(5).
 
@@ -87,6 +90,36 @@ the slot but never widen it. Signals, the terminal and descriptors behave as the
 
 *--trace*[=_file_]
 	Log how the job finds its GPUs, even with no slot. The log goes to standard error, or to the end of _file_.
+
+## set
+
+*slotgpu set* _id_ [*--weight* _n_] [*--limit* _percent_] [*--memory* _size_] [*--class* _class_]
+
+Change a job that is running on this node, for all of its processes. The _id_ is as *condor_q* or *squeue* prints it.
+Root can change any job, and a user can lower their own. A limit of 100% lifts the limit. A job keeps the memory that it
+holds.
+
+## pause
+
+*slotgpu pause* _id_ [*--wait*]
+
+Make the job's launches wait.
+
+*--wait*
+	Return only once the work that it has queued has ended.
+
+## park
+
+*slotgpu park* _id_
+
+Pause the job, and return once its GPU memory is in the host's RAM. It needs CUDA, and *park_after* in *slotgpu.conf*(5).
+If a process cannot be parked, the status is 1 and the job stays paused.
+
+## resume
+
+*slotgpu resume* _id_
+
+Let a paused or parked job go on. Only root can end a pause that root began.
 
 ## top
 
@@ -203,6 +236,9 @@ override is an error.
 *--packed*
 	Fill one card's shares before the next card's.
 
+*--backfill*
+	Also make a slot on each card, for jobs with *+BackfillJob = true* that run while its owners are idle.
+
 *--wrapper* _path_
 	Name the site's own job wrapper. The default is the one that HTCondor has now.
 
@@ -236,6 +272,9 @@ List the GPUs for HTCondor's startd, in the format and with the flags of *condor
 
 *-packed*
 	Keep each card's copies together.
+
+*-backfill*
+	List each card once more at the end, for its backfill slot.
 
 *-cuda*, *-hip*, *-device* _n_, *-only* _list_
 	List only NVIDIA's cards, AMD's, card _n_, or these cards.
@@ -278,6 +317,12 @@ Print the node's health as an ad, for HTCondor's *STARTD_CRON*.
 Print the line of configuration that takes offline the cards that *condor cron* has noted in the file. The startd runs this
 when it reads its configuration.
 
+## condor evictions
+
+*slotgpu condor evictions*
+
+Print the backfill jobs that cannot be parked and hold memory that an owner is waiting for, as an ad for *STARTD_CRON*.
+
 ## condor prepare
 
 *slotgpu condor prepare*
@@ -287,13 +332,16 @@ runs this before each job.
 
 ## slurm config
 
-*slotgpu slurm config* [*--shards* _n_] [*--gres* | *--enroot*]
+*slotgpu slurm config* [*--shards* _n_] [*--backfill*] [*--gres* | *--enroot*]
 
 Print the lines for _slurm.conf_ that record every job and put its tasks under the preload. Where a line would replace
 one of the site's, a comment says what to do instead.
 
 *--shards* _n_
 	Also offer each card as _n_ shards, each with an equal part of its memory.
+
+*--backfill*
+	Also offer each card as the resource *backfill*, for jobs that run while its owners are idle.
 
 *--gres*
 	Print this node's lines for _gres.conf_.

@@ -15,6 +15,9 @@ The policy is optional, and no command rewrites it. Its syntax and its *version*
 Keys before the first heading apply to every job. A *[user* _name_, ...*]* section sets the same keys for those users. A
 name is the scheduler's owner of the job, a Unix name or a uid.
 
+That section also takes the keys *memory*, *weight*, *limit* and *class* of *slots.map*(5). So do *[partition* _name_, ...*]*
+and *[qos* _name_, ...*]*, for Slurm's jobs. They only ever lower what a job would get.
+
 A mistake stops new GPU jobs only under *mode = enforce*. Where the other lines say *observe* or *off*, that holds, and
 *slotgpu doctor* shows the mistake. All users must be able to read the file.
 
@@ -43,6 +46,9 @@ The first value of each key is its default.
 *amd_fence* = on | off
 	Whether slotgpu may add a barrier to an AMD queue, to measure its work.
 
+*shard_cap* = on | off
+	Whether Slurm's shards cap a job's memory.
+
 *local_cpus* = off | on
 	Whether a job's threads stay on those of its CPUs that are local to its GPUs, if it has any.
 
@@ -54,6 +60,10 @@ The first value of each key is its default.
 
 *full_wait* = 60 | _seconds_
 	The longest that one allocation waits on a full card.
+
+*park_after* = never | _time_
+	Lets a CUDA process's GPU memory move to the host when another job needs the room, once the process has been idle for a
+	time such as 90s, 10m, 2h or 7d.
 
 *context_memory* = auto | _size_
 	What each context counts against the cap for the runtime's own memory.

@@ -37,6 +37,9 @@ A *[slot* _name_*]* section describes one slot.
 *limit*
 	The most of a GPU's time that it gets even when it is alone, as a percentage.
 
+*class*
+	*owner*, or *backfill* for a slot whose jobs run only while the card's owners are idle.
+
 ## The node's GPUs
 
 A *[gpu* _address_*]* or *[gpu MIG-*_uuid_*]* section records a GPU as it was when the map was written. A scheduler's

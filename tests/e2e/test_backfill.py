@@ -6,9 +6,9 @@ import time
 
 import pytest
 from contest import Player, measure, start_all
-from history import ask, eventually
+from history import WAITER, ask, eventually, started
 from lending import OUT_OF_MEMORY, answer, busy_seconds, fill_card, has_answered, other_users, start_holder, tell
-from marks import QUICK_HIP, on, timed
+from marks import QUICK_HIP, as_root, on, timed
 from simnode import TESTS, finish
 
 
@@ -154,6 +154,17 @@ def test_only_as_much_backfill_is_evicted_as_the_owner_needs(card):
     eventually(lambda: evictions(card))
     time.sleep(1.2)
     assert evictions(card) in ("one", "two") and not has_answered(owner, 0)
+
+
+@as_root
+def test_backfill_cannot_have_another_job_evicted_by_taking_its_id(card):
+    ann, bob = other_users(card, 2)
+    started(card.start_job("0 --job victim", *WAITER, user=ann))
+    for name in ("victim", "x,victim", "honest"):
+        start_holder(card, name, "--class backfill", 100, user=bob)
+    tell(start_holder(card, "owner"), "hold(500)")
+    eventually(lambda: sum(bool(record["eviction_asked"]) for record in card.records()) == 3)
+    assert evictions(card) == "honest"
 
 
 def test_an_owner_gives_up_when_nobody_evicts_and_backfill_evicts_nobody(card):

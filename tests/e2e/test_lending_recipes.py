@@ -5,7 +5,7 @@ import time
 import pytest
 from lending import busy_seconds
 from machine import SLOTGPU, wait_for
-from pool import HELD, IDLE, Pool, manual_commands, needs_sharing
+from pool import HELD, Pool, manual_commands, needs_sharing
 from simnode import ROOT
 from slurm import Cluster
 
@@ -63,11 +63,11 @@ class Site:
 
 
 class HTCondor(Site):
-    def __init__(self, machine, recipe, policy=""):
+    def __init__(self, machine, recipe, policy="", settings=""):
         super().__init__(machine, policy)
         self.pool, self.jobs = Pool(machine), {}
         self.pool.configure("50-site", "STARTER_UPDATE_INTERVAL = 2\nSHADOW_QUEUE_UPDATE_INTERVAL = 2\n"
-                                       "PERIODIC_EXPR_INTERVAL = 2\nPOLLING_INTERVAL = 1")
+                                       "PERIODIC_EXPR_INTERVAL = 2\nPOLLING_INTERVAL = 1\n" + settings)
         self.follow(recipe["HTCondor"].splitlines()[0] + "\n" + manual_commands("HTCondor")[0].splitlines()[-2])
         self.pool.start().wait_for_slots(1, "SlotgpuHealthy")
 
@@ -178,25 +178,30 @@ def test_backfill_is_evicted_for_an_owners_memory(site):
     site.wait_for(owner, "ok")
     wait_for("the eviction in the log", lambda: site.was_evicted(backfill), site.logs)
     assert site.record(backfill)["eviction_asked"] and site.record(owner)["refused_allocations"] == 0
+    if isinstance(site, HTCondor):
+        assert "GlobalJobId" not in site.follow("grep significant_attrs /var/log/condor/NegotiatorLog").out
 
 
 def test_an_idle_owner_is_held_and_backfill_is_not(site):
     recipe = HOLDING[type(site).__name__].replace("7200", "6")
+    site.follow(recipe)
     backfill = site.start("waiting", "echo idle; exec sleep 600", "bob", backfill=True)
     site.wait_for(backfill, "idle")
     owner = site.start("working", f"exec {site.machine.client} {BURN} --duty 5")
     wait_for("the owner's work", lambda: busy_seconds(site.machine, "working"), site.logs)
-    time.sleep(9)
+    time.sleep(11)
     site.follow(recipe)
-    time.sleep(3)
     assert not site.is_held(owner)
     site.follow("pkill -STOP -u ann cu-client")
     wait_for("the hold", lambda: (isinstance(site, Slurm) and not site.follow(recipe)) or site.is_held(owner),
              site.logs)
     assert not site.is_held(backfill)
     if isinstance(site, HTCondor):
-        site.follow("condor_release $job; rm /etc/condor/config.d/91-idle-gpus; condor_reconfig", owner)
-        assert site.jobs[owner].ad()["JobStatus"] in (IDLE, 2)
+        site.follow("condor_release $job", owner)
+        site.jobs[owner].wait_for("Job executing", "log", times=2)
+        time.sleep(3)
+        assert site.jobs[owner].file("log").count("Job was held") == 1
+        site.follow("rm /etc/condor/config.d/91-idle-gpus; condor_reconfig")
 
 
 def test_notebooks_take_a_card_in_turn(notebooks):
@@ -235,3 +240,34 @@ def test_slurm_makes_a_partition_backfill_and_names_an_arrays_task(make_machine)
     machine.run(SLOTGPU, "pause", f"{job}_3", user="ann")
     assert [record["job"] for record in cluster.records() if record["paused"]] == [cluster.show(f"{job}_3")["JobId"]]
     assert [record["gpus"][0]["class"] for record in cluster.records()] == ["backfill"] * 2
+
+
+OWN_BACKFILL_SLOT = """
+SLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1_START = TARGET.Owner == "ann"
+SLOT_TYPE_2 = 100%\nSLOT_TYPE_2_PARTITIONABLE = true\nNUM_SLOTS_TYPE_2 = 1\nSLOT_TYPE_2_START = TARGET.Owner == "bob"
+SLOT_TYPE_2_BACKFILL = true
+"""
+
+
+@needs_sharing
+@pytest.mark.parametrize("options, policy, settings", [("--repeat 2", "[user bob]\nclass = backfill\n", ""),
+                                                       ("", "", OWN_BACKFILL_SLOT)], ids=["policy", "own slot"])
+def test_htcondor_evicts_backfill_that_has_its_class_in_another_way(make_machine, options, policy, settings):
+    recipe = {"HTCondor": BACKFILL["HTCondor"].replace("--backfill", options)}
+    site = HTCondor(make_machine(nvidia=1), recipe, policy, settings)
+    allocate = f"exec {site.machine.client} alloc 10000 --hold 600"
+    backfill = site.start("low", allocate, "bob")
+    site.wait_for(backfill, "ok")
+    site.wait_for(site.start("owner", allocate), "ok")
+    wait_for("the eviction in the log", lambda: site.was_evicted(backfill), site.logs)
+
+
+@needs_sharing
+def test_each_card_has_its_shares_for_owners_and_one_backfill_slot(make_machine):
+    recipe = {"HTCondor": BACKFILL["HTCondor"].replace("--backfill", "--backfill --divide 2 --packed")}
+    site = HTCondor(make_machine(nvidia=2), recipe)
+    cards = site.machine.pci(0, 1)
+    slots = [(slot.get("BackfillSlot"), slot["Cpus"], slot["Memory"], site.pool.cards(slot))
+             for slot in site.pool.wait_for_slots(3)]
+    assert slots == [(None, 6, 7168, sorted(cards * 2)), (True, 1, 512, cards[:1]), (True, 1, 512, cards[1:])]
+    assert site.machine.run(SLOTGPU, "doctor", status=None).out.count("condor") == 0

@@ -61,9 +61,9 @@ static void check_options(const struct condor_request *request)
 			request->shared ? "share" : "by-memory");
 	if (request->shared && (slots->layout == SG_STATIC || slots->layout == SG_BY_MEMORY))
 		sg_usage_error("--share goes with neither --static nor --by-memory");
-	if (slots->has_backfill && (slots->layout == SG_BY_MEMORY || request->shared))
+	if (slots->has_backfill && (slots->layout || request->shared))
 		sg_usage_error(
-			"--backfill goes with neither --share nor --by-memory; there, give jobs `class = backfill` in the policy");
+			"--backfill goes with no other layout than --divide or --repeat; with the others, give jobs `class = backfill` in the policy");
 	if ((slots->cpus_per_gpu || slots->mib_per_gpu) && slots->layout != SG_BY_NUMA)
 		sg_usage_error("--%s-per-gpu goes with --numa",
 		               slots->cpus_per_gpu ? "cpus" : "memory");

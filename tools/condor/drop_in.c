@@ -161,9 +161,10 @@ static char *inventory_flags(const struct sg_drop_in *drop_in)
 		sg_buffer_add(&flags, " -share %s", shared);
 	if (slots->shared.count && (slots->pilot_cap.memory_bytes || slots->pilot_cap.memory_ppm))
 		sg_buffer_add(&flags, " -cap %d", least_mib(slots));
-	sg_buffer_add(&flags, "%s%s%s", slots->is_packed ? " -packed" : "",
+	sg_buffer_add(&flags, "%s%s%s%s", slots->is_packed ? " -packed" : "",
+	              slots->has_backfill ? " -backfill" : "",
 	              drop_in->pilot ? " -only $(SLOTGPU_CARDS)" : "",
-	              names_cards ? " -keep $(SLOTGPU_CARDS)" : "");
+	              names_cards || slots->has_backfill ? " -keep $(SLOTGPU_CARDS)" : "");
 	return sg_or_die(sg_buffer_take(&flags));
 }
 
@@ -223,8 +224,7 @@ static void write_while_observing(const struct sg_condor_slots *slots, struct sg
 			slots->shares);
 }
 
-static void write_start(const struct sg_drop_in *drop_in, const struct paths *paths,
-                        struct sg_buffer *out)
+static void write_start(const struct sg_drop_in *drop_in, struct sg_buffer *out)
 {
 	const struct sg_condor_slots *slots = &drop_in->slots;
 	SG_AUTO_FREE char *names = sg_knobs_start_names(drop_in->site->knobs);
@@ -240,7 +240,7 @@ static void write_start(const struct sg_drop_in *drop_in, const struct paths *pa
 	if (slots->shares > 1 && !slots->has_shares_of_site && !slots->shared.count)
 		write_while_observing(slots, out);
 	if (slots->has_backfill)
-		sg_condor_backfill_write(paths->tool, out);
+		sg_condor_backfill_write_start(out);
 	SG_EACH_PART(name, names, " ")
 		sg_buffer_add(out, "%s = ($(%s:true)) && $(SLOTGPU_START)\n", name, name);
 }
@@ -268,7 +268,7 @@ static void write_health(const struct sg_drop_in *drop_in, const struct paths *p
 		"    STARTER_DEFAULT_JOB_HOOK_KEYWORD = SLOTGPU\n"
 		"endif\n",
 		paths->tool, drop_in->pilot ? " --collect" : "", paths->tool, paths->tool);
-	write_start(drop_in, paths, out);
+	write_start(drop_in, out);
 }
 
 bool sg_drop_in_write(const struct sg_drop_in *drop_in, struct sg_buffer *out,
@@ -290,6 +290,9 @@ bool sg_drop_in_write(const struct sg_drop_in *drop_in, struct sg_buffer *out,
 	write_inventory(drop_in, &paths, slot_lines, out);
 	write_jobs(drop_in, &paths, out);
 	write_health(drop_in, &paths, out);
+	if (drop_in->slots.shares > 1 || drop_in->slots.has_backfill ||
+	    drop_in->slots.has_backfill_of_site)
+		sg_condor_backfill_write_evictions(paths.tool, out);
 	sg_buffer_add(out, "%s\nendif\n", slot_lines);
 	return true;
 }

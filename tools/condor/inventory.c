@@ -153,6 +153,9 @@ static void print_ids(const struct inventory *inventory)
 			for (int i = 0; i < repeats && (!round || is_repeated(options, id));
 			     i++, separator = ", ")
 				printf("%s%s", separator, id);
+	if (options->has_backfill)
+		json_object_foreach(inventory->cards, id, card)
+			printf(", %s", id);
 	printf("%s\n", count ? quote : "");
 	if (options->is_config)
 		printf("NUM_DETECTED_%s=%zu\n", options->tag, count);
@@ -204,6 +207,8 @@ static int inventory(int argc, char **argv)
 	print_ids(&inventory);
 	if (inventory.options.layout)
 		sg_classad_print_string(SG_AD_LAYOUT, inventory.options.layout);
+	if (inventory.options.has_backfill)
+		puts(SG_AD_BACKFILL "=1");
 	sg_slivers_print_rules(&inventory.slivers);
 	if (inventory.options.with_properties && json_object_size(inventory.cards)) {
 		print_properties(&inventory, NULL, inventory.common);
@@ -227,6 +232,7 @@ const struct sg_command sg_condor_inventory_command = {
 		"  -by-index                 ids such as CUDA0, which change when a card is lost\n"
 		"  -repeat [N], -divide [N]  list each card N times; the second divides its memory\n"
 		"  -packed                   keep each card's copies together\n"
+		"  -backfill                 list each card once more at the end, for its backfill slot\n"
 		"  -cuda, -hip, -device N    only NVIDIA's cards, only AMD's, or only the Nth\n"
 		"  -only LIST                only these cards\n"
 		"  -keep LIST                list these ids even if their cards are gone\n"

@@ -62,6 +62,7 @@ bool sg_inventory_flags_parse(struct sg_inventory_flags *flags, int argc, char *
 		{"not-nested", .key = 'N'},
 		{"both", .key = 'b'},
 		{"config", .flag = &flags->is_config},
+		{"backfill", .flag = &flags->has_backfill},
 		{"packed", .flag = &flags->is_packed},
 		{"repeat", .key = 'r', .has_arg = optional_argument},
 		{"divide", .key = 'd', .has_arg = optional_argument},

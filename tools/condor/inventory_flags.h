@@ -5,6 +5,7 @@
 
 struct sg_inventory_flags {
 	bool with_properties, with_extra, is_nested, is_flat, is_config, is_packed, divides;
+	bool has_backfill;
 	enum sg_id_style style;
 	unsigned vendors; /* a bit for each */
 	int copies, device, cap_mib;

@@ -147,7 +147,7 @@ static bool keep_shares(const struct sg_inventory_flags *flags, struct sg_condor
 static bool keep_offline(const char *knobs, struct sg_condor_slots *slots, struct sg_error *error)
 {
 	SG_AUTO_FREE char *offline = sg_knobs_get(knobs, "STARTD", OFFLINE);
-	bool names_cards = sg_condor_slots_name_cards(slots);
+	bool names_cards = sg_condor_slots_name_cards(slots) || slots->has_backfill;
 	char id[SG_ID_SIZE];
 	int kept = 0;
 
@@ -204,7 +204,7 @@ static char *find_own_slots(const char *knobs, const char *resource)
 static bool keep_slots(const char *knobs, const struct sg_condor_slots *slots,
                        struct sg_error *error)
 {
-	bool replaces = sg_condor_slots_name_cards(slots);
+	bool replaces = sg_condor_slots_name_cards(slots) || slots->has_backfill;
 	SG_AUTO_FREE char *own = find_own_slots(knobs, replaces ? NULL : "GPU");
 
 	/* The slots of a drop-in from another copy of slotgpu are not the site's. */
@@ -232,22 +232,15 @@ static bool keep_slots(const char *knobs, const struct sg_condor_slots *slots,
 	               "--share needs ADVERTISE_PSLOT_ROLLUP_INFORMATION, which this node turns off");
 }
 
-static bool make_room_for_backfill(const char *knobs, struct sg_condor_slots *slots,
-                                   struct sg_error *error)
+static bool keep_backfill(const char *knobs, struct sg_condor_slots *slots, struct sg_error *error)
 {
 	for (int type = 1; type <= MOST_SLOT_TYPES; type++) {
-		SG_AUTO_FREE char *name = sg_text("NUM_SLOTS_TYPE_%d", type);
-		SG_AUTO_FREE char *number = sg_knobs_get(knobs, "STARTD", name);
 		SG_AUTO_FREE char *kind = sg_text("SLOT_TYPE_%d_BACKFILL", type);
 
-		if (*number && strcmp(number, "0") != 0) {
-			slots->site_types = type;
-			slots->has_backfill_of_site |= sg_knobs_is_true(knobs, kind, false);
-		}
+		slots->has_backfill_of_site |= sg_knobs_is_true(knobs, kind, false);
 	}
-	return slots->site_types || sg_ad_int(knobs, "NUM_SLOTS", 0) <= 1 ||
-	       SG_FAIL(error,
-	               "--backfill adds slot types, which would replace this node's NUM_SLOTS; define those slots with NUM_SLOTS_TYPE_1");
+	return !slots->has_backfill || !sg_condor_slots_name_cards(slots) ||
+	       SG_FAIL(error, "--backfill needs a node whose GPUs are all of one vendor");
 }
 
 bool sg_condor_site_keep(const struct sg_condor_site *site, struct sg_condor_slots *slots,
@@ -256,6 +249,5 @@ bool sg_condor_site_keep(const struct sg_condor_site *site, struct sg_condor_slo
 	slots->style = site->flags.style;
 	slots->knobs = site->knobs;
 	return keep_shares(&site->flags, slots, error) && keep_offline(site->knobs, slots, error) &&
-	       keep_slots(site->knobs, slots, error) &&
-	       (!slots->has_backfill || make_room_for_backfill(site->knobs, slots, error));
+	       keep_slots(site->knobs, slots, error) && keep_backfill(site->knobs, slots, error);
 }

@@ -10,7 +10,7 @@
 
 #define MOST_NUMA_NODES 1024
 #define HTCONDORS_SLOT_TYPES 10
-#define BACKFILL_GETS_ONE_IN 4
+#define BACKFILL_GETS_ONE_IN 8
 #define WANTS_GPU "(TARGET.RequestGPUs ?: 0) > 0"
 #define MAY_HAVE_GPU "($(SLOTGPU_GPU_SLOT_START))"
 
@@ -243,20 +243,20 @@ static bool write_layout(struct writing *writing, struct sg_error *error)
 	return true;
 }
 
-/* HTCondor gives a partitionable backfill slot no card that an owner has claimed, so these are
- * static. */
+/*
+ * HTCondor's own backfill slots offer only what owners have not claimed. So these are plain slots,
+ * which get the copies of the cards that the inventory lists last.
+ */
 static void write_backfill(struct writing *writing)
 {
 	const struct sg_condor_slots *slots = writing->slots;
 	char id[SG_ID_SIZE];
 
-	if (!writing->types)
-		sg_buffer_add(
-			writing->out,
-			"\n# The slot that the node had.\nSLOT_TYPE_%d = 100%%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 1\n",
-			++writing->types);
 	sg_buffer_add(writing->out,
-	              "\n# A backfill slot on each card. Its CPUs and RAM are the owners' too.\n");
+	              "\n# The owners' slot, and a backfill slot on each card.\nNUM_SLOTS = 0\n"
+	              "SLOT_TYPE_%d = cpus=auto, memory=auto, disk=auto, swap=auto, GPUs=%d\n"
+	              "SLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 1\n",
+	              ++writing->types, slots->cards.count * slots->shares);
 	SG_EACH_GPU(card, &slots->cards) {
 		int number = ++writing->types, whole = BACKFILL_GETS_ONE_IN * slots->cards.count;
 
@@ -266,8 +266,9 @@ static void write_backfill(struct writing *writing)
 			"SLOT_TYPE_%d @=end\n    cpus = $(SLOTGPU_BACKFILL_CPUS:1)\n"
 			"    memory = $(SLOTGPU_BACKFILL_MEMORY:1/%d)\n    disk = 1/%d\n    swap = 1/%d\n"
 			"    GPUs = 1 : " SG_CARD_ID " == \"%s\"\n@end\n"
-			"SLOT_TYPE_%d_BACKFILL = true\nSLOT_TYPE_%d_PARTITIONABLE = false\nNUM_SLOTS_TYPE_%d = 1\n",
-			number, whole, whole, whole, id, number, number, number);
+			"SLOT_TYPE_%d_PARTITIONABLE = false\nNUM_SLOTS_TYPE_%d = 1\n"
+			"SLOT_TYPE_%d_STARTD_ATTRS = BackfillSlot\nSLOT_TYPE_%d_BackfillSlot = true\n",
+			number, whole, whole, whole, id, number, number, number, number);
 	}
 }
 
@@ -275,14 +276,14 @@ bool sg_condor_slots_write(const struct sg_condor_slots *slots, struct sg_buffer
                            struct sg_error *error)
 {
 	bool names_cards = sg_condor_slots_name_cards(slots);
-	struct writing writing = {slots, out, names_cards ? 0 : slots->site_types};
+	struct writing writing = {slots, out, 0};
 
 	if ((counts_memory(slots) && !write_memory_resource(slots, out, error)) ||
 	    (names_cards && !write_layout(&writing, error)))
 		return false;
-	if (slots->has_backfill && !slots->has_backfill_of_site)
+	if (slots->has_backfill)
 		write_backfill(&writing);
-	if (writing.types > HTCONDORS_SLOT_TYPES && writing.types > slots->site_types)
+	if (writing.types > HTCONDORS_SLOT_TYPES)
 		sg_buffer_add(out, "MAX_SLOT_TYPES = %d\n", writing.types);
 	return true;
 }

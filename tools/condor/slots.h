@@ -14,10 +14,10 @@ struct sg_condor_slots {
 	enum sg_id_style style;
 	enum sg_condor_layout layout;
 	int shares; /* of each card, or of each of the shared ones */
-	bool divides, is_packed, has_backfill;
-	bool has_shares_of_site; /* the node had them before slotgpu */
-	int site_types;          /* the highest slot type that the node has */
-	bool has_backfill_of_site;
+	bool divides, is_packed;
+	bool has_backfill;          /* a slot for it on each card */
+	bool has_shares_of_site;    /* the node had them before slotgpu */
+	bool has_backfill_of_site;  /* in HTCondor's own kind of backfill slots */
 	int mib_per_gpu;            /* of RAM, by NUMA node; 0 lets it follow the CPUs */
 	int cpus_per_gpu;           /* by NUMA node; 0 gives the GPUs' slot half of the CPUs */
 	struct sg_limits pilot_cap; /* the limits of the job that we are in */

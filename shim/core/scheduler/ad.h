@@ -15,8 +15,9 @@
 #define SG_AD_MEMORY "GPUMem" /* the resource, in MiB */
 
 /* What the inventory puts there. It lasts until the startd restarts, as its offer does. */
-#define SG_AD_LAYOUT "SlotgpuLayout"     /* names the drop-in that it started with */
-#define SG_AD_SHARED "SlotgpuSharedGPUs" /* the cards that serve slivers too */
+#define SG_AD_LAYOUT "SlotgpuLayout"          /* names the drop-in that it started with */
+#define SG_AD_SHARED "SlotgpuSharedGPUs"      /* the cards that serve slivers too */
+#define SG_AD_BACKFILL "SlotgpuBackfillSlots" /* on each card, each with a copy of its id */
 
 /* The files whose places are the site's to choose, and where the machine's ad names them. */
 enum { SG_SITE_POLICY, SG_SITE_MAP, SG_SITE_STATE, SG_SITE_FILE_COUNT };

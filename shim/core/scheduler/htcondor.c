@@ -26,7 +26,9 @@ static void read_shares(struct sg_assignment *assignment, const char *machine_ad
 	SG_AUTO_FREE char *shared = sg_ad_get(machine_ad, SG_AD_SHARED);
 	SG_AUTO_FREE char *memory = sg_ad_get(machine_ad, SG_AD_SHARE_MEMORY);
 	int configured = sg_ad_int(machine_ad, SG_AD_SHARES, 1);
-	int count = shared ? 1 : sg_ad_list_count(offered, assignment->gpus) ?: configured;
+	int listed = sg_ad_list_count(offered, assignment->gpus) -
+	             sg_ad_int(machine_ad, SG_AD_BACKFILL, 0);
+	int count = shared ? 1 : listed > 0 ? listed : configured;
 	int mib = asked_mib(machine_ad, shared, assignment->gpus);
 	bool is_divided = strstr(machine_ad, "GlobalMemoryMb")
 	                          ? strstr(machine_ad, "DeviceMemoryMb") != NULL
