@@ -93,11 +93,13 @@ the slot but never widen it. Signals, the terminal and descriptors behave as the
 
 ## set
 
-*slotgpu set* _id_ [*--weight* _n_] [*--limit* _percent_] [*--memory* _size_] [*--class* _class_]
+*slotgpu set* _id_ _option_...
 
 Change a job that is running on this node, for all of its processes. The _id_ is as *condor_q* or *squeue* prints it.
-Root can change any job, and a user can lower their own. A limit of 100% lifts the limit. A job keeps the memory that it
-holds.
+Root can change any job, and a user can lower their own.
+
+*--weight* _n_, *--limit* _percent_, *--memory* _size_, *--class* _class_
+	Set these, which *slots.map*(5) describes. A limit of 100% lifts the limit. A job keeps the memory that it holds.
 
 ## pause
 

@@ -15,9 +15,6 @@ The policy is optional, and no command rewrites it. Its syntax and its *version*
 Keys before the first heading apply to every job. A *[user* _name_, ...*]* section sets the same keys for those users. A
 name is the scheduler's owner of the job, a Unix name or a uid.
 
-That section also takes the keys *memory*, *weight*, *limit* and *class* of *slots.map*(5). So do *[partition* _name_, ...*]*
-and *[qos* _name_, ...*]*, for Slurm's jobs. They only ever lower what a job would get.
-
 A mistake stops new GPU jobs only under *mode = enforce*. Where the other lines say *observe* or *off*, that holds, and
 *slotgpu doctor* shows the mistake. All users must be able to read the file.
 
@@ -67,6 +64,12 @@ The first value of each key is its default.
 
 *context_memory* = auto | _size_
 	What each context counts against the cap for the runtime's own memory.
+
+These limit the jobs of a *[user]* section. They also go in *[partition* _name_, ...*]* and *[qos* _name_, ...*]*, for
+Slurm's jobs.
+
+*memory*, *weight*, *limit*, *class*
+	As in *slots.map*(5). They only ever lower what a job would get.
 
 # EXAMPLES
 

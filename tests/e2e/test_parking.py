@@ -5,7 +5,8 @@ import time
 
 import pytest
 from history import ask, eventually
-from lending import BYTES, OUT_OF_MEMORY, answer, fill_card, gpu_of, has_answered, start_holder, take_turns, tell
+from holder import BYTES
+from lending import OUT_OF_MEMORY, answer, fill_card, gpu_of, has_answered, start_holder, take_turns, tell
 from marks import on, timed
 from simnode import MIB, PROGRAMS, TOOL, finish, python
 

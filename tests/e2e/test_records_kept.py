@@ -205,6 +205,7 @@ def test_a_message_that_cannot_be_stored_waits_in_its_ledger(site):
 @as_root
 @needs_release
 def test_a_message_in_the_first_releases_history_shows_to_its_owner_and_root(site):
+    shutil.copy(release.build() / "libslotgpu.so", site.node.directory / "run/bin")
     site.refused_job(1234, "x")
     site.shell(0, f"{release.build()}/slotgpu collect")
     stored, = read(site.history)

@@ -168,8 +168,8 @@ def test_a_ledger_of_a_later_version_is_left_for_that_version(host):
     host.job("none", "true")
     with open(ledger_of(host), "r+b") as ledger:
         ledger.seek(12)
-        ledger.write(b"\2")
-    assert "it is version 2" in host.tool("collect").err and ledger_of(host)
+        ledger.write(b"\3")
+    assert "it is version 3" in host.tool("collect").err and ledger_of(host)
 
 
 def test_nonsense_in_a_ledger_spoils_no_report(nvidia):

@@ -47,8 +47,8 @@ def test_a_snapshot_has_each_card_and_its_running_jobs(nvidia):
     assert [line.split()[:3] for line in result.lines if line.startswith("GPU")] == [
         ["GPU", str(number), pci] for number, pci in enumerate(nvidia.pci(0, 1, 2, 3))]
     assert result.lines[1].endswith("no job") and "1 job" in result.lines[2] and "\x1b" not in result.out
-    _, slot, use, memory, share, held, _, name = result.lines[3].split()
-    assert (slot, use, share, held, name) == ("half", "0%", "50%", "0.0s", "a?[2J")
+    _, slot, use, memory, share, held, idle, age, name = result.lines[3].split()
+    assert (slot, use, share, held, name) == ("half", "0%", "50%", "0.0s", "a?[2J") and idle == age
     assert memory == f"{nvidia.record(job.args[-4])['gpus'][0]['memory_bytes'] / 2**20:.0f}/8192"
 
 

@@ -4,13 +4,23 @@ import shutil
 
 import pytest
 import release
-from history import ALLOCATOR, ask, keep_history, read, started
-from marks import each_pair_once, on_each_vendor, timed
+from contest import Player, measure, start_all
+from history import ALLOCATOR, ask, eventually, keep_history, read, started
+from marks import each_value_once, on_each_vendor, timed
 from simnode import MIB, SHIM, TOOL, finish
 
 pytestmark = pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
 
-ADDED = {"last_refusal": None, "unguarded_runtime": None}
+ADDED = dict.fromkeys(["last_refusal", "unguarded_runtime", "changes", "paused", "eviction_asked"])
+ADDED_TO_A_GPU = dict.fromkeys(["weight", "limit", "class", "idle_seconds", "paused_seconds", "parked_seconds",
+                                "parked_bytes", "unparkable"])
+
+
+def as_first_released(record):
+    def without(fields, added):
+        return {key: value for key, value in fields.items() if key not in added}
+
+    return {**without(record, ADDED), "gpus": [without(gpu, ADDED_TO_A_GPU) for gpu in record["gpus"]]}
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +47,10 @@ def test_an_uncollected_ledger_gives_the_same_record(nvidia, old):
     record, = records(nvidia, old / "slotgpu")
     assert record["guarded_calls"] == record["refused_allocations"] == 1 and record["first_message"]
     assert record["gpus"][0]["gpu_seconds"] > 0 and record["gpus"][1]["peak_memory_bytes"] == 3040 * MIB
-    assert records(nvidia, TOOL) == [{**record, **ADDED}]
+    now = nvidia.record()
+    assert as_first_released(now) == record and now["gpus"][0].get("idle_seconds") is None
     nvidia.tool("collect")
-    assert records(nvidia, TOOL) == [{**record, **ADDED}] and len(read(history)) == 1
+    assert as_first_released(nvidia.record()) == record and len(read(history)) == 1
     assert not list(nvidia.state.glob("*.ledger"))
 
 
@@ -50,16 +61,30 @@ def test_a_history_is_read_and_added_to_by_both(nvidia, old):
         nvidia.run(tool, "collect")
     before, after = read(history)[0], nvidia.record("after")
     assert "last_refusal" not in before and after["last_refusal"]
-    assert [{**ADDED, **record} for record in records(nvidia, TOOL)] == [{**before, **ADDED}, after]
+    assert [*map(as_first_released, records(nvidia, TOOL))] == [before, as_first_released(after)]
     assert [record["job"] for record in records(nvidia, old / "slotgpu")] == ["before", "after"]
     for option in ("--by=user", "--by=gpu", "--prometheus"):
         assert nvidia.tool("usage", option).out == nvidia.run(old / "slotgpu", "usage", option).out
     assert "1 of its allocations failed" in nvidia.tool("doctor", "--job", "before", status=None).out
 
 
-def test_the_first_release_reads_a_new_ledger(nvidia, old):
+def test_the_first_release_leaves_a_new_ledger_alone(nvidia, old):
+    keep_history(nvidia)
     run(nvidia, TOOL, "after")
-    assert [{**record, **ADDED} for record in records(nvidia, old / "slotgpu")] == [{**nvidia.record(), **ADDED}]
+    record = nvidia.record()
+    nvidia.run(old / "slotgpu", "collect", status=None)
+    assert nvidia.record() == record
+
+
+@timed
+def test_a_job_of_the_first_release_takes_turns_with_new_ones(nvidia, old):
+    nvidia.start(old / "slotgpu", "run", "--gpus", "0", "--job", "old", "--weight", 3, "--", "cu-client", "burn",
+                 "--seconds", 600, "--sync-every", 20, env={"RIG_JOB": "old"})
+    eventually(lambda: nvidia.truth("old")["busy_s"])
+    names, _ = start_all(nvidia, [Player("cu-client", "--weight 1")])
+    before, after = measure(nvidia, ["old", *names], 2)
+    assert before["true"] / after["true"] == pytest.approx(3, rel=0.25)
+    assert "older slotgpu" in nvidia.tool("pause", "old", status=1).err
 
 
 def test_saved_totals_become_a_record_after_a_reboot(nvidia, old):
@@ -72,7 +97,7 @@ def test_saved_totals_become_a_record_after_a_reboot(nvidia, old):
     nvidia.state.rename(nvidia.directory / "before-the-reboot")
     nvidia.tool("collect")
     record, = read(history)
-    assert record["degraded"] and record["gpus"] == [{**saved["gpus"][0], "memory_bytes": None}]
+    assert record["degraded"] and as_first_released(record)["gpus"] == [{**saved["gpus"][0], "memory_bytes": None}]
     assert record["gpus"][0]["peak_memory_bytes"] == 1040 * MIB
     assert {key for key in saved if saved[key] != record.get(key)} == {
         "ledger", "end", "degraded", "first_message", "gpus"}
@@ -88,14 +113,12 @@ JOBS = {
 }
 
 
-@each_pair_once
+@each_value_once
 @on_each_vendor
 @pytest.mark.parametrize("kind", JOBS)
-@pytest.mark.parametrize("direction", ["upgrade", "downgrade"])
-def test_a_running_job_keeps_its_view_and_its_cap(node, stack, old, kind, direction):
+def test_a_running_job_keeps_its_view_and_its_cap(node, stack, old, kind):
     """The library's file is replaced, as a package would do it, while a process holds most of the cap."""
-    first, second = [old / "libslotgpu.so", SHIM][::1 if direction == "upgrade" else -1]
-    installed = shutil.copy(first, node.directory / "run/libslotgpu.so")
+    installed = shutil.copy(old / "libslotgpu.so", node.directory / "run/libslotgpu.so")
     if kind == "HTCondor":
         node.map("[slot slot1]\ngpus = 3, 1")
     settings = [f"{name}={value}" for name, value in JOBS[kind].items()]
@@ -103,7 +126,7 @@ def test_a_running_job_keeps_its_view_and_its_cap(node, stack, old, kind, direct
     result = node.run("env", *settings, "SLOTGPU_MEMORY=4G", *start, "bash", "-c", f"""
         {stack.client} list
         coproc {{ exec {stack.client} alloc 2500 --hold 60; }}; read <&${{COPROC[0]}}
-        cp {second} {installed}.new; mv {installed}.new {installed}
+        cp {SHIM} {installed}.new; mv {installed}.new {installed}
         bash -c '{stack.client} list; {stack.client} alloc 2500 500'
         (unset SLOTGPU_MEMORY; {stack.client} alloc 2500)
         kill $COPROC_PID; wait; {stack.client} alloc 2500""")

@@ -1,7 +1,11 @@
 """Real PyTorch, JAX and CuPy over the simulated driver."""
 import pytest
-from frameworks import COUNT, JAX_PREALLOCATION, TORCH_ALLOCATORS, TORCH_FILL, TORCH_OVERHEADS, TORCH_UUIDS
-from simnode import CACHE, MIB, python
+from frameworks import (COUNT, JAX_PREALLOCATION, TORCH_ALLOCATORS, TORCH_FILL, TORCH_NOTEBOOK, TORCH_OVERHEADS,
+                        TORCH_UUIDS)
+from history import ask
+from holder import BYTES
+from lending import answer
+from simnode import CACHE, MIB, PROGRAMS, finish, python
 
 pytestmark = pytest.mark.needs("frameworks")
 
@@ -57,3 +61,20 @@ def test_jax_preallocates_from_the_cap(nvidia):
     result = nvidia.job("0 --memory 4G", *program(JAX_PREALLOCATION))
     assert (result.json, result.messages) == (3072, [])
     assert 3072 < nvidia.truth()["peak_mib"] < 3300
+
+
+def test_three_pytorch_jobs_of_12_gib_take_a_card_of_16_in_turn(make_node):
+    """Each has another allocator. The first two end while they are parked."""
+    node, jobs = make_node(nvidia=1), {}
+    node.policy("park_after = 1s")
+    for name, mode in zip("abc", TORCH_ALLOCATORS):
+        jobs[name] = node.start_job(f"0 --job {name}", *program(TORCH_NOTEBOOK.format(mib=12 << 10)), env={
+            **BYTES, "RIG_JOB": name, "PYTORCH_CUDA_ALLOC_CONF": mode, "LD_PRELOAD": PROGRAMS / "lib/libsparse.so"})
+        assert answer(jobs[name]) is True
+    for name, job in [*jobs.items()] * 2:
+        assert ask(job, "") is True
+        assert [other for other in jobs if node.truth(other)["mem_mib"]] == [name]
+    for job in jobs.values():
+        finish(job)
+    assert all(record["gpus"][0]["parked_seconds"] and not record["refused_allocations"] and not record["degraded"]
+               for record in node.records())

@@ -16,6 +16,7 @@ sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "harness"))
 
 import driver_files  # noqa: E402
 import harm_checks  # noqa: E402
+import lending_checks  # noqa: E402
 import memory_checks  # noqa: E402
 import sharing_checks  # noqa: E402
 import time_checks  # noqa: E402
@@ -26,11 +27,13 @@ from gpu_node import GpuNode  # noqa: E402
 # The riskiest first: what would harm a program, then what the simulator only guesses about a card.
 CHECKS: dict[str, Callable[[GpuNode], Cases]] = {check.__name__.replace("_", "-"): check for check in (
     harm_checks.deadlocks, harm_checks.hazards, sharing_checks.timestamps, sharing_checks.neighbours,
+    lending_checks.parking, lending_checks.backfill, lending_checks.control,
     sharing_checks.limits, sharing_checks.weights, time_checks.kernel_lengths, time_checks.driver_busy_time,
     memory_checks.unnamed_memory, memory_checks.card_size, time_checks.ways, time_checks.waiting,
     memory_checks.allocator_caps, view_checks.view, view_checks.other_views, view_checks.guard,
     time_checks.killed_job, memory_checks.killed_process, sharing_checks.lost_holder, harm_checks.launch_cost,
     time_checks.framework_time, memory_checks.framework_memory, harm_checks.framework_results,
+    lending_checks.framework_parking,
 )}
 
 CASE_SECONDS = 60

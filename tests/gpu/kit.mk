@@ -37,7 +37,7 @@ $(K)/hip%-client: $(K)/hip.o $(K)/streams.o
 	$(KIT_CC) -o $@ $^ $(LIBHIP) -pthread -Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,/opt/rocm/lib
 
 KIT_CLIENTS := $(patsubst %,$(K)/%-client,cu cuda hip5 hip6 hip7)
-KIT_SCRIPTS := $(wildcard tests/gpu/*.py) $(patsubst %,tests/harness/%.py,simnode gpuapi allocators frameworks)
+KIT_SCRIPTS := $(wildcard tests/gpu/*.py) $(patsubst %,tests/harness/%.py,simnode gpuapi allocators frameworks holder)
 
 $(KIT): $(KIT_CLIENTS) $(KIT_SCRIPTS) tests/gpu/pack tests/gpu/run $(BUILD)/slotgpu $(BUILD)/slotgpu-main $(BUILD)/libslotgpu.so
 	portable=$$($(MAKE) --no-print-directory -s portable PACKAGES=$(K)) && \

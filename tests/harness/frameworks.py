@@ -77,3 +77,19 @@ JAX_PREALLOCATION = """
     jax.device_put(1).block_until_ready()
     print(jax.devices()[0].memory_stats()["bytes_limit"] >> 20)
 """
+
+# Holds so many MiB, with known bytes at both ends of each tensor. For each line, it says whether they are intact.
+TORCH_NOTEBOOK = """
+    import json, sys, torch
+    tensors = [torch.empty(min({mib} - start, 1024) << 20, dtype=torch.uint8, device="cuda")
+               for start in range(0, {mib}, 1024)]
+    ends = [end for tensor in tensors for end in (tensor[:1 << 16], tensor[-1 << 16:])]
+    data = [torch.randint(256, end.shape, dtype=torch.uint8) for end in ends]
+    for end, wanted in zip(ends, data):
+        end.copy_(wanted)
+    square = torch.ones(64, 64, device="cuda")
+    print("true", flush=True)
+    for line in sys.stdin:
+        square @ square
+        print(json.dumps(all(torch.equal(end.cpu(), wanted) for end, wanted in zip(ends, data))), flush=True)
+"""

@@ -7,58 +7,10 @@ import signal
 import time
 
 from history import ask
+from holder import BYTES, HOLDER
 from simnode import TIMEOUT, Node, python
 
-BYTES = {"RIG_BYTES": 1}
 OUT_OF_MEMORY = 2
-
-# Answers each line with JSON. A line is a Python expression, and `hold` and `check` are there for it.
-HOLDER = python("""
-    import os, random, sys, time
-    from gpuapi import *
-    library, held, SPOT = cuda(), [], 1 << 16
-    cuda_context(library)
-
-    def hold(mib):
-        '''Fills or copies bytes into both ends and some places between. Gives the vendor's code.'''
-        address, size = c_uint64(), mib << 20
-        code = library.cuMemAlloc_v2(byref(address), c_size_t(size))
-        if not code:
-            places = {0, size - SPOT, *(random.randrange(size // SPOT) * SPOT for _ in range(6))}
-            held.append((address, {address.value + place: write(address.value + place) for place in places}))
-        return code
-
-    def write(address):
-        if random.random() < 0.5:
-            byte = random.randrange(1, 256)
-            ok(library.cuMemsetD8_v2(c_size_t(address), byte, c_size_t(SPOT)))
-            return bytes([byte]) * SPOT
-        data = os.urandom(SPOT)
-        ok(library.cuMemcpyHtoD_v2(c_size_t(address), data, c_size_t(SPOT)))
-        return data
-
-    def is_intact():
-        return all(cuda_read(library, place, SPOT) == data for _, spots in held for place, data in spots.items())
-
-    def check():
-        '''The same, and it then writes other bytes.'''
-        was_intact = is_intact()
-        for _, spots in held:
-            spots.update((place, write(place)) for place in spots)
-        return was_intact and library.cuCtxSynchronize() == 0
-
-    def free():
-        return sum(library.cuMemFree_v2(held.pop()[0]) for _ in range(len(held)))
-
-    def free_mib():
-        free_bytes = c_size_t()
-        ok(library.cuMemGetInfo_v2(byref(free_bytes), byref(c_size_t())))
-        return free_bytes.value >> 20
-
-    show(os.getpid())
-    for line in sys.stdin:
-        show(eval(line))
-""")
 
 # Takes what room it can get, as fast as it can, and gives it back.
 RACER = python("""
@@ -91,8 +43,8 @@ def busy_seconds(node, name):
 
 def start_holder(node, name, options="", mib=0, env=None, gpus="0", **where):
     """Its `own_pid` is that of the process with the memory."""
-    job = node.start_job(f"{gpus} --job {name} {options}", *HOLDER, env={**BYTES, "RIG_JOB": name, **(env or {})},
-                         **where)
+    job = node.start_job(f"{gpus} --job {name} {options}", *python(HOLDER),
+                         env={**BYTES, "RIG_JOB": name, **(env or {})}, **where)
     line = job.stdout.readline()
     assert line, job.communicate()
     job.own_pid = json.loads(line)

@@ -14,12 +14,12 @@
 /* For an obstacle that may pass, or a process that does not answer. */
 #define PARKING_PATIENCE_NS (20 * SG_SECOND)
 
-static uint64_t now_ns(const struct sg_target *target)
+static uint64_t now_ns(const struct sg_controlled_job *target)
 {
 	return sg_ledger_now_ns(&target->ledger->identity);
 }
 
-static void hold(const struct sg_target *target, enum sg_hold how)
+static void hold(const struct sg_controlled_job *target, enum sg_hold how)
 {
 	struct sg_control *control = target->control;
 	uint64_t not_paused = 0;
@@ -32,7 +32,7 @@ static void hold(const struct sg_target *target, enum sg_hold how)
 
 /* ---- pause ---- */
 
-static uint64_t last_work_ns(const struct sg_target *target)
+static uint64_t last_work_ns(const struct sg_controlled_job *target)
 {
 	uint64_t latest_ns = 0;
 
@@ -42,7 +42,7 @@ static uint64_t last_work_ns(const struct sg_target *target)
 }
 
 /* The ledger's times are only compared with each other, as its owner may have written any. */
-static void wait_for_quiet(const struct sg_target *target)
+static void wait_for_quiet(const struct sg_controlled_job *target)
 {
 	uint64_t seen_ns = last_work_ns(target), quiet_since_ns = sg_monotonic_ns();
 
@@ -57,7 +57,7 @@ static void wait_for_quiet(const struct sg_target *target)
 
 static int pause_job(int argc, char **argv)
 {
-	struct sg_target target;
+	struct sg_controlled_job target;
 	bool waits = false;
 
 	sg_next_option(argc, argv, (const struct sg_option[]){{"wait", .flag = &waits}, {0}});
@@ -86,7 +86,7 @@ SG_COMMAND(pause_command) = {
 /* ---- park ---- */
 
 /* A bit for each enum sg_parking that a process with GPU memory is in. */
-static unsigned parking_states(const struct sg_target *target)
+static unsigned parking_states(const struct sg_controlled_job *target)
 {
 	unsigned states = 0;
 
@@ -99,7 +99,7 @@ static unsigned parking_states(const struct sg_target *target)
 }
 
 /* Returns the states of those that are not parked, once no more will be. */
-static unsigned wait_for_parking(const struct sg_target *target)
+static unsigned wait_for_parking(const struct sg_controlled_job *target)
 {
 	const unsigned may_yet = (1u << SG_FIRST_LASTING_OBSTACLE) - 1;
 	unsigned states;
@@ -116,7 +116,7 @@ static unsigned wait_for_parking(const struct sg_target *target)
 
 static int park_job(int argc, char **argv)
 {
-	struct sg_target target;
+	struct sg_controlled_job target;
 
 	sg_next_option(argc, argv, SG_NO_OPTIONS);
 	sg_target_open(&target, argc, argv);
@@ -155,7 +155,7 @@ SG_COMMAND(park_command) = {
 
 static int resume_job(int argc, char **argv)
 {
-	struct sg_target target;
+	struct sg_controlled_job target;
 
 	sg_next_option(argc, argv, SG_NO_OPTIONS);
 	sg_target_open(&target, argc, argv);

@@ -70,7 +70,7 @@ static const char *what_rises(const struct sg_ledger *ledger, const struct sg_li
 	return sg_limits_have_memory(asked) && raises_cap(ledger, &now, asked) ? "cap" : NULL;
 }
 
-static void warn_of_excess(const struct sg_target *target, const struct sg_limits *asked)
+static void warn_of_excess(const struct sg_controlled_job *target, const struct sg_limits *asked)
 {
 	EACH_GPU(gpu, target->ledger) {
 		uint64_t pages = sg_memory_counters_sum(&gpu->memory, target->ledger->record_count);
@@ -87,7 +87,7 @@ static void warn_of_excess(const struct sg_target *target, const struct sg_limit
 static int set(int argc, char **argv)
 {
 	struct sg_limits asked = parse(argc, argv);
-	struct sg_target target;
+	struct sg_controlled_job target;
 
 	sg_target_open(&target, argc, argv);
 

@@ -9,7 +9,7 @@
 
 /* A ledger belongs to the job's user, and root follows no name in a directory that all can write.
  */
-static bool map(struct sg_target *target, struct sg_error *error)
+static bool map(struct sg_controlled_job *target, struct sg_error *error)
 {
 	if (seteuid(target->job.owner) != 0)
 		return SG_FAIL(error, "cannot act as the owner of job %.80s: %m", target->id);
@@ -26,7 +26,7 @@ static bool map(struct sg_target *target, struct sg_error *error)
 	               target->id);
 }
 
-void sg_target_open(struct sg_target *target, int argc, char **argv)
+void sg_target_open(struct sg_controlled_job *target, int argc, char **argv)
 {
 	struct sg_error error;
 
@@ -40,7 +40,7 @@ void sg_target_open(struct sg_target *target, int argc, char **argv)
 		exit(SG_EXIT(SG_EXIT_FAILURE, "%s", error.text));
 }
 
-void sg_target_publish(const struct sg_target *target)
+void sg_target_publish(const struct sg_controlled_job *target)
 {
 	target->control->changes++;
 	sg_status_file_post(target->job.path, target->ledger, SG_UNKNOWN, true);
