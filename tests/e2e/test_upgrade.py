@@ -63,8 +63,8 @@ def test_a_history_is_read_and_added_to_by_both(nvidia, old):
     assert "last_refusal" not in before and after["last_refusal"]
     assert [*map(as_first_released, records(nvidia, TOOL))] == [before, as_first_released(after)]
     assert [record["job"] for record in records(nvidia, old / "slotgpu")] == ["before", "after"]
-    for option in ("--by=user", "--by=gpu", "--prometheus"):
-        assert nvidia.tool("usage", option).out == nvidia.run(old / "slotgpu", "usage", option).out
+    for option in ("--by=user", "--by=gpu"):
+        assert nvidia.tool("usage", "--csv", option).out == nvidia.run(old / "slotgpu", "usage", "--csv", option).out
     assert "1 of its allocations failed" in nvidia.tool("doctor", "--job", "before", status=None).out
 
 

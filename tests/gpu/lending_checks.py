@@ -15,6 +15,7 @@ from holder import BYTES, HOLDER
 from simnode import finish
 
 SATURATING = "--pause --seconds 60 --kernel-us 1000 --sync-every 1000"
+HEADROOM_MIB = 64  # what jobs leave free for a move
 
 
 def backfill(node: GpuNode) -> Cases:
@@ -105,7 +106,8 @@ def parking(node: GpuNode) -> Cases:
 
     def for_a_neighbour(kills: bool) -> Finding:
         first = start_holder()
-        ballast = node.start(node.client, "alloc", int(node.free_mib() - mib // 2), "--hold", 600, env=node.showing(1))
+        ballast = node.start(node.client, "alloc", int(node.free_mib() - HEADROOM_MIB - mib // 2), "--hold", 600,
+                             env=node.showing(1))
         assert first_line(ballast) == "ok"
         second = start_holder()
         if kills:
