@@ -11,14 +11,9 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 
-const char *const sg_mode_words[] = {"enforce", "observe", "off", NULL};
-static const char *const guard_words[] = {"error", "fold", "abort", NULL};
-static const char *const export_words[] = {"auto", "uuids", "indices", NULL};
-static const char *const when_full_words[] = {"fail", "wait", NULL};
-static const char *const turns_words[] = {"auto", "always", "never", NULL};
-static const char *const amd_share_words[] = {"turns", "cu_mask", NULL};
-static const char *const switch_words[] = {"on", "off", NULL};
-static const char *const opt_in_words[] = {"off", "on", NULL};
+#define MODE_WORDS "enforce", "observe", "off"
+
+const char *const sg_mode_words[] = {MODE_WORDS, NULL};
 
 #define LONGEST_WAIT_SECONDS 1000000
 
@@ -55,37 +50,38 @@ static bool parse_duration(const char *text, uint64_t *seconds, struct sg_error 
 
 /* A key, its field, and its words; or for an amount, its parser, unit and word for none. */
 #define KEYS(CHOICE, AMOUNT)                                                   \
-	CHOICE("mode", mode, sg_mode_words)                                    \
-	CHOICE("guard", guard, guard_words)                                    \
-	CHOICE("export", export, export_words)                                 \
-	CHOICE("when_full", when_full, when_full_words)                        \
-	CHOICE("turns", turns, turns_words)                                    \
-	CHOICE("amd_share", amd_share, amd_share_words)                        \
-	CHOICE("amd_fence", amd_fence, switch_words)                           \
-	CHOICE("shard_cap", shard_cap, switch_words)                           \
-	CHOICE("local_cpus", local_cpus, opt_in_words)                         \
-	CHOICE("summary", summary, opt_in_words)                               \
+	CHOICE("mode", mode, MODE_WORDS)                                       \
+	CHOICE("guard", guard, "error", "fold", "abort")                       \
+	CHOICE("export", export, "auto", "uuids", "indices")                   \
+	CHOICE("when_full", when_full, "fail", "wait")                         \
+	CHOICE("turns", turns, "auto", "always", "never")                      \
+	CHOICE("amd_share", amd_share, "turns", "cu_mask")                     \
+	CHOICE("amd_fence", amd_fence, "on", "off")                            \
+	CHOICE("shard_cap", shard_cap, "on", "off")                            \
+	CHOICE("local_cpus", local_cpus, "off", "on")                          \
+	CHOICE("summary", summary, "off", "on")                                \
 	AMOUNT("full_wait", full_wait_seconds, parse_seconds, 's', "auto")     \
 	AMOUNT("park_after", park_after_seconds, parse_duration, 's', "never") \
 	AMOUNT("context_memory", context_bytes, sg_size_parse, 'B', "auto")
 
 #define NAME(name, ...) name,
-#define CHOICE(name, field, choices) \
-	{.offset = offsetof(struct sg_policy, field), .words = choices},
+#define CHOICE(name, field, ...) \
+	{.offset = offsetof(struct sg_policy, field), .words = {__VA_ARGS__}},
 #define AMOUNT(name, field, parser, letter, word)     \
 	{.offset = offsetof(struct sg_policy, field), \
 	 .parse = parser,                             \
 	 .unit = letter,                              \
-	 .unset = word},
+	 .words = {word}},
 
 static const char *const top_keys[] = {"version", KEYS(NAME, NAME) NULL};
 const char *const *const sg_policy_keys = top_keys + 1;
 
+/* The words are arrays, since the loader would relocate each pointer in every process. */
 static const struct policy_key {
 	size_t offset;
-	const char *const *words;
+	char words[3][8];
 	bool (*parse)(const char *text, uint64_t *value, struct sg_error *error);
-	char unit, unset[7];
+	char unit;
 } keys[] = {KEYS(CHOICE, AMOUNT)};
 
 enum { KIND_USER, KIND_PARTITION, KIND_QOS };
@@ -104,11 +100,16 @@ static bool set(struct sg_policy *policy, int key, const char *value, struct sg_
 	if (keys[key].parse) {
 		struct sg_amount *amount = field;
 
-		amount->is_set = !sg_same_word(value, keys[key].unset);
+		amount->is_set = !sg_same_word(value, keys[key].words[0]);
 		return !amount->is_set || keys[key].parse(value, &amount->value, error);
 	}
 
-	int choice = sg_choose(sg_policy_keys[key], value, keys[key].words, error);
+	const char *words[SG_COUNT(keys[key].words) + 1] = {0};
+
+	for (size_t i = 0; i + 1 < SG_COUNT(words) && *keys[key].words[i]; i++)
+		words[i] = keys[key].words[i];
+
+	int choice = sg_choose(sg_policy_keys[key], value, words, error);
 
 	if (choice >= 0)
 		*(unsigned *)field = (unsigned)choice;

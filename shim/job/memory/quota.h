@@ -51,11 +51,11 @@ static inline __attribute__((always_inline)) bool sg_quota_reserve(struct sg_cha
 		return true;
 
 	struct sg_process_memory *memory = sg_process_memory(charge->card);
-	uint64_t pages = sg_pages(charge->bytes), cap_pages = memory->cap_pages;
+	uint64_t last_page = (charge->bytes - 1) / SG_PAGE_BYTES, cap_pages = memory->cap_pages;
 
-	return cap_pages == SG_NO_CAP || !pages ||
-	       (pages <= cap_pages && sg_quota_try(charge, memory, pages)) ||
-	       sg_quota_reserve_or_refuse(charge);
+	return cap_pages == SG_NO_CAP ||
+	       (last_page < cap_pages && sg_quota_try(charge, memory, last_page + 1)) ||
+	       !charge->bytes || sg_quota_reserve_or_refuse(charge);
 }
 
 /* Gives back what was committed. */

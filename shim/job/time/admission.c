@@ -6,6 +6,7 @@
 #include "job/calls.h"
 #include "job/limits.h"
 #include "job/time/activity.h"
+#include "job/time/job_turn.h"
 #include "job/time/meter.h"
 
 #define PEER_DIR_POLL_NS (2 * SG_MS)
@@ -28,7 +29,7 @@ static void wait_for_turn(struct sg_time_share *share)
 		share->active_ns = now_ns;
 		if (!rest_ns)
 			sharing->wanted_ns = now_ns;
-		sg_time_share_note_work(share, is_busy, now_ns);
+		sg_job_turn_note_work(share, is_busy, now_ns);
 		if (!is_busy || now_ns - updated_ns > PEER_DIR_POLL_NS) {
 			sg_time_share_update(share);
 			updated_ns = now_ns;
@@ -128,7 +129,7 @@ static void note_launch(struct sg_time_share *share)
 	}
 	share->sharing->has_short_kernels = share->pace.has_short_kernels;
 	share->pace.launches++;
-	sg_time_share_note_work(share, true, sg_monotonic_ns());
+	sg_job_turn_note_work(share, true, sg_monotonic_ns());
 }
 
 void sg_admit_slowly(struct sg_card *card)

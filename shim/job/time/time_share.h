@@ -1,10 +1,10 @@
 /*
  * This process's part in sharing one card's time. It reads the other jobs' states from the card's
- * peer directory, steps its job's turn, and publishes the result there. The turn belongs to the
- * whole job, so it is kept in the ledger.
+ * peer directory, steps its job's turn, and publishes the result there.
  */
 #pragma once
 
+#include "core/state/ledger.h"
 #include "core/state/peer_dir.h"
 #include "job/time/limit.h"
 #include "job/time/pace.h"
@@ -56,9 +56,6 @@ static inline bool sg_time_share_has_turn(const struct sg_time_share *share)
 {
 	return !share->takes_turns || sg_phase_may_launch(share->sharing->phase);
 }
-
-/* Notes whether this process has work on the card. */
-void sg_time_share_note_work(struct sg_time_share *share, bool is_busy, uint64_t now_ns);
 
 /* Reads the peers, steps the job's turn and publishes it. Sets the card's contention. */
 void sg_time_share_update(struct sg_time_share *share);
