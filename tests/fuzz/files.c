@@ -75,10 +75,10 @@ FUZZ(policy)
 	                                &error),
 	                 &error))
 		return;
-	for (int key = 0; sg_policy_keys[key]; key++) {
+	for (int key = 0; sg_policy_key(key); key++) {
 		if (!sg_policy_get(&policy, key, value, sizeof value))
 			continue;
-		assert_true(sg_policy_set(&copy, sg_policy_keys[key], value, &error));
+		assert_true(sg_policy_set(&copy, sg_policy_key(key), value, &error));
 		assert_true(sg_policy_get(&copy, key, again, sizeof again));
 		assert_string_equal(again, value);
 	}

@@ -65,24 +65,27 @@ static bool parse_duration(const char *text, uint64_t *seconds, struct sg_error 
 	AMOUNT("context_memory", context_bytes, sg_size_parse, 'B', "auto")
 
 #define NAME(name, ...) name,
-#define CHOICE(name, field, ...) \
-	{.offset = offsetof(struct sg_policy, field), .words = {__VA_ARGS__}},
-#define AMOUNT(name, field, parser, letter, word)     \
+#define CHOICE(key, field, ...) \
+	{.offset = offsetof(struct sg_policy, field), .name = key, .words = {__VA_ARGS__}},
+#define AMOUNT(key, field, parser, letter, word)      \
 	{.offset = offsetof(struct sg_policy, field), \
+	 .name = key,                                 \
 	 .parse = parser,                             \
 	 .unit = letter,                              \
 	 .words = {word}},
 
-static const char *const top_keys[] = {"version", KEYS(NAME, NAME) NULL};
-const char *const *const sg_policy_keys = top_keys + 1;
-
 /* The words are arrays, since the loader would relocate each pointer in every process. */
 static const struct policy_key {
 	size_t offset;
-	char words[3][8];
+	char name[16], words[3][8];
 	bool (*parse)(const char *text, uint64_t *value, struct sg_error *error);
 	char unit;
 } keys[] = {KEYS(CHOICE, AMOUNT)};
+
+const char *sg_policy_key(int key)
+{
+	return key < (int)SG_COUNT(keys) ? keys[key].name : NULL;
+}
 
 enum { KIND_USER, KIND_PARTITION, KIND_QOS };
 
@@ -109,7 +112,7 @@ static bool set(struct sg_policy *policy, int key, const char *value, struct sg_
 	for (size_t i = 0; i + 1 < SG_COUNT(words) && *keys[key].words[i]; i++)
 		words[i] = keys[key].words[i];
 
-	int choice = sg_choose(sg_policy_keys[key], value, words, error);
+	int choice = sg_choose(keys[key].name, value, words, error);
 
 	if (choice >= 0)
 		*(unsigned *)field = (unsigned)choice;
@@ -243,7 +246,7 @@ bool sg_policy_load(struct sg_policy *policy, const char *path,
 	const struct sg_ini_format format = {
 		.version = 1,
 		.kinds = (const char *const[]){"user", "partition", "qos", NULL},
-		.top_keys = top_keys,
+		.top_keys = (const char *const[]){"version", KEYS(NAME, NAME) NULL},
 		.kind_keys = (const char *const *const[]){user_keys, limit_keys, limit_keys},
 		.on_heading = on_heading,
 		.on_value = on_value,
@@ -261,7 +264,7 @@ bool sg_policy_load(struct sg_policy *policy, const char *path,
 bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,
                    struct sg_error *error)
 {
-	int index = sg_choose("key", key, sg_policy_keys, error);
+	int index = sg_choose("key", key, (const char *const[]){KEYS(NAME, NAME) NULL}, error);
 
 	return index >= 0 && set(policy, index, value, error);
 }

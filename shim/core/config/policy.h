@@ -67,8 +67,8 @@ bool sg_policy_load(struct sg_policy *policy, const char *path,
 bool sg_policy_set(struct sg_policy *policy, const char *key, const char *value,
                    struct sg_error *error);
 
-/* NULL-terminated. */
-extern const char *const *const sg_policy_keys;
+/* The keys count from 0. NULL after the last. */
+const char *sg_policy_key(int key);
 
-/* The value of sg_policy_keys[key], as text for sg_policy_set. False if it is the default. */
+/* The value of that key, as text for sg_policy_set. False if it is the default. */
 bool sg_policy_get(const struct sg_policy *policy, int key, char *text, size_t size);

@@ -181,9 +181,9 @@ char *sg_marker_encode(const struct sg_marker *marker, char *const *env)
 	for (int i = 0; i < SG_VARIABLE_COUNT; i++)
 		add_field(&out, sg_variable_names[i], marker->exported.value[i]);
 
-	for (int i = 0; sg_policy_keys[i]; i++)
+	for (int i = 0; sg_policy_key(i); i++)
 		if (sg_policy_get(&marker->policy, i, value, sizeof value))
-			add_field(&out, sg_policy_keys[i], value);
+			add_field(&out, sg_policy_key(i), value);
 	for (int i = 0; i < SG_LIST_COUNT; i++)
 		add_field(&out, list_keys[i], marker->lists[i]);
 	add_field(&out, "boot", marker->boot_id[0] ? marker->boot_id : NULL);
@@ -289,8 +289,8 @@ static bool read_field(struct sg_marker *marker, const char *key, char *value)
 	if (strcmp(key, "ledger") == 0)
 		return marker->ledger_count < SG_MAX_NESTING &&
 		       (marker->ledgers[marker->ledger_count++] = keep(marker, value));
-	for (int i = 0; sg_policy_keys[i]; i++)
-		if (strcmp(key, sg_policy_keys[i]) == 0)
+	for (int i = 0; sg_policy_key(i); i++)
+		if (strcmp(key, sg_policy_key(i)) == 0)
 			return sg_policy_set(&marker->policy, key, value, &unused);
 	if (strcmp(key, "pid") == 0)
 		return sg_parse_int(value, &marker->first_pid);
