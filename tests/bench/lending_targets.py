@@ -54,7 +54,7 @@ def measure_backfill(report: Report) -> None:
                 alone, beside = (owner_beside(report.node(stack, slow=SLOWNESS), client, backfill, f"burn {habit}", 0.6)
                                  for backfill in ("", SATURATING["1 ms"]))
                 kept = 100 * beside[0]["kernels"] / alone[0]["kernels"]
-                report.row(label, f"{kept:.1f}%", kept >= 99)
+                report.row(label, f"{kept:.1f}%, and backfill had {100 * beside[2]:.1f}% of the card", kept >= 99)
 
 
 def work_after(node: Node, name: str, *command: str) -> float:
