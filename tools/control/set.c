@@ -34,20 +34,15 @@ static struct sg_limits parse(int argc, char **argv)
 	return asked;
 }
 
-static uint64_t card_bytes_of(const struct sg_ledger_gpu *gpu)
-{
-	return gpu->memory.card_bytes ?: sg_card_size(gpu);
-}
-
 static bool raises_cap(const struct sg_ledger *ledger, const struct sg_limits *now,
                        const struct sg_limits *asked)
 {
 	EACH_GPU(gpu, ledger) {
-		uint64_t before_bytes = sg_limits_cap_bytes(now, card_bytes_of(gpu));
-		uint64_t after_bytes = sg_limits_cap_bytes(asked, card_bytes_of(gpu));
+		uint64_t before_bytes = sg_limits_cap_bytes(now, sg_card_size(gpu));
+		uint64_t after_bytes = sg_limits_cap_bytes(asked, sg_card_size(gpu));
 
 		/* Without the card's size, only like can be compared with like. */
-		if (!card_bytes_of(gpu) && now->memory_ppm &&
+		if (!sg_card_size(gpu) && now->memory_ppm &&
 		    (!asked->memory_ppm || asked->memory_ppm > now->memory_ppm))
 			return true;
 		if (before_bytes && (!after_bytes || after_bytes > before_bytes))
@@ -74,7 +69,7 @@ static void warn_of_excess(const struct sg_controlled_job *target, const struct 
 {
 	EACH_GPU(gpu, target->ledger) {
 		uint64_t pages = sg_memory_counters_sum(&gpu->memory, target->ledger->record_count);
-		uint64_t cap_bytes = sg_limits_cap_bytes(asked, card_bytes_of(gpu));
+		uint64_t cap_bytes = sg_limits_cap_bytes(asked, sg_card_size(gpu));
 
 		if (cap_bytes && pages * SG_PAGE_BYTES > cap_bytes)
 			sg_complain(

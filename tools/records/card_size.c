@@ -38,6 +38,8 @@ uint64_t sg_card_size(const struct sg_ledger_gpu *gpu)
 	static struct sg_gpus node;
 	static bool has_discovered, has_asked;
 
+	if (gpu->memory.card_bytes)
+		return gpu->memory.card_bytes;
 	if (!has_discovered)
 		discover(&node);
 	has_discovered = true;

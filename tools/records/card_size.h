@@ -1,4 +1,4 @@
-/* The size of a card on which a job started no runtime, so that its ledger does not have it. */
+/* The size of a job's card. Its ledger has that only if the job started a runtime there. */
 #pragma once
 
 #include "core/state/ledger.h"

@@ -53,17 +53,12 @@ static void put(json_t *object, const char *key, json_t *value)
 		sg_or_die(NULL);
 }
 
-static uint64_t card_bytes_of(const struct sg_ledger_gpu *gpu)
-{
-	return gpu->memory.card_bytes ?: sg_card_size(gpu);
-}
-
 /*
  * NVIDIA's kernel driver does not tell a card's size, so a job may start with a cap and no share.
  */
 static double share_of(const struct sg_ledger_gpu *gpu)
 {
-	uint64_t cap_bytes = gpu->memory.cap_bytes, card_bytes = cap_bytes ? card_bytes_of(gpu) : 0;
+	uint64_t cap_bytes = gpu->memory.cap_bytes, card_bytes = cap_bytes ? sg_card_size(gpu) : 0;
 	uint32_t ppm = card_bytes ? sg_part_ppm(cap_bytes, card_bytes) : gpu->share_ppm;
 
 	return (double)sg_min(ppm, SG_WHOLE) / SG_WHOLE;
@@ -72,7 +67,7 @@ static double share_of(const struct sg_ledger_gpu *gpu)
 static bool lacks_share(const struct sg_ledger_gpu *gpu)
 {
 	return *gpu->pci && gpu->memory.cap_bytes && gpu->share_ppm == SG_WHOLE &&
-	       !card_bytes_of(gpu);
+	       !sg_card_size(gpu);
 }
 
 static uint64_t end_of(const struct sg_ledger *ledger)
@@ -104,7 +99,7 @@ static uint64_t cap_of(const struct sg_ledger *ledger, const struct sg_ledger_gp
 
 	return sg_limits_have_memory(&changed)
 	               ? sg_limits_changed_cap(&ledger->identity.limits, &now,
-	                                       gpu->memory.cap_bytes, card_bytes_of(gpu))
+	                                       gpu->memory.cap_bytes, sg_card_size(gpu))
 	               : gpu->memory.cap_bytes;
 }
 

@@ -44,7 +44,6 @@ static void take(void *context, const char *path, struct sg_ledger_copy *copy, b
 		              search->count++ ? ", " : "", identity->run, identity->job,
 		              sg_unix_user(copy->owner)->name);
 		SG_COPY(search->job->path, path);
-		SG_COPY(search->job->id, identity->job);
 		search->job->owner = copy->owner;
 	}
 }

@@ -5,7 +5,6 @@
 
 struct sg_running_job {
 	char path[PATH_MAX]; /* of its ledger */
-	char id[SG_JOB_ID_SIZE];
 	uid_t owner;
 };
 
