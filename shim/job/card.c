@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/system.h"
+#include "core/base/text.h"
+#include "core/gpu/discover.h"
 #include "hook/thread.h"
 #include "job/job.h"
 
@@ -30,4 +33,20 @@ struct sg_card *sg_card_find_or_add(const struct sg_gpu *gpu, size_t time_size)
 	card->next = cards;
 	cards = card;
 	return card;
+}
+
+struct sg_card_title sg_card_title(const struct sg_card *card)
+{
+	SG_KEEP_ERRNO;
+	struct sg_gpus node = {0};
+	const struct sg_gpu *gpu =
+		sg_discover("", &node) ? sg_gpus_find(&node, card->gpu.id) : NULL;
+	struct sg_card_title title;
+
+	if (gpu)
+		SG_FORMAT(title.text, "the node's GPU %d (%s)", gpu->number, gpu->id);
+	else
+		SG_FORMAT(title.text, "the GPU %s", card->gpu.id);
+	sg_gpus_free(&node);
+	return title;
 }

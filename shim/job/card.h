@@ -35,5 +35,10 @@ struct sg_card *sg_cards(void);
 
 #define SG_EACH_CARD(card) for (struct sg_card * (card) = sg_cards(); (card); (card) = (card)->next)
 
+/* For a message, as "the node's GPU 2 (0000:65:00.0)". It reads the node's list of GPUs. */
+struct sg_card_title {
+	char text[SG_ID_SIZE + 32];
+} sg_card_title(const struct sg_card *card);
+
 /* Finds the GPU's card, or adds one whose `time` is that many zeros. NULL if memory ran out. */
 struct sg_card *sg_card_find_or_add(const struct sg_gpu *gpu, size_t time_size);

@@ -121,6 +121,9 @@ struct sg_ledger_gpu *sg_recorder_entry(struct sg_card *card, int depth)
 		card->entries[depth] = sg_ledger_gpu(ledger, &card->gpu, 0);
 		if (!card->entries[depth])
 			ledger->is_degraded = true;
+		else
+			sg_process_keep(sg_recorder_activity(card, depth)->profile.processes,
+			                SG_PROFILE_PROCESSES, sg_process_self());
 	}
 	return card->entries[depth];
 }
@@ -234,6 +237,15 @@ void sg_recorder_note_parking(enum sg_parking state)
 	}
 }
 
+static void profile_refusal(struct sg_profile *profile, enum sg_refusal_cause cause,
+                            uint64_t wanted_pages, uint64_t now_ns)
+{
+	atomic_fetch_add(cause == SG_AT_CAP ? &profile->cap_refusals : &profile->full_refusals, 1);
+	atomic_compare_exchange_strong(&profile->first_refusal_ns, &(uint64_t){0}, now_ns);
+	profile->last_refusal_ns = now_ns;
+	profile->wanted_pages = wanted_pages;
+}
+
 void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause, uint64_t pages,
                                uint64_t reserved_pages)
 {
@@ -243,9 +255,12 @@ void sg_recorder_count_refusal(struct sg_card *card, enum sg_refusal_cause cause
 		const struct sg_ledger_gpu *entry = card->entries[i];
 		uint64_t sum =
 			entry ? sg_memory_counters_sum(&entry->memory, ledger->record_count) : 0;
+		uint64_t held_pages = sum - sg_min(sum, reserved_pages);
 
-		sg_ledger_note_refusal(ledger, entry, cause, pages,
-		                       sum - sg_min(sum, reserved_pages));
+		sg_ledger_note_refusal(ledger, entry, cause, pages, held_pages);
+		if (entry)
+			profile_refusal(&sg_recorder_activity(card, i)->profile, cause,
+			                held_pages + pages, sg_ledger_now_ns(&members[i].identity));
 	}
 }
 

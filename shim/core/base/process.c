@@ -82,7 +82,9 @@ static void list_processes(struct sg_process_list *list)
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
-		if (!sg_is_digit(entry->d_name[0]) ||
+		uint64_t pid;
+
+		if (!sg_scan_number(entry->d_name, &pid) ||
 		    !SG_FORMAT(directory, "/proc/%s", entry->d_name))
 			continue;
 
@@ -92,19 +94,23 @@ static void list_processes(struct sg_process_list *list)
 			break;
 		list->at = larger;
 		list->at[list->count++] =
-			(struct sg_process){0, pid_namespace(directory), start_ticks(directory)};
+			(struct sg_process){pid, pid_namespace(directory), start_ticks(directory)};
 	}
 	closedir(listing);
 	if (list->count)
 		qsort(list->at, list->count, sizeof *list->at, by_start);
 }
 
-static bool is_in(const struct sg_process_list *list, struct sg_process process)
+static int pid_in(const struct sg_process_list *list, struct sg_process process)
 {
-	return list->count && bsearch(&process, list->at, list->count, sizeof process, by_start);
+	const struct sg_process *found =
+		list->count ? bsearch(&process, list->at, list->count, sizeof process, by_start)
+			    : NULL;
+
+	return found ? (int)found->pid : 0;
 }
 
-static bool is_alive_in_other_namespace(const struct sg_process *process)
+static int find_in_other_namespace(const struct sg_process *process)
 {
 	struct sg_process_list once = {0}, *list = sg_process_cache ?: &once;
 
@@ -113,24 +119,39 @@ static bool is_alive_in_other_namespace(const struct sg_process *process)
 	    (process->start_ticks >= list->ticks && process->start_ticks <= ticks_now()))
 		list_processes(list);
 
-	bool is_alive =
-		is_in(list, *process) ||
-		(list->is_lenient && is_in(list, (struct sg_process){0, 0, process->start_ticks}));
+	int pid = pid_in(list, *process);
 
+	if (!pid && list->is_lenient)
+		pid = pid_in(list, (struct sg_process){0, 0, process->start_ticks});
 	free(once.at);
-	return is_alive;
+	return pid;
 }
 
-bool sg_process_is_alive(const struct sg_process *process)
+int sg_process_find(const struct sg_process *process)
 {
 	char directory[32];
 
 	if (!process->pid || !process->start_ticks)
-		return false;
+		return 0;
 	if (process->pid_namespace != pid_namespace("/proc/self"))
-		return is_alive_in_other_namespace(process);
+		return find_in_other_namespace(process);
 	SG_FORMAT(directory, "/proc/%" PRIu64, process->pid);
-	return start_ticks(directory) == process->start_ticks;
+	return start_ticks(directory) == process->start_ticks ? (int)process->pid : 0;
+}
+
+void sg_process_keep(struct sg_process *places, size_t count, struct sg_process process)
+{
+	for (struct sg_process *place = places; place < places + count; place++) {
+		/* One in another namespace stays, as only a search of all processes could tell. */
+		if (place->pid && place->pid_namespace != process.pid_namespace)
+			continue;
+		if (place->pid == process.pid || !sg_process_is_alive(place)) {
+			place->start_ticks = process.start_ticks;
+			place->pid_namespace = process.pid_namespace;
+			place->pid = process.pid;
+			return;
+		}
+	}
 }
 
 void sg_boot_id(char id[SG_BOOT_ID_SIZE])

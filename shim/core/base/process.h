@@ -20,8 +20,16 @@ static inline struct sg_process sg_process_self(void)
 	return sg_process_of(0);
 }
 
-/* A zombie is not alive. */
-bool sg_process_is_alive(const struct sg_process *process);
+/* Its pid as this process would see it, or 0 if it is gone or a zombie. */
+int sg_process_find(const struct sg_process *process);
+
+static inline bool sg_process_is_alive(const struct sg_process *process)
+{
+	return sg_process_find(process) != 0;
+}
+
+/* Puts the process in the place of one that is gone, unless it has one or all are alive. */
+void sg_process_keep(struct sg_process *places, size_t count, struct sg_process process);
 
 /* All processes in /proc. One in another pid namespace can only be found by a search of these. */
 struct sg_process_list {

@@ -36,6 +36,7 @@ static void read_shares(struct sg_assignment *assignment, const char *machine_ad
 	struct sg_error unused;
 
 	assignment->shares_per_card = count;
+	assignment->has_slivers = shared || mib || sg_ad_int(machine_ad, "Total" SG_AD_MEMORY, 0);
 	if (mib) {
 		assignment->share.memory_bytes = (uint64_t)mib * SG_MIB;
 		assignment->share.weight = (uint32_t)sg_min(mib, SG_HEAVIEST_WEIGHT);

@@ -21,7 +21,7 @@ struct sg_assignment {
 	char user[SG_USER_SIZE], group[SG_USER_SIZE];
 	const char *partition, *qos;
 	int attempt; /* from 1 */
-	int ram_mib;
+	int ram_mib, node_count;
 	bool is_backfill; /* by the scheduler's own account */
 
 	const char *gpus;     /* a list or "none"; NULL if the map's section for `slot` decides */
@@ -46,6 +46,8 @@ struct sg_assignment {
 
 	/* Where cards are divided: into how many shares, and what one of them gives. */
 	int shares_per_card;
+	int shards_per_card; /* the same number, where the scheduler tells each job its own part */
+	bool has_slivers;    /* a job can ask for an amount of a card's memory instead */
 	struct sg_limits share;
 	const char *uncapped_note; /* for the user, should the job get no fraction of a card */
 

@@ -84,6 +84,17 @@ static int ram_mib(char *const *env)
 	return (int)sg_min((uint64_t)mib * (uint64_t)cpus, INT32_MAX);
 }
 
+/* On any one of the node's cards. */
+static int most_shards(char *const *env)
+{
+	uint64_t most = 0, shards;
+
+	for (const char *at = sg_env_get(env, SG_GRES_VARIABLE); at && (at = strchr(at, '*'));)
+		if (sg_scan_number(++at, &shards))
+			most = sg_max(most, shards);
+	return (int)sg_min(most, SG_WHOLE);
+}
+
 static bool read_assignment(struct sg_assignment *assignment)
 {
 	char *const *env = assignment->env;
@@ -115,6 +126,8 @@ static bool read_assignment(struct sg_assignment *assignment)
 	assignment->partition = sg_env_get(env, "SLURM_JOB_PARTITION");
 	assignment->qos = sg_env_get(env, "SLURM_JOB_QOS");
 	assignment->ram_mib = ram_mib(env);
+	assignment->shards_per_card = most_shards(env);
+	sg_parse_int(sg_env_get(env, "SLURM_JOB_NUM_NODES"), &assignment->node_count);
 	if (shard_count(env))
 		assignment->uncapped_note =
 			"this job's shards give no cap, as their number on each GPU is not known; see `slotgpu slurm prolog --help`";
@@ -125,7 +138,7 @@ static bool read_assignment(struct sg_assignment *assignment)
 
 /* ---- Its GPUs ---- */
 
-static bool add_name(const char *gres, int index, struct sg_buffer *names, int *most_shards)
+static bool add_name(const char *gres, int index, struct sg_buffer *names, int *per_card)
 {
 	for (; index > 0 && (gres = strchr(gres, ',')); index--)
 		gres++;
@@ -137,7 +150,7 @@ static bool add_name(const char *gres, int index, struct sg_buffer *names, int *
 
 	sg_buffer_add(names, "%s%.*s", names->length ? "," : "", length, gres);
 	if (gres[length] == '*' && sg_scan_number(gres + length + 1, &shards))
-		*most_shards = (int)sg_min(sg_max(*most_shards, shards), SG_WHOLE);
+		*per_card = (int)sg_min(sg_max(*per_card, shards), SG_WHOLE);
 	return true;
 }
 
@@ -155,7 +168,7 @@ static int place_in(const char *numbers, int number)
 }
 
 /* The task's GPUs by name, for the caller to free; NULL unless all of them are known so. */
-static char *name_gpus(const struct sg_assignment *assignment, int *most_shards)
+static char *name_gpus(const struct sg_assignment *assignment, int *per_card)
 {
 	const struct sg_holding *holding = &assignment->holding;
 	const char *known =
@@ -173,7 +186,7 @@ static char *name_gpus(const struct sg_assignment *assignment, int *most_shards)
 
 		if (sg_parse_int(text, &index) && holding->numbers)
 			index = place_in(holding->numbers, index);
-		if (index < 0 || !add_name(known, index, &names, most_shards))
+		if (index < 0 || !add_name(known, index, &names, per_card))
 			names.failed = true;
 	}
 	return sg_buffer_take(&names);

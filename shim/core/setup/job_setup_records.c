@@ -256,6 +256,18 @@ static struct sg_ledger *enter_schedulers_job(struct sg_job_setup *setup)
 	return enter(setup, &identity, &setup->given, false);
 }
 
+static void note_origin(struct sg_origin *origin, const struct sg_assignment *assignment)
+{
+	if (!assignment->scheduler)
+		return;
+	SG_COPY(origin->scheduler, assignment->scheduler->name);
+	origin->shares_per_card =
+		(uint32_t)sg_max(origin->shares_per_card,
+	                         assignment->shares_per_card ?: assignment->shards_per_card);
+	origin->node_count = (uint32_t)sg_max(origin->node_count, assignment->node_count);
+	origin->has_slivers = assignment->has_slivers;
+}
+
 void sg_job_setup_control(const struct sg_job_setup *setup, struct sg_ledger *ledger)
 {
 	struct sg_control *control = sg_ledger_control(ledger);
@@ -264,6 +276,7 @@ void sg_job_setup_control(const struct sg_job_setup *setup, struct sg_ledger *le
 	if (!control)
 		return;
 	note_policy(setup, ledger);
+	note_origin(&control->origin, &setup->assignment);
 	SG_RAISE(&control->ram_bytes, setup->assignment.ram_mib * SG_MIB);
 	sg_limits_lower(&most, &setup->marker.policy.most);
 

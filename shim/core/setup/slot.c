@@ -176,6 +176,9 @@ static bool no_such_slot(const struct sg_map *map, const char *name, struct sg_e
 	if (nearest.best)
 		return SG_FAIL(error, "%s has no slot '%.80s'; did you mean '%s'?", map->path, name,
 		               nearest.best);
+	if (map->slots)
+		return SG_FAIL(error, "%s has no slot '%.80s'; `slotgpu map --check %s` lists them",
+		               map->path, name, map->path);
 	return SG_FAIL(error,
 	               "cannot find slot '%.80s': %s %s; write a map with `slotgpu map -o %s`",
 	               name, map->path, map->exists ? "has no slots" : "does not exist", map->path);

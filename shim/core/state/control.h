@@ -7,6 +7,7 @@
 #include "core/base/system.h"
 #include "core/gpu/limits.h"
 #include "core/state/memory_counters.h"
+#include "core/state/profile.h"
 
 /* Each includes the one before. */
 enum sg_hold { SG_NOT_HELD, SG_HOLD_PAUSED, SG_HOLD_PARKED };
@@ -47,6 +48,8 @@ struct sg_activity {
 
 	/* The job's processes together, as of the last sg_ledger_sum_up_parking. */
 	_Atomic uint64_t summed_ns, parked_ns, parked_pages, obstacle;
+
+	struct sg_profile profile;
 };
 
 struct sg_control {
@@ -60,6 +63,7 @@ struct sg_control {
 
 	_Atomic uint64_t eviction_ns; /* when an owner last waited for the job's memory, or 0 */
 	_Atomic uint64_t ram_bytes;   /* that its scheduler gave it, or 0 */
+	struct sg_origin origin;
 
 	_Atomic uint8_t parking[SG_MAX_RECORDS]; /* an enum sg_parking for each process */
 	struct sg_activity gpus[];

@@ -7,6 +7,7 @@
 #include "job/calls.h"
 #include "job/job.h"
 #include "job/memory/lender.h"
+#include "job/memory/preallocation.h"
 #include "job/memory/process_memory.h"
 #include "job/message.h"
 
@@ -34,7 +35,7 @@ static void explain_cap(const struct sg_charge *charge, struct sg_process_memory
 	          " MiB; the program may free some and go on, or else needs a larger share",
 	          sg_pages_mib(sg_pages(charge->bytes)),
 	          job + 1 == memory->end ? sg_job_title() : "the job around this one",
-	          job->cap_pages * SG_PAGE_BYTES / SG_MIB, charge->card->gpu.id,
+	          job->cap_pages * SG_PAGE_BYTES / SG_MIB, sg_card_title(charge->card).text,
 	          sg_pages_mib(sg_job_counter_sum(job)));
 	sg_recorder_say(text);
 }
@@ -67,16 +68,15 @@ static void explain_full_card(const struct sg_charge *charge, const char *outcom
 {
 	char text[SG_MESSAGE_SIZE];
 
-	SG_FORMAT(text,
-	          "the GPU %s has no room for %" PRIu64
-	          " MiB more, although %s is under its cap; %s",
-	          charge->card->gpu.id, sg_pages_mib(sg_pages(charge->bytes)), sg_job_title(),
-	          outcome);
-	if (sg_message_is_new(outcome))
-		sg_recorder_say(text);
+	if (!sg_message_is_new(outcome))
+		return;
+	SG_FORMAT(text, "%s has no room for %" PRIu64 " MiB more, although %s is under its cap; %s",
+	          sg_card_title(charge->card).text, sg_pages_mib(sg_pages(charge->bytes)),
+	          sg_job_title(), outcome);
+	sg_recorder_say(text);
 }
 
-bool sg_quota_waits(struct sg_charge *charge)
+static bool waits(struct sg_charge *charge)
 {
 	const struct sg_policy *policy = &sg_job()->policy;
 	bool is_entitled = charge->is_reserved && sg_job_enforces();
@@ -107,6 +107,23 @@ bool sg_quota_waits(struct sg_charge *charge)
 	return false;
 }
 
+bool sg_quota_waits(struct sg_charge *charge)
+{
+	uint64_t start_ns = sg_monotonic_ns();
+
+	if (!waits(charge))
+		return false;
+
+	uint64_t now_ns = sg_monotonic_ns();
+
+	sg_recorder_check(now_ns);
+	for (int depth = 0; charge->card && depth < SG_MAX_NESTING; depth++)
+		if (charge->card->entries[depth])
+			sg_recorder_activity(charge->card, depth)->profile.memory_wait_ns +=
+				now_ns - start_ns;
+	return true;
+}
+
 void sg_quota_stop_waiting(void)
 {
 	sg_room_end(&sg_quota_room_request);
@@ -118,9 +135,12 @@ void sg_quota_count(const struct sg_charge *charge)
 {
 	struct sg_process_memory *memory = sg_process_memory(charge->card);
 
-	if (charge->is_reserved ||
-	    sg_process_memory_add(memory, sg_pages(charge->bytes)) & SG_OVER_PEAK)
-		sg_process_memory_note_peak(memory);
+	if (!charge->is_reserved &&
+	    !(sg_process_memory_add(memory, sg_pages(charge->bytes)) & SG_OVER_PEAK))
+		return;
+	sg_process_memory_note_peak(memory);
+	if (charge->bytes >= SG_SMALLEST_POOL_BYTES)
+		sg_preallocation_note(charge->card, charge->bytes);
 }
 
 void sg_quota_settle(struct sg_card *card, uint64_t *charged_bytes, uint64_t true_bytes)

@@ -237,11 +237,11 @@ static void explain(const struct sg_room_request *request)
 {
 	char text[SG_MESSAGE_SIZE];
 
-	SG_FORMAT(text,
-	          "a request for %" PRIu64 " MiB is waiting for other jobs to leave the GPU %s",
-	          sg_pages_mib(sg_pages(request->bytes)), request->card->gpu.id);
-	if (sg_message_is_new("waiting for room"))
-		sg_recorder_say(text);
+	if (!sg_message_is_new("waiting for room"))
+		return;
+	SG_FORMAT(text, "a request for %" PRIu64 " MiB is waiting for other jobs to leave %s",
+	          sg_pages_mib(sg_pages(request->bytes)), sg_card_title(request->card).text);
+	sg_recorder_say(text);
 }
 
 static bool wait_once(struct sg_room_request *request)

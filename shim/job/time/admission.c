@@ -49,7 +49,7 @@ static void wait_for_turn(struct sg_time_share *share)
 		else
 			sg_peer_dir_wait(&share->peer_dir, PEER_DIR_POLL_NS);
 		start_ns = sg_monotonic_ns();
-		sg_limit_count_held_back(share->card, now_ns, start_ns);
+		sg_limit_count_held_back(share->card, now_ns, start_ns, rest_ns != 0);
 	}
 }
 
@@ -80,7 +80,7 @@ static bool wait_for_owners(struct sg_time_share *share)
 		share->active_ns = now_ns;
 		sg_thread_sleep(left_ns <= SG_OWNERS_QUIET_NS ? left_ns : poll_ns);
 		sg_recorder_check(sg_monotonic_ns());
-		sg_limit_count_held_back(share->card, now_ns, sg_monotonic_ns());
+		sg_limit_count_held_back(share->card, now_ns, sg_monotonic_ns(), false);
 	}
 	return true;
 }

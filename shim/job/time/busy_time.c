@@ -12,7 +12,7 @@ static void report_foreign_gpu(const struct sg_card *card)
 {
 	char text[SG_MESSAGE_SIZE];
 
-	SG_FORMAT(text, "the job used the GPU %s, which %s does not have", card->gpu.id,
+	SG_FORMAT(text, "the job used %s, which %s does not have", sg_card_title(card).text,
 	          sg_job_title());
 	sg_recorder_count_catch();
 	sg_recorder_say(text);
@@ -55,10 +55,37 @@ static uint64_t fair_ns(const struct sg_card *card, int depth, uint64_t ns)
 	return wanted > free ? (uint64_t)((double)ns * free / wanted) : ns;
 }
 
-/* Of `added_ns` of new busy time, `own_ns` is the job's. An excess is taken from the others' time.
- */
-static void split(struct sg_card *card, int depth, uint64_t added_ns, uint64_t own_ns)
+/* Work that may also wait for the host or another card lost at most the competitors' part. */
+static int64_t crowded_ns(const struct sg_card *card, int depth, uint64_t added_ns, uint64_t own_ns)
 {
+	double free = free_part(card, depth), lost_ns = (double)added_ns - (double)own_ns;
+
+	if (sg_stamping_has_waits(card) && lost_ns * free > (double)own_ns * (1 - free))
+		lost_ns = (double)own_ns * (1 - free) / free;
+	return (int64_t)lost_ns;
+}
+
+/* New busy time, which lies between two times of the monotonic clock. */
+struct busy_span {
+	uint64_t from_ns, to_ns, now_ns;
+};
+
+static void note_in_timeline(struct sg_profile *profile, const struct sg_ledger *ledger,
+                             const struct busy_span *span, uint64_t own_ns)
+{
+	uint64_t age_ns = ledger->last_seen_ns - ledger->identity.start_ns;
+
+	sg_timeline_add(&profile->timeline, age_ns - sg_min(span->now_ns - span->from_ns, age_ns),
+	                age_ns - sg_min(span->now_ns - sg_min(span->to_ns, span->now_ns), age_ns),
+	                own_ns);
+}
+
+/* Of the span's `added_ns`, `own_ns` is the job's. An excess is taken from the others' time. */
+static void split(struct sg_card *card, int depth, const struct busy_span *span, uint64_t added_ns,
+                  uint64_t own_ns)
+{
+	struct sg_ledger *ledger = sg_recorder_membership(depth)->ledger;
+	struct sg_profile *profile = &sg_recorder_activity(card, depth)->profile;
 	struct sg_sharing *sharing = &card->entries[depth]->sharing;
 	uint64_t others_ns = sharing->others_ns;
 
@@ -66,9 +93,12 @@ static void split(struct sg_card *card, int depth, uint64_t added_ns, uint64_t o
 	       !atomic_compare_exchange_weak(&sharing->others_ns, &others_ns,
 	                                     sg_max(others_ns + added_ns, own_ns) - own_ns))
 		;
-	if (free_part(card, depth) < 1)
+	if (free_part(card, depth) < 1) {
 		sharing->contended_ns += own_ns;
-	sg_ledger_touch(sg_recorder_membership(depth)->ledger);
+		profile->crowded_ns += crowded_ns(card, depth, added_ns, own_ns);
+	}
+	sg_ledger_touch(ledger);
+	note_in_timeline(profile, ledger, span, own_ns);
 }
 
 static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns, uint64_t now_ns)
@@ -83,7 +113,8 @@ static void charge_events(struct sg_card *card, uint64_t from_ns, uint64_t to_ns
 		uint64_t added_ns =
 			sg_interval_union_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
 
-		split(card, i, added_ns, fair_ns(card, i, added_ns));
+		split(card, i, &(struct busy_span){from_ns, to_ns, now_ns}, added_ns,
+		      fair_ns(card, i, added_ns));
 	}
 }
 
@@ -136,6 +167,7 @@ void sg_busy_time_charge_sample(struct sg_card *card, uint64_t from_ns, uint64_t
 		uint64_t added_ns =
 			sg_interval_union_add(&card->entries[i]->busy, from_ns, to_ns, now_ns);
 
-		split(card, i, added_ns, claim(card, i, added_ns, fair_ns(card, i, own_ns)));
+		split(card, i, &(struct busy_span){from_ns, to_ns, now_ns}, added_ns,
+		      claim(card, i, added_ns, fair_ns(card, i, own_ns)));
 	}
 }

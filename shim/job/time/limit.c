@@ -56,13 +56,16 @@ uint64_t sg_limit_wait_ns(struct sg_time_limits *limits, const struct sg_card *c
 	return longest_ns;
 }
 
-void sg_limit_count_held_back(const struct sg_card *card, uint64_t from_ns, uint64_t to_ns)
+void sg_limit_count_held_back(const struct sg_card *card, uint64_t from_ns, uint64_t to_ns,
+                              bool is_for_limit)
 {
 	SG_EACH_ENTRY(depth, card) {
 		struct sg_sharing *sharing = &card->entries[depth]->sharing;
 		uint64_t until_ns = SG_RAISE(&sharing->held_until_ns, to_ns);
+		uint64_t ns = to_ns - sg_min(sg_max(from_ns, until_ns), to_ns);
 
-		if (until_ns < to_ns)
-			sharing->held_back_ns += to_ns - sg_max(from_ns, until_ns);
+		sharing->held_back_ns += ns;
+		if (is_for_limit)
+			sg_recorder_activity(card, depth)->profile.limit_wait_ns += ns;
 	}
 }

@@ -16,4 +16,5 @@ uint64_t sg_limit_wait_ns(struct sg_time_limits *limits, const struct sg_card *c
                           bool is_resting, uint64_t now_ns);
 
 /* Counts a wait for a limit, a turn or an owner. Threads that wait side by side count once. */
-void sg_limit_count_held_back(const struct sg_card *card, uint64_t from_ns, uint64_t to_ns);
+void sg_limit_count_held_back(const struct sg_card *card, uint64_t from_ns, uint64_t to_ns,
+                              bool is_for_limit);
