@@ -23,6 +23,7 @@ static int collect(int argc, char **argv)
 
 SG_COMMAND(collect_command) = {
 	.name = "collect",
+	.group = SG_FOR_ADMINS,
 	.summary = "move ended jobs into the history",
 	.help = "usage: slotgpu collect [--pause DURATION]\n"
 		"Moves ended jobs into the history, clears their state, and saves the totals of running\n"

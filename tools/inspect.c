@@ -126,7 +126,7 @@ static int inspect(int argc, char **argv)
 	static const struct sg_option options[] = {
 		{"json", .key = JSON},
 		{"requirements", .key = REQUIREMENTS},
-		{"gpu", .key = 'g', .has_arg = required_argument},
+		{"gpu", .key = 'g', .has_arg = required_argument, .repeats = true},
 		{0}};
 	struct inspection inspection = {.form = TEXT};
 

@@ -7,6 +7,7 @@
 #include "core/gpu/limits.h"
 #include "query/node.h"
 #include "query/runtime_devices.h"
+#include "records/node_cards.h"
 #include "util/cli.h"
 #include "util/json.h"
 #include "util/table.h"
@@ -29,9 +30,27 @@ static json_t *describe_index(int index)
 	return index == SG_UNKNOWN ? json_null() : json_integer(index);
 }
 
-static void add_row(struct sg_table *table, const struct sg_runtime_query *query,
-                    const struct sg_gpu *gpu)
+/* Inside a job, its own number counts from 0. */
+static int number_on_node(const struct sg_node *node, const struct sg_gpu *gpu)
 {
+	const struct sg_gpu *card = sg_gpus_find(&node->all, gpu->id);
+
+	return card ? card->number : SG_UNKNOWN;
+}
+
+static void take_common_names(struct sg_gpus *gpus)
+{
+	SG_EACH_GPU(gpu, gpus) {
+		const struct sg_gpu *card = sg_gpus_find(sg_node_cards(), gpu->id);
+
+		if (card && *card->model)
+			SG_COPY(gpu->model, card->model);
+	}
+}
+
+static void add_row(struct sg_table *table, const struct sg_node *node, const struct sg_gpu *gpu)
+{
+	const struct sg_runtime_query *query = &node->query;
 	char device[SG_DEVICE_FILE_SIZE];
 
 	sg_gpu_device_file(gpu, device);
@@ -47,10 +66,13 @@ static void add_row(struct sg_table *table, const struct sg_runtime_query *query
 	add_index(table, gpu->numa_node);
 	SG_EACH_API(api)
 		add_index(table, index_in(query, api, gpu));
+	if (node->scope.is_job)
+		add_index(table, number_on_node(node, gpu));
 }
 
-static json_t *describe(const struct sg_runtime_query *query, const struct sg_gpu *gpu)
+static json_t *describe(const struct sg_node *node, const struct sg_gpu *gpu)
 {
+	const struct sg_runtime_query *query = &node->query;
 	json_t *indices = sg_or_die(json_object());
 	char device[SG_DEVICE_FILE_SIZE];
 
@@ -59,13 +81,13 @@ static json_t *describe(const struct sg_runtime_query *query, const struct sg_gp
 		json_object_set_new(indices, sg_runtimes[api]->word,
 		                    describe_index(index_in(query, api, gpu)));
 	return sg_or_die(json_pack(
-		"{so so ss so so so so so so so}", "number", describe_index(gpu->number), "id",
+		"{so so ss so so so so so so so so}", "number", describe_index(gpu->number), "id",
 		sg_json_text(gpu->id), "vendor", sg_vendor(gpu->vendor)->word, "name",
 		sg_json_text(gpu->model), "memory_bytes",
 		gpu->memory_bytes ? json_integer((json_int_t)gpu->memory_bytes) : json_null(),
 		"pci", sg_json_text(gpu->pci), "uuid", sg_json_text(gpu->uuid), "device_file",
-		sg_json_text(device), "numa_node", describe_index(gpu->numa_node), "index",
-		indices));
+		sg_json_text(device), "numa_node", describe_index(gpu->numa_node), "index", indices,
+		"node_number", describe_index(number_on_node(node, gpu))));
 }
 
 /* OpenCL's CPUs and accelerators, which a slot can name too. */
@@ -88,22 +110,21 @@ static void find_other_devices(const struct sg_node *node, struct sg_gpus *other
 	}
 }
 
-static json_t *describe_all(const struct sg_runtime_query *query, const struct sg_gpus *gpus)
+static json_t *describe_all(const struct sg_node *node, const struct sg_gpus *gpus)
 {
 	json_t *list = sg_or_die(json_array());
 
 	SG_EACH_GPU(gpu, gpus)
-		json_array_append_new(list, describe(query, gpu));
+		json_array_append_new(list, describe(node, gpu));
 	return list;
 }
 
 static void print_json(const struct sg_node *node, const struct sg_gpus *gpus,
                        const struct sg_gpus *others)
 {
-	json_auto_t *result =
-		sg_or_die(json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job,
-	                            "gpus", describe_all(&node->query, gpus), "other_devices",
-	                            describe_all(&node->query, others)));
+	json_auto_t *result = sg_or_die(
+		json_pack("{si sb so so}", "version", 1, "in_job", node->scope.is_job, "gpus",
+	                  describe_all(node, gpus), "other_devices", describe_all(node, others)));
 
 	sg_json_print(result);
 }
@@ -112,11 +133,13 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *gpus,
                         const struct sg_gpus *others)
 {
 	enum { FIRST_API = 7 };
-	const char *headings[FIRST_API + SG_API_COUNT] = {">GPU", "MODEL",  ">MEMORY", "PCI",
-	                                                  "UUID", "DEVICE", ">NUMA"};
+	const char *headings[FIRST_API + SG_API_COUNT + 1] = {">GPU", "MODEL",  ">MEMORY", "PCI",
+	                                                      "UUID", "DEVICE", ">NUMA"};
 	char api_headings[SG_API_COUNT][16];
-	struct sg_table table = {.headings = headings, .columns = SG_COUNT(headings)};
+	struct sg_table table = {.headings = headings,
+	                         .columns = SG_COUNT(headings) - !node->scope.is_job};
 
+	headings[FIRST_API + SG_API_COUNT] = ">ON_NODE";
 	SG_EACH_API(api) {
 		SG_FORMAT(api_headings[api], ">%s", sg_runtimes[api]->title);
 		for (char *c = api_headings[api]; *c; c++)
@@ -129,7 +152,7 @@ static void print_table(const struct sg_node *node, const struct sg_gpus *gpus,
 		gpus = others;
 	}
 	SG_EACH_GPU(gpu, gpus)
-		add_row(&table, &node->query, gpu);
+		add_row(&table, node, gpu);
 	if (gpus->count)
 		sg_table_print(&table);
 }
@@ -146,6 +169,7 @@ static int list(int argc, char **argv)
 	sg_node_load(&node);
 	sg_gpus_append_all(&gpus, node.scope.gpus);
 	sg_node_keep_usable(&node, &gpus);
+	take_common_names(&gpus);
 	find_other_devices(&node, &others);
 	(as_json ? print_json : print_table)(&node, &gpus, &others);
 	return SG_EXIT_OK;
@@ -153,10 +177,12 @@ static int list(int argc, char **argv)
 
 SG_COMMAND(list_command) = {
 	.name = "list",
+	.group = SG_FOR_WATCHERS,
 	.summary = "show the GPUs, with every name that each goes by",
 	.help = "usage: slotgpu list [--json]\n"
-		"Shows this node's GPUs, or inside a job, the job's. The last four columns give each\n"
-		"GPU's index in that API, or '-' if the API does not show it.\n"
+		"Shows this node's GPUs, or inside a job, the job's. An API's column gives each\n"
+		"GPU's index there, or '-' if the API does not show it. Inside a job, ON_NODE is\n"
+		"the number by which the other commands and messages know the GPU.\n"
 		"\n"
 		"  --json  print one JSON object\n"
 		"\n"

@@ -18,14 +18,37 @@ static int by_name(const void *a, const void *b)
 
 static void print_help(FILE *out)
 {
+	static const char *const titles[SG_COMMAND_GROUP_COUNT] = {
+		[SG_FOR_OWNERS] = "For the owner of a job",
+		[SG_FOR_WATCHERS] = "For those who watch a node or a pool",
+		[SG_FOR_ADMINS] = "For the admin of a node"};
+
 	fputs("usage: slotgpu COMMAND [OPTION]...\n"
-	      "Shows each batch job only its slot's GPUs, and records what it used.\n\n",
+	      "Shows each batch job only its slot's GPUs, and records what it used.\n",
 	      out);
-	for (size_t i = 0; i < count_commands(); i++)
-		fprintf(out, "  %-7s %s\n", sg_commands[i]->name, sg_commands[i]->summary);
-	fputs("\n`slotgpu COMMAND --help` describes one, and `slotgpu --version` prints the version.\n"
+	for (enum sg_command_group group = 0; group < SG_COMMAND_GROUP_COUNT; group++) {
+		fprintf(out, "\n%s:\n", titles[group]);
+		for (size_t i = 0; i < count_commands(); i++)
+			if (sg_commands[i]->group == group)
+				fprintf(out, "  %-7s %s\n", sg_commands[i]->name,
+				        sg_commands[i]->summary);
+	}
+	fputs("\n`slotgpu help COMMAND` describes one, and `slotgpu --version` shows the version.\n"
 	      "\nExample: slotgpu run --gpus 0 -- ./train\n",
 	      out);
+}
+
+static bool is_help(const char *word)
+{
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+static bool has_members(const char *name)
+{
+	for (size_t i = 0; i < count_commands(); i++)
+		if (strcmp(sg_commands[i]->name, name) == 0)
+			return sg_commands[i]->members;
+	return false;
 }
 
 int main(int argc, char **argv)
@@ -39,10 +62,17 @@ int main(int argc, char **argv)
 		print_help(stderr);
 		return SG_EXIT_USAGE;
 	}
-	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
-	    strcmp(argv[1], "help") == 0) {
+	if (is_help(argv[1]) && (argc == 2 || is_help(argv[2]))) {
 		print_help(stdout);
 		return sg_finish_output(SG_EXIT_OK);
+	}
+
+	/* `help condor config` becomes `condor config --help`. */
+	if (is_help(argv[1])) {
+		argv[1] = argv[2];
+		argv[2] = argc > 3 && has_members(argv[1]) ? argv[3] : "--help";
+		if (argc > 3)
+			argv[3] = "--help";
 	}
 	if (strcmp(argv[1], "--version") == 0) {
 		printf("slotgpu %s\n", sg_version);

@@ -42,13 +42,12 @@ static void start_trace(const char *file)
 
 static void parse(struct run_request *request, int argc, char **argv)
 {
-	struct sg_option options[SG_SETTING_COUNT + 4] = {
-		{"help", .key = 'h'}, /* first, to be suggested where no other is nearer */
+	struct sg_option options[SG_SETTING_COUNT + 3] = {
 		{"report", .text = &request->report},
 		{"trace", .key = OPTION_TRACE, .has_arg = optional_argument}};
 
 	for (int i = 0; i < SG_SETTING_COUNT; i++)
-		options[i + 3] = (struct sg_option){sg_setting_names[i].option,
+		options[i + 2] = (struct sg_option){sg_setting_names[i].option,
 		                                    .text = &request->settings.value[i],
 		                                    .key = FIRST_SETTING_OPTION + i};
 	for (int key; (key = sg_next_option(argc, argv, options));) {
@@ -79,15 +78,13 @@ static void check_without_slot(const struct run_request *request)
 
 static bool write_report(const json_t *record, struct sg_output_file *file, struct sg_error *error)
 {
-	mode_t mask = umask(0);
 
-	umask(mask);
 	if (!record)
 		return SG_FAIL_IN(error, "cannot write %s: ", file->name);
 
 	SG_AUTO_FREE char *line = sg_json_line(record);
 
-	return sg_output_file_write(file, line, 0666 & ~mask, error);
+	return sg_output_file_write(file, line, sg_output_file_usual_mode(), error);
 }
 
 /* `report` may be NULL. */

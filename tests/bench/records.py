@@ -2,7 +2,8 @@
 import os
 import subprocess
 
-from history import gpu, keep_history, lines, multiply_ledger, record
+from history import keep_history, lines, multiply_ledger
+from made_up import job, profiled
 from simnode import TOOL, clean_environment
 
 RECORDS = 1000000
@@ -25,9 +26,15 @@ def measure_history(report):
     history.parent.mkdir()
     with open(history, "w") as file:
         for number in range(RECORDS):
-            file.write(lines(record(number, user=f"user{number % 500}", wall_seconds=60 + number % 86400 / 8,
-                                    start=f"2026-{number * 12 // RECORDS + 1:02}-{number % 28 + 1:02}T23:10:42Z",
-                                    gpus=[gpu(number % 8, gpu_seconds=number % 5000 / 100)])))
+            file.write(lines(job(number, user=f"user{number % 500}", wall_seconds=60 + number % 86400 / 8,
+                                 start=f"2026-{number * 12 // RECORDS + 1:02}-{number % 28 + 1:02}T23:10:42Z",
+                                 host=f"node{number % 101}",
+                                 gpus=[profiled(number % 8, gpu_seconds=number % 5000 / 100)])))
+    page = host.directory / "report.html"
+    seconds, mb = cost(host, "report", "-o", page)
+    report.row("report (target: 20 s and a file of 2 MB)",
+               f"{seconds:5.2f} s {mb:4.0f} MB, {page.stat().st_size:,} bytes",
+               seconds < 20 and page.stat().st_size < 2e6)
     for options in ("--by user", "--by gpu --since 2026-03-15 --until 2026-09-15", "--json", "--csv", "", "--classad"):
         seconds, mb = cost(host, "usage", *options.split())
         report.row(options or "the table", f"{seconds:5.2f} s {mb:4.0f} MB",

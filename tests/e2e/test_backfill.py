@@ -200,7 +200,7 @@ def test_top_and_the_metrics_show_the_class_and_the_times(card):
     start_holder(card, "low", "--class backfill", 10)
     card.tool("pause", "low")
     time.sleep(1)
-    assert "low (backfill) (paused " in card.tool("top", "--interval", "0.1").out
+    assert " (backfill) (paused " in card.tool("top", "--interval", "0.1").out
     samples = {line.split("{")[0]: json.loads(line.split()[-1])
                for line in card.tool("usage", "--prometheus").lines if "{" in line}
     assert samples["slotgpu_job_gpu_backfill"] == samples["slotgpu_job_paused"] == 1

@@ -21,7 +21,7 @@ def test_a_job_that_went_well(nvidia):
     ("none", ["cu-client", "list"], "job-had-no-gpu", ["--gpus none"]),
     ("1", ["true"], "job-used-no-gpu", ["had 1 GPU"]),
     ("1,2", ["sh", "-c", "cu-client alloc 10; cu-client set 3"], "job-bad-index", ["(3)", "numbered 0 to 1"]),
-    ("1 --memory 1G", ["cu-client", "alloc", "10", "2000"], "job-out-of-memory", ["under a cap of 1024 MiB"]),
+    ("1 --memory 1G", ["cu-client", "alloc", "10", "2000"], "job-out-of-memory", ["own memory cap of 1.0 GiB"]),
 ])
 def test_a_job_that_went_wrong(nvidia, slot, command, name, words):
     nvidia.job(f"{slot} --job a", *command, status=None)
@@ -49,7 +49,7 @@ def test_an_observed_job_that_used_anothers_card(nvidia):
 @timed
 def test_a_job_that_waited_for_its_limit(nvidia):
     nvidia.job("3 --job a --limit 2%", "cu-client", "burn", "--kernel-us", "20000", "--seconds", "1")
-    doctor(nvidia, "--job", "a").note("job-held-back", "waited")
+    doctor(nvidia, "--job", "a").note("job-held-back", "limit of 2% held it back")
 
 
 def test_a_card_that_has_gone_since(nvidia):

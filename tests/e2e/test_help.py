@@ -123,6 +123,8 @@ def test_the_completion_knows_every_command_and_option(helps):
     ("run --weight ", ""),
     ("top --sort u", "use user"),
     ("usage --by g", "group gpu"),
+    ("usage --by c", "claimed_user"),
+    ("usage --sort w", "wasted"),
     ("map -o ", "<default>"),
     ("inspect ", "<default>"),
     ("inspect --gpu sm_8", "sm_80 sm_86 sm_87 sm_88 sm_89"),

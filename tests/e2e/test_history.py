@@ -39,7 +39,7 @@ def test_sums_weigh_cards_by_their_share_and_count_an_inner_job_once(host, histo
     assert [list(sums(host, key)) for key in ("group", "slot", "host", "uid")] == [
         ["physics"], ["slot1_2"], ["node7", "node8"], ["1000"]]
     assert sums(host, "user", "--job", "pool#2.0#1798193442")["alice"]["gpu_seconds"] == 1800
-    assert host.tool("usage", "--by", "user").lines[-1].split()[:5] == ["total", "3", "2250.00", "3.250", "0.28"]
+    assert host.tool("usage", "--by", "user").out.split("total")[1].split()[:5] == ["3", "3.25", "0.62", "1.62", "28%"]
     assert next(csv.DictReader(host.tool("usage", "--by", "user", "--csv").lines))["gpu_hours_held"] == "2"
     assert [(row["gpu_hours_held"], row["use_ratio"], row["untouched"]) for row in csv.DictReader(
         host.tool("usage", "--csv").lines)][1:4:2] == [("1", "0", "true"), ("0.25", "0.5", "false")]
@@ -189,7 +189,7 @@ def test_json_is_ascii_and_keeps_the_fields_of_a_later_release(host, history):
 
 def test_a_half_is_rounded_up(host, history):
     history.write_text(lines(record(1, wall_seconds=1.0, gpus=[gpu(gpu_seconds=0.125)])))
-    assert host.tool("usage").lines[1].split()[6:8] == ["0.13", "13%"]
+    assert host.tool("usage").lines[2].split()[6] == "13%"
 
 
 def test_a_file_that_is_cut_short_or_of_another_kind_is_a_failure(host, history):

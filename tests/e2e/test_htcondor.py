@@ -72,6 +72,7 @@ def test_a_one_second_job_has_its_use_in_the_history_and_the_user_log(whole):
     whole.machine.write("/tmp/gpus.cpf", (whole.source / "gpus.cpf").read_text())
     heading, row = whole.machine.run("condor_history", "-print-format", "/tmp/gpus.cpf", job.id).lines
     shown = dict(zip(heading.split(), row.split()))
+    assert max(len(heading), len(row)) <= 80 and shown["HOST"] == "node"
     assert (shown["ID"], shown["OWNER"], shown["PEAK_MIB"]) == (job.id, "ann", str(ad["GPUsMemoryUsage"]))
     assert float(shown["GPU_S"]) == pytest.approx(ad["ChirpGPUsSeconds"], abs=0.051)
 

@@ -46,5 +46,5 @@ def test_a_working_node_is_set_up_observed_and_then_enforced(make_machine):
     machine.write("/usr/share/slotgpu/htcondor/gpus.cpf", (pool.source / "gpus.cpf").read_text())
     report = pool.follow(*manual_commands("What a job used")).out
     assert re.search(rf"^ *{sliver.id} +0.0 +0.25 +4096 *$", report, re.M)
-    assert re.search(rf"^ *{observed.id} +ann .* 12\d\d\d slot1_", report, re.M)
+    assert re.search(rf"^ *{observed.id} +ann .* 12\d\d\d node", report, re.M)
     assert "DetectedGPUs=GPU-" in pool.follow(*manual_commands("The inventory")).out

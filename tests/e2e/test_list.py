@@ -14,7 +14,7 @@ def test_every_name_of_each_gpu_is_listed(make_node):
     for number, (gpu, true) in enumerate(zip(listed, node.gpus)):
         index, is_amd = int(true["index"]), true["vendor"] == "amd"
         assert gpu == {
-            "number": number, "id": true["pci"], "vendor": true["vendor"], "pci": true["pci"],
+            "number": number, "node_number": number, "id": true["pci"], "vendor": true["vendor"], "pci": true["pci"],
             "name": "Simulated MI210" if is_amd else "Simulated H100", "memory_bytes": 16 * GIB,
             "uuid": true["uuid"], "numa_node": int(true["numa"]),
             "device_file": ("/dev/dri/renderD" if is_amd else "/dev/nvidia") + true["minor"],

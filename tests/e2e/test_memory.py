@@ -101,7 +101,8 @@ def test_a_refusal_has_the_vendors_code_and_one_line_with_the_figures(node, stac
     assert result.lines == ["ok", "2", "2", "ok"]
     message, = result.messages
     assert message.startswith(
-        f"a request for 2000 MiB did not fit: this job is capped at 4096 MiB on {node.gpus[0]['pci']} and holds 3")
+        f"a request for 2000 MiB did not fit: this job is capped at 4096 MiB on the node's GPU 0 ({node.pci(0)[0]}) "
+        "and holds 3")
 
 
 @pytest.mark.parametrize("cap, last, where", [("4G", 5000, "under the cap"), ("15G", 9000, "in what was free")])

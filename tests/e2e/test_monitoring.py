@@ -52,7 +52,7 @@ def test_the_units_metrics_pass_promtool_and_reach_the_node_exporter(nvidia, hos
     assert held == {(nvidia.pci(0)[0], NAME): nvidia.record(NAME)["gpus"][0]["memory_bytes"],
                     (nvidia.pci(1)[0], NAME): 0, (nvidia.pci(2)[0], "two?lines é"): 0}
     rules = (CONFIG / "prometheus/slotgpu.rules.yml").read_text()
-    assert all(f"\n{metric}{{" in page for metric in re.findall(r"\b(?:slotgpu|node)_\w+", rules))
+    assert all(re.search(f"\n{metric}[{{ ]", page) for metric in re.findall(r"\b(?:slotgpu|node)_\w+", rules))
 
 
 def test_sums_and_an_empty_node_pass_promtool(host):
@@ -70,7 +70,11 @@ def test_the_alerts_fire_for_the_right_jobs(tmp_path):
             ("gpu_seconds_total", "gpu_share_ratio", "gpu_memory_bytes", "refused_allocations_total",
              "gpu_memory_limit_bytes"), (*metrics, "100x70"))]
     series.append({"series": 'node_textfile_mtime_seconds{file="/x/slotgpu.prom",job_id="-"}', "values": "0x70"})
-    firing = {"IdleGpu": "idle", "JobAtMemoryCap": "full", "AllocationsRefused": "full", "MetricsStale": "-"}
+    series += [{"series": f'slotgpu_{metric}{{job_id="{name}"}}', "values": values} for metric, name, values in [
+        ("gpu_lost", "gone", "1x70"), ("gpu_lost", "here", "0x70"), ("node_healthy", "sick", "0x70"),
+        ("node_healthy", "well", "1x70")]]
+    firing = {"GpuLost": "gone", "NodeUnhealthy": "sick",
+              "IdleGpu": "idle", "JobAtMemoryCap": "full", "AllocationsRefused": "full", "MetricsStale": "-"}
     (tmp_path / "test.yml").write_text(json.dumps({
         "rule_files": [str(CONFIG / "prometheus/slotgpu.rules.yml")],
         "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [{

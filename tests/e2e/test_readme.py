@@ -25,6 +25,7 @@ def test_setting_up_a_running_node_and_then_working_by_hand(make_machine):
     assert "total 4096" in pool.submit("bob", script, "request_gpus = 1", "gpus_minimum_memory = 4GB").output()
 
     output = pool.machine.run("sh", "-ec", by_hand, user="ann").out
+    assert "Hours held" in pool.machine.path("/home/ann/gpus.html").read_text()
     assert "4096MiB" in output and re.search(r"^ann +1 ", output, re.M) and "/bin/ls" in output
 
 

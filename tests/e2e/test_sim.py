@@ -24,13 +24,14 @@ def test_processes_share_a_cards_memory(node, stack):
 def test_the_demo_runs_the_main_job(host):
     result = host.run(TESTS / "demo", env={"TMPDIR": "/tmp"})
     assert "hipSetDevice(3): slot1 has 2 GPUs" in result.out
-    assert [line.split()[2] for line in result.lines if "ended" in line].count("slot2") == 2
+    assert [line.split()[2] for line in result.lines if line.startswith("heavy")] == ["2", "3"]
+    assert "Job light of" in result.out and result.lines[-1].startswith("    slotgpu run --gpus ")
 
 
 @pytest.mark.needs("opencl")
 def test_the_demo_falls_back_to_pocl(host):
     result = host.run(TESTS / "demo", "pocl")
-    assert "'3' is not among them" in result.out and "slot2  ended  opencl:pocl:3" in result.out
+    assert "'3' is not among them" in result.out and "opencl:pocl:3  " in result.out
 
 
 def test_device_memory_keeps_what_is_copied_and_filled(nvidia):

@@ -2,18 +2,20 @@
 import json
 import shutil
 
+import made_up
 import pytest
 import release
 from contest import Player, measure, start_all
 from history import ALLOCATOR, ask, eventually, keep_history, read, started
+from history import gpu as first_gpu, record as first_record
 from marks import each_value_once, on_each_vendor, timed
 from simnode import MIB, SHIM, TOOL, finish
 
 pytestmark = pytest.mark.skipif(not release.is_in_history(), reason="needs the repository's history")
 
-ADDED = dict.fromkeys(["last_refusal", "unguarded_runtime", "changes", "paused", "eviction_asked"])
-ADDED_TO_A_GPU = dict.fromkeys(["weight", "limit", "class", "idle_seconds", "paused_seconds", "parked_seconds",
-                                "parked_bytes", "unparkable"])
+ADDED = set(made_up.job(1)) - set(first_record(1))
+ADDED_TO_A_GPU = {*made_up.profiled(), "cap_refusals", "full_card_refusals", "wanted_memory_bytes",
+                  "first_refusal_seconds", "last_refusal_seconds"} - set(first_gpu())
 
 
 def as_first_released(record):
@@ -64,8 +66,19 @@ def test_a_history_is_read_and_added_to_by_both(nvidia, old):
     assert [*map(as_first_released, records(nvidia, TOOL))] == [before, as_first_released(after)]
     assert [record["job"] for record in records(nvidia, old / "slotgpu")] == ["before", "after"]
     for option in ("--by=user", "--by=gpu"):
-        assert nvidia.tool("usage", "--csv", option).out == nvidia.run(old / "slotgpu", "usage", "--csv", option).out
-    assert "1 of its allocations failed" in nvidia.tool("doctor", "--job", "before", status=None).out
+        now, then = (nvidia.run(tool, "usage", "--csv", option).lines for tool in (TOOL, old / "slotgpu"))
+        assert all(line.startswith(f"{start},") for line, start in zip(now, then, strict=True))
+
+
+def test_a_refusal_in_an_old_record_has_a_cause_only_if_its_first_message_gives_one(nvidia, old):
+    keep_history(nvidia)
+    run(nvidia, old / "slotgpu", "unknown")
+    nvidia.run(old / "slotgpu", "run", "--gpus", "1", "--memory", "4G", "--job", "capped", "--",
+               "cu-client", "alloc", 3000, 2000, status=None)
+    nvidia.run(old / "slotgpu", "collect")
+    unknown, capped = (" ".join(nvidia.tool("job", name).out.split()) for name in ("unknown", "capped"))
+    assert "does not say whether at a cap or on a full card" in unknown
+    assert "reached its own memory cap of 4.0 GiB" in capped
 
 
 def test_the_first_release_leaves_a_new_ledger_alone(nvidia, old):

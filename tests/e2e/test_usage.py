@@ -1,5 +1,6 @@
 """`slotgpu usage`."""
 import csv
+import re
 
 import pytest
 from history import WAITER, lines, read, record, started
@@ -38,7 +39,7 @@ def test_a_share_that_cannot_be_worked_out_degrades_the_record(nvidia):
 def test_a_job_is_running_until_it_is_killed(host):
     job = host.start_job("none --job a", "sh", "-c", "sleep 0.3; echo; read never")
     job.stdout.readline()
-    assert host.record()["end"] is None and "running" in host.tool("usage").lines[1]
+    assert host.record()["end"] is None and "running" in host.tool("usage", "--all").lines[2]
     job.kill()
     finish(job, -9)
     assert host.record()["end"] and host.record()["wall_seconds"] >= 0.3
@@ -78,9 +79,10 @@ def test_control_and_bidi_characters_reach_no_terminal(nvidia):
     started(nvidia.start(TOOL, "run", "--gpus", "0", "--job", name, *WAITER))
     assert nvidia.record()["job"] == name
     for command in (["usage"], ["usage", "--csv"], ["usage", "--classad"], ["usage", "--prometheus"],
-                    ["top", "--interval", "0.1"], ["doctor", "--job", name], ["usage", "--job", f"no{name}"]):
+                    ["top", "--interval", "0.1"], ["doctor", "--job", name], ["job", name],
+                    ["usage", "--job", f"no{name}"]):
         result = nvidia.tool(*command, status=None)
-        assert f"é{'?' * len(hidden.encode())}名" in result.out + result.err, result
+        assert re.search(r"é\?{8}[?.]*[名+]", result.out + result.err), result
         assert not set(hidden) & set(result.out + result.err), result
 
 

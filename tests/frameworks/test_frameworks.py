@@ -58,8 +58,9 @@ def test_pytorchs_code_is_in_the_peak_and_under_the_cap(nvidia, name):
 
 
 def test_jax_preallocates_from_the_cap(nvidia):
-    result = nvidia.job("0 --memory 4G", *program(JAX_PREALLOCATION))
+    result = nvidia.job("0 --memory 4G --job jax", *program(JAX_PREALLOCATION))
     assert (result.json, result.messages) == (3072, [])
+    assert "JAX's preallocation" in str(nvidia.tool("job", "jax", "--json").json["causes"])
     assert 3072 < nvidia.truth()["peak_mib"] < 3300
 
 

@@ -12,6 +12,8 @@
 #include "core/state/state.h"
 #include "core/state/status_file.h"
 #include "fuzz.h"
+#include "records/advice.h"
+#include "records/causes.h"
 #include "records/ledger_copy.h"
 #include "records/period.h"
 #include "records/record.h"
@@ -212,6 +214,19 @@ FUZZ(holders)
 #define SAME_IN_JOB(name, kind) SAME_##kind(first.name, second.name)
 #define SAME_IN_GPU(name, kind) SAME_##kind(first.gpus[i].name, second.gpus[i].name)
 
+static void explain(const struct sg_row *row)
+{
+	struct sg_analysis analysis = sg_analyse(row);
+	SG_AUTO_ADVICE struct sg_advice advice = sg_advise(&analysis);
+
+	assert_true(advice.sentences.count);
+	SG_EACH_CAUSE(cause, analysis.causes) {
+		SG_AUTO_FREE char *text = sg_cause_text(&analysis, cause);
+
+		assert_int_not_equal(*text, 0);
+	}
+}
+
 /*
  * A line that is accepted reads the same after it has been made into JSON objects and written
  * again.
@@ -231,6 +246,7 @@ FUZZ(history_line)
 		for (size_t i = 0; i < first.gpu_count; i++) {
 			SG_GPU_FIELDS(SAME_IN_GPU)
 		}
+		explain(&first);
 		sg_row_key(&first);
 		sg_row_clip(&first, 0.5, 0);
 	}

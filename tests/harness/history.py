@@ -54,7 +54,7 @@ def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def gpu(number=0, **fields):
+def gpu(number=0, /, **fields):
     return {"id": f"0000:{number + 3:02x}:00.0", "pci": f"0000:{number + 3:02x}:00.0",
             "uuid": "GPU-5a1b2c3d-0000-4000-8000-f980f88ef316", "name": "NVIDIA H100 80GB HBM3", "share": 1.0,
             "gpu_seconds": 1800.0, "contended_seconds": 0.0, "held_back_seconds": 0.0, "method": "sampled",

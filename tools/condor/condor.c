@@ -11,6 +11,7 @@ static const struct sg_command *const members[] = {&sg_condor_config_command,
 
 SG_COMMAND(condor_command) = {
 	.name = "condor",
+	.group = SG_FOR_ADMINS,
 	.summary = "set up HTCondor, and serve its startd",
 	.help = "usage: slotgpu condor COMMAND [OPTION]...\n"
 		"\n"

@@ -9,12 +9,17 @@
 /* The count may be the next word. Without one, an earlier count stands. */
 static void take_copies(struct sg_inventory_flags *flags, bool divides, char **argv)
 {
+	int before = flags->copies;
+
 	flags->divides = divides;
 	if (!optarg && argv[optind] && argv[optind][0] != '-')
 		optarg = argv[optind++];
 	if (optarg)
 		flags->copies = sg_option_count(divides ? "-divide" : "-repeat", SG_MOST_SHARES);
 	flags->copies = flags->copies ?: DEFAULT_COPIES;
+	if (before && before != flags->copies)
+		sg_complain("-divide or -repeat is given twice, so %d takes the place of %d",
+		            flags->copies, before);
 }
 
 static bool take_flag(struct sg_inventory_flags *flags, int key, char **argv,
@@ -89,10 +94,11 @@ bool sg_inventory_flags_parse(struct sg_inventory_flags *flags, int argc, char *
 		{.name = "dirty-environment"},
 		{0},
 	};
+	struct sg_option_scan scan = {.next = getopt_long_only, .takes_last = true};
 
 	*flags =
 		(struct sg_inventory_flags){.is_nested = true, .device = SG_UNKNOWN, .tag = "GPUs"};
-	for (int key; (key = sg_scan_option(getopt_long_only, argc, argv, options)) != -1;)
+	for (int key; (key = sg_scan_option(&scan, argc, argv, options)) != -1;)
 		if (!take_flag(flags, key, argv, error))
 			return false;
 	if (optind < argc)

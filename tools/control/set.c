@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "control/target.h"
-#include "records/card_size.h"
+#include "records/node_cards.h"
 #include "util/cli.h"
 
 #define EACH_GPU(gpu, ledger)                                                   \

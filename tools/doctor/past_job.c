@@ -4,6 +4,8 @@
 
 #include "core/base/text.h"
 #include "core/gpu/limits.h"
+#include "records/advice.h"
+#include "records/causes.h"
 #include "records/jobs.h"
 #include "state.h"
 #include "util/cli.h"
@@ -11,6 +13,7 @@
 struct past_run {
 	struct sg_diagnosis *out;
 	const struct sg_row *row;
+	struct sg_analysis analysis;
 	const char *title;
 	bool has_told_message;
 };
@@ -30,12 +33,31 @@ static void tell_message(struct past_run *run, json_t *finding)
 	run->has_told_message = true;
 }
 
-static void check_use(struct past_run *run, const struct sg_gpus *slot, const struct sg_gpus *used)
+/* Gives the finding what `slotgpu job` says of those causes, and its advice. */
+static void explain(const struct past_run *run, json_t *finding, unsigned causes)
+{
+	SG_EACH_CAUSE(cause, run->analysis.causes & causes) {
+		SG_AUTO_FREE char *text = sg_cause_text(&run->analysis, cause);
+
+		sg_evidence(finding, "%s", text);
+	}
+
+	SG_AUTO_ADVICE struct sg_advice advice = sg_advise(&run->analysis);
+
+	SG_EACH(sentence, &advice.sentences)
+		sg_fix(finding, "# %s", *sentence);
+	SG_EACH(line, &advice.lines)
+		sg_fix(finding, "#   %s", *line);
+	sg_fix(finding, "slotgpu job %s",
+	       sg_phrase_quoted(*run->row->run ? run->row->run : run->row->job));
+}
+
+static void check_use(struct past_run *run, const struct sg_gpus *slot)
 {
 	const char *assigned = run->row->assigned_by;
 	json_t *finding;
 
-	if (!slot->count) {
+	if (run->analysis.causes & SG_CAUSE(NO_GPU)) {
 		finding = sg_diagnose(run->out, SG_FAULT, "job-had-no-gpu", "%s was given no GPU",
 		                      run->title);
 		sg_evidence(finding, "its GPUs were decided by %s",
@@ -43,7 +65,7 @@ static void check_use(struct past_run *run, const struct sg_gpus *slot, const st
 		            : run->row->private_to >= 0 ? "a setting that is private to it"
 		                                        : "the job that it ran inside");
 		sg_fix_by_requesting(finding);
-	} else if (!used->count) {
+	} else if (run->analysis.causes & SG_CAUSE(UNUSED)) {
 		finding = sg_diagnose(run->out, *run->row->end ? SG_FAULT : SG_NOTE,
 		                      "job-used-no-gpu",
 		                      "%s had %s, but neither allocated nor ran anything there",
@@ -63,15 +85,13 @@ static void check_use(struct past_run *run, const struct sg_gpus *slot, const st
 static void check_guard(struct past_run *run, const struct sg_gpus *slot,
                         const struct sg_gpus *used)
 {
-	double calls = run->row->guarded_calls;
-
-	if (calls > 0 && slot->count) {
+	if (run->analysis.causes & SG_CAUSE(BAD_INDEX)) {
 		json_t *finding =
 			sg_diagnose(run->out, SG_FAULT, "job-bad-index",
 		                    "%s asked for a GPU that it did not have", run->title);
 
 		sg_evidence(finding, "it had %s, and the guard caught %.0f of its calls",
-		            sg_phrase_count(slot->count, "GPU"), calls);
+		            sg_phrase_count(slot->count, "GPU"), run->row->guarded_calls);
 		tell_message(run, finding);
 		sg_fix(finding,
 		       "# Number the job's GPUs from 0. For a program that cannot be changed, set this in the job:");
@@ -127,40 +147,21 @@ static void check_memory(struct past_run *run)
 		run->out, SG_FAULT, "job-out-of-memory",
 		"%s asked for more GPU memory than it could have: %.0f of its allocations %s",
 		run->title, row->refused_allocations,
-		strcmp(row->mode, "observe") == 0 ? "would have been refused" : "failed");
+		sg_analysis_was_refused(&run->analysis) ? "failed" : "would have been refused");
 
-	SG_EACH_ROW_GPU(gpu, row) {
-		double cap = gpu->memory_limit_bytes;
-
-		sg_evidence(finding, "on %s it held at most %.0f MiB, %s", gpu->id,
-		            sg_or_zero(gpu->peak_memory_bytes) / SG_MIB,
-		            cap > 0 ? sg_phrase("under a cap of %.0f MiB", cap / SG_MIB)
-		                    : "with no cap");
-	}
+	explain(run, finding, SG_SHORTAGES);
 	if (*row->last_refusal)
 		sg_evidence(finding, "the last was at %s", row->last_refusal);
 	tell_message(run, finding);
-	sg_fix(finding,
-	       "# If the job failed, ask for a larger slot or a whole card, or make its batches smaller. The caps are:");
-	sg_fix(finding, "slotgpu map --check /etc/slotgpu/slots.map");
 }
 
 static void check_time(const struct past_run *run)
 {
-	double held = 0;
-
-	SG_EACH_ROW_GPU(gpu, run->row)
-		held += sg_or_zero(gpu->held_back_seconds);
-	if (held <= run->row->wall_seconds / 10)
-		return;
-
-	json_t *note = sg_diagnose(run->out, SG_NOTE, "job-held-back",
-	                           "%s was slowed by its share of the GPU's time", run->title);
-
-	sg_evidence(note, "it waited for %.1f s of its %.1f s", held, run->row->wall_seconds);
-	sg_fix(note,
-	       "# Ask for a whole card, or for a slot with a higher weight or limit. The slots are:");
-	sg_fix(note, "slotgpu map --check /etc/slotgpu/slots.map");
+	if (run->analysis.causes & SG_SLOWDOWNS)
+		explain(run,
+		        sg_diagnose(run->out, SG_NOTE, "job-held-back",
+		                    "%s was slowed by its share of the GPU's time", run->title),
+		        SG_SLOWDOWNS);
 }
 
 static void check_rest(struct past_run *run, const struct sg_gpus *slot)
@@ -197,14 +198,17 @@ static void check_rest(struct past_run *run, const struct sg_gpus *slot)
 
 static void check_run(const struct sg_row *row, void *out)
 {
-	struct past_run run = {.out = out, .row = row, .title = sg_phrase("job %s", row->job)};
+	struct past_run run = {.out = out,
+	                       .row = row,
+	                       .analysis = sg_analyse(row),
+	                       .title = sg_phrase("job %s", row->job)};
 	SG_AUTO_GPUS struct sg_gpus slot = {0}, used = {0};
 
 	SG_EACH_ROW_GPU(entry, row) {
 		struct sg_gpu gpu = sg_gpu_make(SG_OPENCL, entry->id);
 
 		SG_COPY(gpu.pci, entry->pci);
-		if (entry->share > 0 || strcmp(entry->class, "backfill") == 0)
+		if (sg_row_is_given(row, entry))
 			sg_gpus_append(&slot, &gpu);
 		if (!sg_row_is_untouched(entry))
 			sg_gpus_append(&used, &gpu);
@@ -220,16 +224,18 @@ static void check_run(const struct sg_row *row, void *out)
 	check_unguarded(&run, &slot);
 	check_memory(&run);
 	check_time(&run);
-	check_use(&run, &slot, &used);
+	check_use(&run, &slot);
 	check_rest(&run, &slot);
 }
 
 bool sg_check_past_job(struct sg_diagnosis *out, const char *id)
 {
-	struct sg_jobs jobs = {.job = id};
+	struct sg_jobs jobs = {.job = id, .prefers_schedulers = true};
 
 	out->all_clear = sg_phrase("the record of job %s shows no fault", id);
 	sg_jobs_visit(&jobs, check_run, out);
+	if (jobs.is_ambiguous)
+		return false;
 	return jobs.count ||
 	       SG_EXIT(false,
 	               "no record of job '%s' that this user can read; `slotgpu usage` lists them, on the node that ran the job",

@@ -87,8 +87,10 @@ void sg_doctor_restore_numbers(struct sg_runtime_query *query, const struct sg_g
 static void ask(const struct sg_doctor_state *doctor, struct sg_runtime_query *query, unsigned apis,
                 bool keeps_variables)
 {
-	const struct sg_runtime_query_setting setting = {apis, keeps_variables,
-	                                                 doctor->confined_env, doctor->shim};
+	const struct sg_runtime_query_setting setting = {.apis = apis,
+	                                                 .keeps_variables = keeps_variables,
+	                                                 .env = doctor->confined_env,
+	                                                 .shim = doctor->shim};
 
 	sg_runtime_query_run_in(query, &setting);
 	if (doctor->is_confined)

@@ -32,7 +32,7 @@ static void parse(struct map_request *request, int argc, char **argv)
 		{"divide", .key = 'd', .has_arg = required_argument,
 	         .flag = &layout->divides_memory},
 		{"repeat", .key = 'r', .has_arg = required_argument},
-		{"slot", .key = 's', .has_arg = required_argument},
+		{"slot", .key = 's', .has_arg = required_argument, .repeats = true},
 		{"from", .text = &request->source},
 		{"node", .text = &request->source_node},
 		{"output", .key = 'o', .text = &request->output},
@@ -178,6 +178,7 @@ static int map(int argc, char **argv)
 
 SG_COMMAND(map_command) = {
 	.name = "map",
+	.group = SG_FOR_ADMINS,
 	.summary = "write or check the map of slots to GPUs",
 	.help = "usage: slotgpu map [--slots N] [--numa] [--divide N | --repeat N] [-o FILE]\n"
 		"       slotgpu map --slot NAME=GPUS... [-o FILE]\n"

@@ -13,6 +13,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "core/setup/marker.h"
 #include "enumerate.h"
 #include "util/array.h"
 #include "util/cli.h"
@@ -67,6 +68,18 @@ static void run_again(char *option)
 	free(line);
 }
 
+/* Without its marker, the shim leaves the command alone. */
+static _Noreturn void run_outside_job(char *option)
+{
+	char program[PATH_MAX];
+	struct sg_error unused;
+
+	unsetenv(SG_MARKER_VARIABLE);
+	if (sg_find_installed("slotgpu-main", program, &unused))
+		execl(program, program, "doctor", option, NULL);
+	_exit(SG_EXIT(1, "cannot run slotgpu-main"));
+}
+
 static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_setting *setting,
                                int output, int printed)
 {
@@ -82,10 +95,12 @@ static _Noreturn void be_child(enum sg_api api, const struct sg_runtime_query_se
 		environ = setting->env;
 	for (int i = 0; i < SG_VARIABLE_COUNT && !setting->keeps_variables; i++)
 		unsetenv(sg_variable_names[i]);
+	SG_FORMAT(option, "--probe=%d", output * SG_API_COUNT + (int)api);
+	if (setting->is_for_node && getenv(SG_MARKER_VARIABLE))
+		run_outside_job(option);
 	if (!setting->env)
 		sg_runtime_enumerate(sg_runtimes[api], output);
 	sg_preload_add(setting->shim);
-	SG_FORMAT(option, "--probe=%d", output * SG_API_COUNT + (int)api);
 	run_again(option);
 	_exit(SG_EXIT(1, "cannot run /proc/self/exe: %m"));
 }
@@ -234,9 +249,10 @@ static bool is_worth_asking(enum sg_api api, const struct sg_gpus *node)
 	return vendor == SG_OPENCL || sg_gpus_have_vendor(node, vendor);
 }
 
-void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node)
+static void run_and_warn(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node,
+                         bool is_for_node)
 {
-	struct sg_runtime_query_setting setting = {0};
+	struct sg_runtime_query_setting setting = {.is_for_node = is_for_node};
 	struct sg_error how;
 
 	SG_EACH_API(api)
@@ -246,6 +262,17 @@ void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const s
 	SG_EACH_API(api)
 		if (setting.apis & 1u << api && sg_query_has_died(&query->statuses[api], api, &how))
 			sg_complain("%s", how.text);
+}
+
+void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis, const struct sg_gpus *node)
+{
+	run_and_warn(query, apis, node, false);
+}
+
+void sg_runtime_query_run_for_node(struct sg_runtime_query *query, unsigned apis,
+                                   const struct sg_gpus *node)
+{
+	run_and_warn(query, apis, node, true);
 }
 
 void sg_runtime_query_free(struct sg_runtime_query *query)

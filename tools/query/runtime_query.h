@@ -95,6 +95,11 @@ enum sg_api sg_vendor_api(enum sg_vendor vendor);
  */
 void sg_runtime_query_run(struct sg_runtime_query *query, unsigned apis,
                           const struct sg_gpus *node);
+
+/* The same for all of the node's cards at their full size, also from inside a job. */
+void sg_runtime_query_run_for_node(struct sg_runtime_query *query, unsigned apis,
+                                   const struct sg_gpus *node);
+
 void sg_runtime_query_free(struct sg_runtime_query *query);
 
 #define SG_AUTO_QUERY __attribute__((cleanup(sg_runtime_query_free)))
@@ -107,6 +112,8 @@ struct sg_runtime_query_setting {
 	/* Unless NULL, each child starts afresh in that environment, under that shim. */
 	char **env;
 	const char *shim;
+
+	bool is_for_node; /* as in sg_runtime_query_run_for_node */
 };
 
 /* Asks all of the setting's APIs, and prints nothing: the statuses tell what went wrong. */

@@ -86,6 +86,21 @@ static void take_line(struct job_reader *reader, const char *line)
 	}
 }
 
+/* The job's name comes last in this line, and may hold anything. */
+static void take_ids(struct sg_slurm_job *job, char *line)
+{
+	char *name = strstr(line, " JobName="), first[16], place[16];
+
+	if (name)
+		*name = '\0';
+	if (*FIELD(line, "ArrayJobId=", first))
+		SG_FORMAT(job->short_id, "%s_%s", first, FIELD(line, "ArrayTaskId=", place));
+	else if (*FIELD(line, "HetJobId=", first))
+		SG_FORMAT(job->short_id, "%s+%s", first, FIELD(line, "HetJobOffset=", place));
+	else
+		FIELD(line, "JobId=", job->short_id);
+}
+
 /* For the id of an array or a heterogeneous job, scontrol shows all of its jobs. */
 static void take_output(struct sg_slurm_job *job, char *text, const char *id, const char *node)
 {
@@ -95,10 +110,12 @@ static void take_output(struct sg_slurm_job *job, char *text, const char *id, co
 
 	*job = (struct sg_slurm_job){.state = SG_SLURM_FORGOTTEN, .attempt = 1};
 	for (char *line; (line = sg_strsep(&text, "\n"));) {
-		if (sg_skip_prefix(line, "JobId="))
-			is_ours = strcmp(FIELD(line, "JobId=", found), id) == 0;
-		else if (is_ours)
-			take_line(&reader, sg_trim(line));
+		if (!sg_skip_prefix(line, "JobId=")) {
+			if (is_ours)
+				take_line(&reader, sg_trim(line));
+		} else if ((is_ours = strcmp(FIELD(line, "JobId=", found), id) == 0)) {
+			take_ids(job, line);
+		}
 	}
 	if (job->state == SG_SLURM_RUNNING)
 		job->end = 0; /* that was its time limit */

@@ -20,6 +20,7 @@ struct sg_slurm_job {
 	bool is_exclusive;   /* it has its nodes to itself */
 	bool can_requeue;
 	char partition[256], qos[256];
+	char short_id[32]; /* as `squeue` prints it: 4711, 4711_3 or 4711+1 */
 
 	int node_count, place; /* of our node among those, from 0 */
 	char gres[2048];       /* while it runs, what it has there, as in gpu:a100:2(IDX:0,3) or

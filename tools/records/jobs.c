@@ -5,8 +5,12 @@
 #include <unistd.h>
 
 #include "core/base/system.h"
+#include "core/state/state.h"
+#include "query/slurm_job.h"
 #include "records/history.h"
 #include "records/history_reader.h"
+#include "records/job_choice.h"
+#include "records/job_id.h"
 #include "records/messages.h"
 #include "records/overlaps.h"
 #include "records/record.h"
@@ -30,9 +34,17 @@ struct job_walk {
 	struct sg_key_set visited;
 };
 
-static bool is_wanted(const struct sg_jobs *jobs, const char *job)
+static bool is_wanted(const struct sg_jobs *jobs, const struct sg_row *row)
 {
-	return !jobs->job || strcmp(jobs->job, job) == 0;
+	return (!jobs->job || sg_job_id_fit(jobs->job, row->job, row->short_id, row->run)) &&
+	       (!jobs->users.count || sg_strings_have(&jobs->users, row->user)) &&
+	       (!jobs->groups.count || sg_strings_have(&jobs->groups, row->group));
+}
+
+/* A user sees other users' past jobs only by asking for them. */
+static bool names_any(const struct sg_jobs *jobs)
+{
+	return jobs->job || jobs->users.count || jobs->groups.count;
 }
 
 /* Visits what lies in the period, from that many seconds after the job's start. */
@@ -62,7 +74,7 @@ static void take_past(struct sg_row *row, void *context)
 	bool is_others = walk->is_reading_roots && row->uid != geteuid() &&
 	                 strcmp(row->user, sg_unix_user(geteuid())->name) != 0;
 
-	if (!is_wanted(walk->jobs, row->job) || (is_others && !walk->jobs->job))
+	if (!is_wanted(walk->jobs, row) || (is_others && !names_any(walk->jobs)))
 		return;
 	if (is_others)
 		sg_messages_withhold(row);
@@ -101,9 +113,8 @@ static void take_live(void *context, const char *path, struct sg_ledger_copy *co
 	const struct sg_ledger_identity *identity = &copy->ledger->identity;
 
 	(void)path, (void)is_status_file;
-	if (is_wanted(walk->jobs, identity->job))
-		sg_lines_add(&walk->later, sg_record_from_ledger(copy),
-		             (double)identity->start_ns / SG_SECOND, sg_scan_key(copy));
+	sg_lines_add(&walk->later, sg_record_from_ledger(copy),
+	             (double)identity->start_ns / SG_SECOND, sg_scan_key(copy));
 }
 
 static void read_node(struct job_walk *walk)
@@ -134,7 +145,7 @@ static void read_node(struct job_walk *walk)
 	}
 }
 
-void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
+static void visit_all(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
 {
 	struct job_walk walk = {
 		.jobs = jobs,
@@ -156,11 +167,71 @@ void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
 	SG_EACH(line, &walk.later)
 		if (!line->is_repeat && !sg_key_set_has(&walk.visited, line->key) &&
 		    sg_row_parse(&row, line->text, strlen(line->text), &unused) &&
-		    is_wanted(jobs, row.job))
+		    is_wanted(jobs, &row))
 			visit_later(&walk, &row, line);
 	sg_row_free(&row);
 	sg_lines_free(&walk.later);
 	sg_messages_free(&walk.messages);
 	sg_key_set_free(&walk.visited);
 	sg_key_set_free(&walk.reader.files);
+}
+
+static void keep(const struct sg_row *row, void *lines)
+{
+	sg_lines_add_row(lines, row);
+}
+
+static void visit_one(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
+{
+	struct sg_lines fitting = {0};
+
+	visit_all(jobs, keep, &fitting);
+	sg_job_choose(jobs, &fitting, visit, context);
+	sg_lines_free(&fitting);
+}
+
+void sg_jobs_visit(struct sg_jobs *jobs, sg_jobs_visit_fn *visit, void *context)
+{
+	const char *typed = jobs->job;
+	char number[SG_JOB_ID_SIZE];
+
+	(typed ? visit_one : visit_all)(jobs, visit, context);
+
+	/* Only the TaskProlog puts the id of an array's task into its record. */
+	if (typed && !jobs->count && !jobs->is_ambiguous && !jobs->files &&
+	    sg_slurm_job_number(typed, number, sizeof number)) {
+		jobs->job = number;
+		visit_one(jobs, visit, context);
+		jobs->job = typed;
+	}
+}
+
+char *sg_jobs_places(const struct sg_jobs *jobs)
+{
+	char state[PATH_MAX] = "", history[PATH_MAX] = "a history";
+	struct sg_error unused;
+
+	sg_state_path(SG_STATE_NODE, environ, state);
+	sg_history_path(history, &unused);
+	return sg_text(jobs->files ? "those files" : "%s, this user's own state or %s", state,
+	               history);
+}
+
+bool sg_jobs_count_in_sums(const struct sg_jobs *jobs, const struct sg_row *row)
+{
+	return row->gpu_count &&
+	       (!*row->parent || (jobs->job && strcmp(row->parent, row->job) != 0));
+}
+
+void sg_jobs_take_time(struct sg_jobs *jobs, bool is_until, const char *text)
+{
+	struct sg_period *period = &jobs->period;
+	struct sg_error error;
+
+	if (!sg_time_parse(text, is_until ? &period->until : &period->since, &error))
+		sg_usage_error("%s: %s", is_until ? "--until" : "--since", error.text);
+	period->has_until |= is_until;
+	if (period->has_until && period->until <= period->since)
+		sg_usage_error("--until must be later than --since; a day or a month means its "
+		               "start, so name the one after");
 }

@@ -14,11 +14,14 @@
 void sg_ledger_terminate_texts(struct sg_ledger *ledger)
 {
 	struct sg_ledger_identity *identity = &ledger->identity;
+	struct sg_control *control = sg_ledger_control(ledger);
 
 	TERMINATE(identity->job), TERMINATE(identity->parent), TERMINATE(identity->host);
 	TERMINATE(identity->slot), TERMINATE(identity->user), TERMINATE(identity->group);
 	TERMINATE(identity->assigned_by), TERMINATE(identity->boot_id), TERMINATE(identity->name);
 	TERMINATE(ledger->first_message);
+	if (control)
+		TERMINATE(control->origin.scheduler), TERMINATE(control->origin.short_id);
 	for (uint32_t i = 0; i < identity->gpu_capacity; i++) {
 		struct sg_ledger_gpu *gpu = &ledger->gpus[i];
 

@@ -77,16 +77,11 @@ bool sg_duration_parse(const char *text, double *seconds)
 	return unit || strcmp(text, "0") == 0;
 }
 
-static double midnight(int days_ago)
+static double midnight(bool is_yesterdays)
 {
-	time_t now = time(NULL);
-	struct tm today;
+	double today = sg_day_at((double)time(NULL)).start;
 
-	localtime_r(&now, &today);
-	return (double)mktime(&(struct tm){.tm_year = today.tm_year,
-	                                   .tm_mon = today.tm_mon,
-	                                   .tm_mday = today.tm_mday - days_ago,
-	                                   .tm_isdst = -1});
+	return is_yesterdays ? sg_day_at(today - 1).start : today;
 }
 
 bool sg_time_parse(const char *text, double *when, struct sg_error *error)
@@ -134,6 +129,44 @@ void sg_duration_format(double seconds, char text[SG_TIME_SIZE])
 		sg_format(text, SG_TIME_SIZE, "%ldh%02ldm", whole / HOUR, whole % HOUR / MINUTE);
 	else
 		sg_format(text, SG_TIME_SIZE, "%ldd%02ldh", whole / DAY, whole % DAY / HOUR);
+}
+
+static time_t whole_time(double time)
+{
+	return (time_t)(time < 0 ? 0 : time < LAST_TIME - DAY ? time : LAST_TIME - DAY);
+}
+
+static struct sg_day span_at(double time, bool is_month)
+{
+	struct sg_day span = {0};
+	struct tm parts;
+
+	localtime_r(&(time_t){whole_time(time)}, &parts);
+	strftime(span.text, sizeof span.text, is_month ? "%Y-%m" : "%Y-%m-%d", &parts);
+	for (int later = 0; later <= 1; later++)
+		*(later ? &span.end : &span.start) =
+			(double)mktime(&(struct tm){.tm_year = parts.tm_year,
+		                                    .tm_mon = parts.tm_mon + (is_month ? later : 0),
+		                                    .tm_mday = is_month ? 1 : parts.tm_mday + later,
+		                                    .tm_isdst = -1});
+	return span;
+}
+
+/* mktime looks at the zone's file each time, so the days are remembered. */
+struct sg_day sg_day_at(double time)
+{
+	static struct sg_day known[8192];
+	time_t whole = whole_time(time);
+	struct sg_day *day = &known[whole / (DAY / 2) % SG_COUNT(known)];
+
+	if ((double)whole < day->start || (double)whole >= day->end)
+		*day = span_at(time, false);
+	return *day;
+}
+
+struct sg_day sg_month_at(double time)
+{
+	return span_at(time, true);
 }
 
 static double part_before(double time, double start, double seconds)

@@ -26,5 +26,14 @@ void sg_time_format(double time, char text[SG_TIME_SIZE]);
 /* 4.2s, 3m05s, 2h10m or 3d04h. */
 void sg_duration_format(double seconds, char text[SG_TIME_SIZE]);
 
+/* A day or a month in the local time zone. */
+struct sg_day {
+	double start, end;
+	char text[SG_TIME_SIZE]; /* 2026-12-25 or 2026-12 */
+};
+
+struct sg_day sg_day_at(double time);
+struct sg_day sg_month_at(double time);
+
 /* How much of a job lies in the period, from 0 to 1. The parts of adjoining periods add up. */
 double sg_period_part(const struct sg_period *period, double start, double seconds);

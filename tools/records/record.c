@@ -6,19 +6,13 @@
 #include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/config/policy.h"
-#include "records/card_size.h"
+#include "records/node_cards.h"
 #include "records/obstacles.h"
 #include "records/period.h"
+#include "records/record_profile.h"
 #include "util/cli.h"
 #include "util/json.h"
 #include "util/unix_users.h"
-
-static json_t *seconds(uint64_t ns)
-{
-	uint64_t ms = ns / SG_MS + (ns % SG_MS >= SG_MS / 2);
-
-	return json_real((double)ms / 1000);
-}
 
 static json_t *timestamp(uint64_t ns)
 {
@@ -29,15 +23,9 @@ static json_t *timestamp(uint64_t ns)
 	return sg_json_text(text);
 }
 
-/* A ledger's owner may have written any number. */
-static json_t *integer(uint64_t value)
-{
-	return json_integer((json_int_t)sg_min(value, INT64_MAX));
-}
-
 static json_t *bytes_of(uint64_t pages)
 {
-	return integer(sg_times(pages, SG_PAGE_BYTES));
+	return sg_json_count(sg_times(pages, SG_PAGE_BYTES));
 }
 
 static const char *method_word(uint32_t methods)
@@ -45,12 +33,6 @@ static const char *method_word(uint32_t methods)
 	static const char *const words[] = {"unused", "sampled", "events", "sampled+events"};
 
 	return methods & SG_UNMEASURED ? NULL : words[methods & (SG_SAMPLED | SG_EVENTS)];
-}
-
-static void put(json_t *object, const char *key, json_t *value)
-{
-	if (json_object_set_new(object, key, value) != 0)
-		sg_or_die(NULL);
 }
 
 /*
@@ -107,12 +89,13 @@ static void describe_limits(json_t *entry, const struct sg_ledger *ledger)
 {
 	struct sg_limits limits = sg_ledger_limits(ledger);
 
-	put(entry, "weight", limits.weight ? json_integer(limits.weight) : json_null());
-	put(entry, "limit",
-	    limits.time_ppm && limits.time_ppm < SG_WHOLE
-	            ? json_real((double)limits.time_ppm / SG_WHOLE)
-	            : json_null());
-	put(entry, "class", json_string(sg_limits_are_backfill(&limits) ? "backfill" : "owner"));
+	sg_json_put(entry, "weight", limits.weight ? json_integer(limits.weight) : json_null());
+	sg_json_put(entry, "limit",
+	            limits.time_ppm && limits.time_ppm < SG_WHOLE
+	                    ? json_real((double)limits.time_ppm / SG_WHOLE)
+	                    : json_null());
+	sg_json_put(entry, "class",
+	            json_string(sg_limits_are_backfill(&limits) ? "backfill" : "owner"));
 }
 
 /* A ledger of version 1 has none of this. */
@@ -130,15 +113,16 @@ static void describe_activity(json_t *entry, const struct sg_ledger_gpu *gpu,
 		control->paused_since_ns ? since_ns(ledger, control->paused_since_ns) : 0;
 	uint64_t parked_ns = activity->parked_pages ? since_ns(ledger, activity->summed_ns) : 0;
 
-	put(entry, "idle_seconds",
-	    gpu->methods & SG_UNMEASURED ? json_null()
-	                                 : seconds(since_ns(ledger, activity->last_work_ns)));
-	put(entry, "paused_seconds", seconds(control->paused_ns + paused_ns));
-	put(entry, "parked_seconds", seconds(activity->parked_ns + parked_ns));
-	put(entry, "parked_bytes",
-	    copy->has_ended ? json_null() : bytes_of(activity->parked_pages));
-	put(entry, "unparkable",
-	    sg_json_text(copy->has_ended ? NULL : sg_obstacle_text(activity->obstacle)));
+	sg_json_put(entry, "idle_seconds",
+	            gpu->methods & SG_UNMEASURED
+	                    ? json_null()
+	                    : sg_json_seconds(since_ns(ledger, activity->last_work_ns)));
+	sg_json_put(entry, "paused_seconds", sg_json_seconds(control->paused_ns + paused_ns));
+	sg_json_put(entry, "parked_seconds", sg_json_seconds(activity->parked_ns + parked_ns));
+	sg_json_put(entry, "parked_bytes",
+	            copy->has_ended ? json_null() : bytes_of(activity->parked_pages));
+	sg_json_put(entry, "unparkable",
+	            sg_json_text(copy->has_ended ? NULL : sg_obstacle_text(activity->obstacle)));
 }
 
 static uint64_t pages_on_card(const struct sg_ledger *ledger, const struct sg_ledger_gpu *gpu)
@@ -153,24 +137,34 @@ static uint64_t pages_on_card(const struct sg_ledger *ledger, const struct sg_le
 static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_ledger_copy *copy)
 {
 	const char *method = method_word(gpu->methods);
+	const struct sg_gpu *card = sg_gpus_find(sg_node_cards(), gpu->id);
 	uint64_t cap_bytes = cap_of(copy->ledger, gpu);
+	uint64_t card_bytes = gpu->memory.card_bytes ?: card ? card->memory_bytes : 0;
 	json_t *entry = sg_or_die(json_object());
 
-	put(entry, "id", sg_json_text(gpu->id));
-	put(entry, "pci", sg_json_text(gpu->pci));
-	put(entry, "uuid", sg_json_text(gpu->uuid));
-	put(entry, "name", sg_json_text(gpu->model));
-	put(entry, "share", json_real(billed_share(copy->ledger, gpu)));
-	put(entry, "gpu_seconds", method ? seconds(sg_ledger_own_ns(gpu)) : json_null());
-	put(entry, "contended_seconds", method ? seconds(gpu->sharing.contended_ns) : json_null());
-	put(entry, "held_back_seconds", seconds(gpu->sharing.held_back_ns));
-	put(entry, "method", sg_json_text(method));
-	put(entry, "peak_memory_bytes", bytes_of(gpu->memory.peak_pages));
-	put(entry, "memory_limit_bytes", cap_bytes ? integer(cap_bytes) : json_null());
-	put(entry, "memory_bytes",
-	    copy->has_ended ? json_null() : bytes_of(pages_on_card(copy->ledger, gpu)));
+	sg_json_put(entry, "id", sg_json_text(gpu->id));
+	sg_json_put(entry, "pci", sg_json_text(gpu->pci));
+	sg_json_put(entry, "uuid", sg_json_text(gpu->uuid));
+	sg_json_put(entry, "name", sg_json_text(card && *card->model ? card->model : gpu->model));
+	sg_json_put(entry, "share", json_real(billed_share(copy->ledger, gpu)));
+	sg_json_put(entry, "gpu_seconds",
+	            method ? sg_json_seconds(sg_ledger_own_ns(gpu)) : json_null());
+	sg_json_put(entry, "contended_seconds",
+	            method ? sg_json_seconds(gpu->sharing.contended_ns) : json_null());
+	sg_json_put(entry, "held_back_seconds", sg_json_seconds(gpu->sharing.held_back_ns));
+	sg_json_put(entry, "method", sg_json_text(method));
+	sg_json_put(entry, "peak_memory_bytes", bytes_of(gpu->memory.peak_pages));
+	sg_json_put(entry, "memory_limit_bytes",
+	            cap_bytes ? sg_json_count(cap_bytes) : json_null());
+	sg_json_put(entry, "memory_bytes",
+	            copy->has_ended ? json_null() : bytes_of(pages_on_card(copy->ledger, gpu)));
 	describe_limits(entry, copy->ledger);
 	describe_activity(entry, gpu, copy);
+	sg_json_put(entry, "number",
+	            card && card->number != SG_UNKNOWN ? json_integer(card->number) : json_null());
+	sg_json_put(entry, "card_memory_bytes",
+	            card_bytes ? sg_json_count(card_bytes) : json_null());
+	sg_record_add_profile(entry, gpu, copy);
 	return entry;
 }
 
@@ -196,11 +190,12 @@ static void describe_control(json_t *record, const struct sg_ledger_copy *copy)
 
 	if (!control)
 		return;
-	put(record, "changes", json_integer(control->changes));
-	put(record, "paused", copy->has_ended ? json_null() : json_boolean(control->hold));
-	put(record, "eviction_asked",
-	    control->eviction_ns ? timestamp(sg_min(control->eviction_ns, end_of(copy->ledger)))
-	                         : json_null());
+	sg_json_put(record, "changes", json_integer(control->changes));
+	sg_json_put(record, "paused", copy->has_ended ? json_null() : json_boolean(control->hold));
+	sg_json_put(record, "eviction_asked",
+	            control->eviction_ns
+	                    ? timestamp(sg_min(control->eviction_ns, end_of(copy->ledger)))
+	                    : json_null());
 }
 
 json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
@@ -226,32 +221,34 @@ json_t *sg_record_from_ledger(const struct sg_ledger_copy *copy)
 		}
 		is_unguarded |= ledger->gpus[i].methods & SG_UNGUARDED_RUNTIME;
 	}
-	put(record, "version", json_integer(SG_RECORD_VERSION));
-	put(record, "job", sg_json_text(*identity->job ? identity->job : "?"));
-	put(record, "attempt", json_integer(identity->attempt));
-	put(record, "parent", sg_json_text(identity->parent));
-	put(record, "host", sg_json_text(identity->host));
-	put(record, "slot", sg_json_text(identity->slot));
-	put(record, "user", sg_json_text(trusts_user ? identity->user : owner->name));
-	put(record, "group",
-	    sg_json_text(*identity->group ? identity->group : sg_unix_group(copy->group)->name));
-	put(record, "uid", json_integer(copy->owner));
-	put(record, "mode", json_string(sg_mode_words[identity->mode == SG_MODE_OBSERVE]));
-	put(record, "start", timestamp(identity->start_ns));
-	put(record, "end", copy->has_ended ? timestamp(end_ns) : json_null());
-	put(record, "wall_seconds", seconds(end_ns - identity->start_ns));
-	put(record, "guarded_calls", integer(ledger->guarded_calls));
-	put(record, "refused_allocations", integer(ledger->refused_allocations));
-	put(record, "degraded", json_boolean(is_degraded));
-	put(record, "assigned_by", sg_json_text(identity->assigned_by));
-	put(record, "first_message", sg_json_text(message));
-	put(record, "run", json_sprintf("%016" PRIx64, identity->run));
-	put(record, "claimed_user", sg_json_text(trusts_user ? NULL : identity->user));
-	put(record, "last_refusal", describe_last_refusal(ledger));
+	sg_json_put(record, "version", json_integer(SG_RECORD_VERSION));
+	sg_json_put(record, "job", sg_json_text(*identity->job ? identity->job : "?"));
+	sg_json_put(record, "attempt", json_integer(identity->attempt));
+	sg_json_put(record, "parent", sg_json_text(identity->parent));
+	sg_json_put(record, "host", sg_json_text(identity->host));
+	sg_json_put(record, "slot", sg_json_text(identity->slot));
+	sg_json_put(record, "user", sg_json_text(trusts_user ? identity->user : owner->name));
+	sg_json_put(record, "group",
+	            sg_json_text(*identity->group ? identity->group
+	                                          : sg_unix_group(copy->group)->name));
+	sg_json_put(record, "uid", json_integer(copy->owner));
+	sg_json_put(record, "mode", json_string(sg_mode_words[identity->mode == SG_MODE_OBSERVE]));
+	sg_json_put(record, "start", timestamp(identity->start_ns));
+	sg_json_put(record, "end", copy->has_ended ? timestamp(end_ns) : json_null());
+	sg_json_put(record, "wall_seconds", sg_json_seconds(end_ns - identity->start_ns));
+	sg_json_put(record, "guarded_calls", sg_json_count(ledger->guarded_calls));
+	sg_json_put(record, "refused_allocations", sg_json_count(ledger->refused_allocations));
+	sg_json_put(record, "degraded", json_boolean(is_degraded));
+	sg_json_put(record, "assigned_by", sg_json_text(identity->assigned_by));
+	sg_json_put(record, "first_message", sg_json_text(message));
+	sg_json_put(record, "run", json_sprintf("%016" PRIx64, identity->run));
+	sg_json_put(record, "claimed_user", sg_json_text(trusts_user ? NULL : identity->user));
+	sg_json_put(record, "last_refusal", describe_last_refusal(ledger));
 
 	/* Never false: the ledger may be of a release that did not look. */
-	put(record, "unguarded_runtime", is_unguarded ? json_true() : json_null());
+	sg_json_put(record, "unguarded_runtime", is_unguarded ? json_true() : json_null());
 	describe_control(record, copy);
-	put(record, "gpus", gpus);
+	sg_record_add_origin(record, ledger);
+	sg_json_put(record, "gpus", gpus);
 	return record;
 }

@@ -28,8 +28,8 @@ struct field {
 #define JOB_FIELD(name, kind) {#name, sizeof #name - 1, offsetof(struct sg_row, name), kind},
 #define GPU_FIELD(name, kind) {#name, sizeof #name - 1, offsetof(struct sg_row_gpu, name), kind},
 
-static const struct field job_fields[] = {SG_JOB_FIELDS(JOB_FIELD){0}};
-static const struct field gpu_fields[] = {SG_GPU_FIELDS(GPU_FIELD){0}};
+static const struct field job_fields[] = {SG_JOB_FIELDS(JOB_FIELD)};
+static const struct field gpu_fields[] = {SG_GPU_FIELDS(GPU_FIELD)};
 
 #define ABSENT_TEXT ""
 #define ABSENT_NUMBER NAN
@@ -47,7 +47,8 @@ struct row_parser {
 	int depth;
 	bool is_in_gpus, has_gpus, has_odd_gpu;
 	const struct field *field; /* that the next value belongs to, or NULL */
-	const char *wrong_field;   /* the first whose value does not fit */
+	size_t guess; /* the place of the one after that, which usually follows in the line too */
+	const char *wrong_field; /* the first whose value does not fit */
 };
 
 /* ---- yajl's callbacks. One that returns false makes the line count as not JSON. ---- */
@@ -127,13 +128,16 @@ static int on_string(void *context, const unsigned char *bytes, size_t length)
 	return is_text(bytes, length) && take_value(parser, TEXT, text, 0);
 }
 
-static const struct field *find_field(const struct field *fields, const unsigned char *name,
-                                      size_t length)
+static const struct field *find_field(const struct field *fields, size_t count, size_t *guess,
+                                      const unsigned char *name, size_t length)
 {
-	for (; fields->name; fields++)
-		if (fields->length == length && *fields->name == (char)*name &&
-		    memcmp(fields->name, name, length) == 0)
-			return fields;
+	for (size_t tried = 0, i = *guess; tried < count; tried++, i++) {
+		i = i < count ? i : 0;
+		if (fields[i].length == length && memcmp(fields[i].name, name, length) == 0) {
+			*guess = i + 1;
+			return &fields[i];
+		}
+	}
 	return NULL;
 }
 
@@ -142,10 +146,12 @@ static int on_key(void *context, const unsigned char *name, size_t length)
 	struct row_parser *parser = context;
 
 	if (parser->depth == IN_JOB) {
-		parser->field = find_field(job_fields, name, length);
+		parser->field =
+			find_field(job_fields, SG_COUNT(job_fields), &parser->guess, name, length);
 		parser->is_in_gpus = length == strlen("gpus") && memcmp(name, "gpus", length) == 0;
 	} else if (parser->depth == IN_GPU && parser->is_in_gpus) {
-		parser->field = find_field(gpu_fields, name, length);
+		parser->field =
+			find_field(gpu_fields, SG_COUNT(gpu_fields), &parser->guess, name, length);
 	}
 	return parser->field || is_text(name, length);
 }
@@ -283,17 +289,21 @@ static void scale(json_t *object, const char *key, double part)
 
 void sg_row_clip(struct sg_row *row, double part, double offset_seconds)
 {
+	static const char *const spans[] = {"gpu_seconds",
+	                                    "contended_seconds",
+	                                    "held_back_seconds",
+	                                    "paused_seconds",
+	                                    "parked_seconds",
+	                                    "limit_wait_seconds",
+	                                    "neighbour_wait_seconds",
+	                                    "memory_wait_seconds"};
 	json_auto_t *record = sg_row_json(row);
 	json_t *gpus = json_object_get(record, "gpus");
 
 	scale(record, "wall_seconds", part);
-	for (size_t i = 0; i < json_array_size(gpus); i++) {
-		scale(json_array_get(gpus, i), "gpu_seconds", part);
-		scale(json_array_get(gpus, i), "contended_seconds", part);
-		scale(json_array_get(gpus, i), "held_back_seconds", part);
-		scale(json_array_get(gpus, i), "paused_seconds", part);
-		scale(json_array_get(gpus, i), "parked_seconds", part);
-	}
+	for (size_t i = 0; i < json_array_size(gpus); i++)
+		for (size_t key = 0; key < SG_COUNT(spans); key++)
+			scale(json_array_get(gpus, i), spans[key], part);
 	json_object_set_new(record, "part", json_real(row->part > 0 ? row->part * part : part));
 	json_object_set_new(record, "part_offset_seconds", json_real(offset_seconds));
 	sg_row_replace(row, record);
@@ -313,6 +323,20 @@ const char *sg_row_gpu_id(const struct sg_row_gpu *gpu)
 double sg_row_seconds_held(const struct sg_row *row, const struct sg_row_gpu *gpu)
 {
 	return row->wall_seconds * sg_or_zero(gpu->share);
+}
+
+double sg_row_seconds_wasted(const struct sg_row *row, const struct sg_row_gpu *gpu)
+{
+	double seconds = sg_row_seconds_held(row, gpu) - gpu->gpu_seconds;
+
+	return seconds < 0 ? 0 : seconds;
+}
+
+/* Under `enforce` a job can use no other. It holds none of a card that Slurm does not give out. */
+bool sg_row_is_given(const struct sg_row *row, const struct sg_row_gpu *gpu)
+{
+	return gpu->share > 0 || strcmp(gpu->class, "backfill") == 0 ||
+	       (strcmp(row->mode, "observe") != 0 && !(row->guarded_calls > 0));
 }
 
 bool sg_row_is_untouched(const struct sg_row_gpu *gpu)

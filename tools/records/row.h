@@ -16,7 +16,9 @@
 	FIELD(refused_allocations, NUMBER) FIELD(degraded, TRUTH) FIELD(assigned_by, TEXT) \
 	FIELD(first_message, TEXT) FIELD(run, TEXT) FIELD(claimed_user, TEXT) \
 	FIELD(last_refusal, TEXT) FIELD(unguarded_runtime, TRUTH) FIELD(changes, NUMBER) \
-	FIELD(paused, TRUTH) FIELD(eviction_asked, TEXT) FIELD(part, NUMBER) \
+	FIELD(paused, TRUTH) FIELD(eviction_asked, TEXT) FIELD(scheduler, TEXT) \
+	FIELD(short_id, TEXT) FIELD(nodes, NUMBER) FIELD(shares_per_card, NUMBER) \
+	FIELD(slivers, TRUTH) FIELD(part, NUMBER) \
 	FIELD(part_offset_seconds, NUMBER) FIELD(private_to, NUMBER)
 #define SG_GPU_FIELDS(FIELD) \
 	FIELD(id, TEXT) FIELD(pci, TEXT) FIELD(uuid, TEXT) FIELD(name, TEXT) \
@@ -25,7 +27,13 @@
 	FIELD(memory_limit_bytes, NUMBER) FIELD(memory_bytes, NUMBER) FIELD(weight, NUMBER) \
 	FIELD(limit, NUMBER) FIELD(class, TEXT) FIELD(idle_seconds, NUMBER) \
 	FIELD(paused_seconds, NUMBER) FIELD(parked_seconds, NUMBER) FIELD(parked_bytes, NUMBER) \
-	FIELD(unparkable, TEXT)
+	FIELD(unparkable, TEXT) FIELD(number, NUMBER) FIELD(card_memory_bytes, NUMBER) \
+	FIELD(pid, NUMBER) FIELD(limit_wait_seconds, NUMBER) FIELD(neighbour_wait_seconds, NUMBER) \
+	FIELD(memory_wait_seconds, NUMBER) FIELD(largest_allocation_bytes, NUMBER) \
+	FIELD(preallocator, TEXT) FIELD(cap_refusals, NUMBER) FIELD(full_card_refusals, NUMBER) \
+	FIELD(wanted_memory_bytes, NUMBER) FIELD(first_refusal_seconds, NUMBER) \
+	FIELD(last_refusal_seconds, NUMBER) FIELD(timeline, TEXT) \
+	FIELD(timeline_step_seconds, NUMBER)
 /* clang-format on */
 
 /* What is null or absent is "" or NaN. A truth is 0 or 1. Text is UTF-8. */
@@ -83,6 +91,12 @@ const char *sg_row_gpu_id(const struct sg_row_gpu *gpu);
 
 /* The job's share of the card, times how long it had it. */
 double sg_row_seconds_held(const struct sg_row *row, const struct sg_row_gpu *gpu);
+
+/* What it held and did not use: 0 if it used more, and NaN if its use was not measured. */
+double sg_row_seconds_wasted(const struct sg_row *row, const struct sg_row_gpu *gpu);
+
+/* Whether the card was in the job's slot. */
+bool sg_row_is_given(const struct sg_row *row, const struct sg_row_gpu *gpu);
 
 /* Whether the job had the card and put neither work nor memory on it. */
 bool sg_row_is_untouched(const struct sg_row_gpu *gpu);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "query/slurm_job.h"
+#include "records/job_id.h"
 #include "records/state_scan.h"
 #include "util/cli.h"
 #include "util/unix_users.h"
@@ -16,15 +17,14 @@ struct job_search {
 	struct sg_buffer names;
 };
 
-/* HTCondor's full id is HOST#812.0#TIME. */
-static bool fits(const struct sg_ledger_identity *identity, const char *id)
+static bool fits(const struct sg_ledger *ledger, const char *id)
 {
-	const char *part = strchr(identity->job, '#');
-	const char *rest = part ? sg_skip_prefix(part + 1, id) : NULL;
+	const struct sg_control *control = sg_ledger_control(ledger);
 	char run[24];
 
-	SG_FORMAT(run, "%016" PRIx64, identity->run);
-	return strcmp(identity->job, id) == 0 || (rest && *rest == '#') || strcmp(run, id) == 0;
+	SG_FORMAT(run, "%016" PRIx64, ledger->identity.run);
+	return sg_job_id_fit(id, ledger->identity.job, control ? control->origin.short_id : "",
+	                     run) >= SG_FITS_SHORT;
 }
 
 static void take(void *context, const char *path, struct sg_ledger_copy *copy, bool is_status_file)
@@ -32,7 +32,7 @@ static void take(void *context, const char *path, struct sg_ledger_copy *copy, b
 	struct job_search *search = context;
 	const struct sg_ledger_identity *identity = &copy->ledger->identity;
 
-	if (!fits(identity, search->id))
+	if (!fits(copy->ledger, search->id))
 		return;
 	if (copy->has_ended) {
 		search->ended_count++;

@@ -112,8 +112,10 @@ static void end_as_lost(json_t *record, const struct sg_row *row)
 	json_object_set_new(record, "degraded", json_true());
 	if (!*row->first_message)
 		json_object_set_new(record, "first_message", json_string(LOST_MESSAGE));
-	for (size_t i = 0; i < json_array_size(gpus); i++)
+	for (size_t i = 0; i < json_array_size(gpus); i++) {
 		json_object_set_new(json_array_get(gpus, i), "memory_bytes", json_null());
+		json_object_set_new(json_array_get(gpus, i), "pid", json_null());
+	}
 }
 
 static void take_saved(struct sg_row *row, void *context)

@@ -6,6 +6,7 @@ static const struct sg_command *const members[] = {&sg_slurm_config_command,
 
 SG_COMMAND(slurm_command) = {
 	.name = "slurm",
+	.group = SG_FOR_ADMINS,
 	.summary = "set up Slurm, and serve as its prologs and epilogs",
 	.help = "usage: slotgpu slurm COMMAND [OPTION]...\n"
 		"\n"

@@ -74,6 +74,21 @@ static void mark_ledger(const char *path, pid_t task, const char *doubt)
 	sg_ledger_unmap(ledger);
 }
 
+/* A job inherits an array's variables from the job that submitted it, so Slurm is asked. */
+static void note_short_id(struct sg_ledger *ledger)
+{
+	struct sg_control *control = ledger ? sg_ledger_control(ledger) : NULL;
+	struct sg_slurm_job job;
+
+	if (!control || *control->origin.short_id || !ledger->identity.gpu_capacity ||
+	    !is_first_rank() ||
+	    !(sg_env_setting(environ, "SLURM_ARRAY_TASK_ID") ||
+	      sg_env_setting(environ, SG_COMPONENT_VARIABLE)))
+		return;
+	sg_slurm_job_ask(&job, ledger->identity.job, "");
+	SG_COPY(control->origin.short_id, job.short_id);
+}
+
 struct watched_job {
 	const char *id, *ledger_path;
 	bool has_asked;
@@ -106,6 +121,7 @@ static void watch_task(pid_t task, const char *doubt)
 	    setup.marker.policy.mode == SG_MODE_OFF)
 		return;
 	sg_marker_name_machine(&setup.marker);
+	note_short_id(setup.allocation.ledger);
 	sg_job_setup_records(&setup);
 	for (int i = 0; i < setup.marker.ledger_count; i++)
 		mark_ledger(setup.marker.ledgers[i], task, i == 0 ? doubt : "");

@@ -1,25 +1,49 @@
 #include "top/model.h"
 
+#include <math.h>
+
 #include "core/base/text.h"
+#include "records/job_id.h"
 #include "records/jobs.h"
-#include "util/cli.h"
+#include "util/terminal.h"
 
 /* Over a shorter span, the use would jump with each step of the job's meter. */
 #define SHORTEST_SPAN_SECONDS 0.05
 
+#define SURVEY_EVERY_NS (30 * SG_SECOND)
+
 /* SG_UNKNOWN once jobs have named more cards than any node has. */
 static int card_of(struct sg_top *top, const struct sg_row_gpu *gpu)
 {
-	struct sg_gpu card = sg_gpu_make(SG_OPENCL, sg_row_gpu_id(gpu));
-	const struct sg_gpu *known = sg_gpus_find(&top->cards, card.id);
+	struct sg_listed_card card = {sg_gpu_make(SG_OPENCL, sg_row_gpu_id(gpu)), NULL, false};
 
-	if (known)
-		return (int)(known - top->cards.at);
+	SG_EACH(known, &top->cards)
+		if (strcmp(known->gpu.id, card.gpu.id) == 0)
+			return (int)(known - top->cards.at);
 	if (top->cards.count >= top->node_card_count + 4 * SG_MAX_GPUS)
 		return SG_UNKNOWN;
-	SG_COPY(card.model, gpu->name);
-	sg_gpus_append(&top->cards, &card);
-	return top->cards.count - 1;
+	SG_COPY(card.gpu.model, gpu->name);
+	card.gpu.memory_bytes = (uint64_t)sg_or_zero(gpu->card_memory_bytes);
+	if (strcmp(gpu->id, gpu->pci) == 0)
+		card.why_lost = sg_health_why_lost(NULL, NULL);
+	SG_APPEND(&top->cards, card);
+	return (int)top->cards.count - 1;
+}
+
+static void note_process(struct sg_job_row *job_row, double pid)
+{
+	SG_AUTO_FREE char *command = sg_command_line_of((int)sg_or_zero(pid));
+
+	job_row->pid = pid;
+	SG_COPY(job_row->command, command);
+}
+
+/* A job of the first release counts its refusals over all of its cards. */
+static double refusals_of(const struct sg_row *row, const struct sg_row_gpu *gpu)
+{
+	return isnan(gpu->limit_wait_seconds)
+	               ? row->refused_allocations
+	               : sg_or_zero(gpu->cap_refusals + gpu->full_card_refusals);
 }
 
 static struct sg_job_row *job_row_of(struct sg_top *top, const struct sg_row *row,
@@ -59,6 +83,7 @@ static void note_use(struct sg_job_row *job_row, double wall_seconds, double gpu
 static void take_job(const struct sg_row *row, void *context)
 {
 	struct sg_top *top = context;
+	char id[SG_SHORT_ID_SIZE];
 
 	SG_EACH_ROW_GPU(gpu, row) {
 		int card = *row->end ? SG_UNKNOWN : card_of(top, gpu);
@@ -68,7 +93,10 @@ static void take_job(const struct sg_row *row, void *context)
 
 		struct sg_job_row *job_row = job_row_of(top, row, gpu);
 
-		SG_COPY(job_row->id, row->job);
+		SG_COPY(job_row->id, sg_row_short_id(row, id));
+		job_row->is_hidden = top->users.count && !sg_strings_have(&top->users, row->user);
+		job_row->refusals = refusals_of(row, gpu);
+		note_process(job_row, gpu->pid);
 		SG_COPY(job_row->user, row->user);
 		SG_COPY(job_row->slot, row->slot);
 		job_row->is_nested = *row->parent;
@@ -107,10 +135,23 @@ static void drop_absent(struct sg_top *top)
 	}
 }
 
+static void survey(struct sg_top *top)
+{
+	struct sg_health health = {0};
+
+	top->cards.count = 0;
+	sg_health_survey(&health, &top->cards);
+	sg_health_free(&health);
+	top->node_card_count = top->cards.count;
+	top->surveyed_ns = sg_monotonic_ns();
+}
+
 void sg_top_sample(struct sg_top *top)
 {
 	struct sg_jobs jobs = {.skips_past = true, .with_status_files = true, .is_quiet = true};
 
+	if (!top->surveyed_ns || sg_monotonic_ns() > top->surveyed_ns + SURVEY_EVERY_NS)
+		survey(top);
 	top->cards.count = top->node_card_count;
 	sg_jobs_visit(&jobs, take_job, top);
 	drop_absent(top);
@@ -120,5 +161,6 @@ void sg_top_sample(struct sg_top *top)
 void sg_top_free(struct sg_top *top)
 {
 	SG_HASH_FREE(top->job_rows);
-	sg_gpus_free(&top->cards);
+	free(top->cards.at);
+	sg_strings_free(&top->users);
 }

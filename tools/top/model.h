@@ -4,6 +4,8 @@
 #include "core/base/hash.h"
 #include "core/gpu/gpu.h"
 #include "core/state/ledger.h"
+#include "records/health.h"
+#include "util/array.h"
 
 #define SG_TOP_HISTORY 60
 
@@ -13,7 +15,9 @@ struct sg_job_row {
 	char id[SG_JOB_ID_SIZE], user[SG_USER_SIZE], slot[SG_SLOT_NAME_SIZE];
 	bool is_nested, is_degraded, is_present;
 	bool is_backfill, is_paused;
-	char unparkable[64];
+	bool is_hidden; /* it is not of the users that were asked for */
+	char unparkable[64], command[128];
+	double pid, refusals;
 	double idle_seconds, paused_seconds, parked_seconds, parked_bytes;
 	int card; /* a position in the model's `cards` */
 	double wall_seconds, gpu_seconds, held_back_seconds, share, memory_bytes, limit_bytes;
@@ -23,10 +27,12 @@ struct sg_job_row {
 	UT_hash_handle hh;
 };
 
-/* Set the first two; the rest starts as zeros. */
+/* Set the first; the rest starts as zeros. */
 struct sg_top {
-	struct sg_gpus cards; /* the node's, and then any other that a running job has */
-	int node_card_count;
+	struct sg_strings users;   /* whose jobs are shown; all, if it is empty */
+	struct sg_card_list cards; /* the node's, and then any other that a running job has */
+	size_t node_card_count;
+	uint64_t surveyed_ns;
 	struct sg_job_row *job_rows;
 	bool has_failed;
 };

@@ -7,6 +7,7 @@
 #include "records/row.h"
 #include "util/array.h"
 #include "util/table.h"
+#include "util/terminal.h"
 
 #define NEAR_CAP 0.9
 #define WIDEST_NAME 16 /* bytes; one long name must not push everybody's figures off the screen */
@@ -37,19 +38,16 @@ static int compare(const struct sg_job_row *a, const struct sg_job_row *b,
 	return a->card != b->card ? a->card - b->card : style->is_reversed ? -order : order;
 }
 
-/* The newest sample is on the right. The smallest use is rounded up, to differ from none. */
+/* The newest sample is on the right. */
 static void add_graph(struct sg_table *table, const struct sg_job_row *job,
                       const struct sg_page_style *style)
 {
-	static const char *const levels[2][9] = {{"_", ".", ".", ":", "-", "=", "+", "*", "#"},
-	                                         {"_", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
 	char graph[4 * SG_TOP_HISTORY] = "", *end = graph;
 
 	for (int age = style->graph_width - 1; age >= 0; age--) {
 		double use = age < job->history_count ? job->history[age] : NAN;
 
-		end = stpcpy(end,
-		             isnan(use) ? " " : levels[style->has_blocks][(int)(8 * use + 0.95)]);
+		end = stpcpy(end, isnan(use) ? " " : sg_graph_column(use, style->has_blocks));
 	}
 	sg_table_add_text(table, graph);
 }
@@ -81,58 +79,75 @@ static void note_time(struct sg_buffer *notes, const char *state, bool is_now, d
 		sg_buffer_add(notes, " (%s%s %s)", is_now ? "" : "was ", state, text);
 }
 
-static void add_job(struct sg_table *table, const struct sg_job_row *job)
+static void add_command(struct sg_table *table, const struct sg_job_row *job)
 {
 	struct sg_buffer notes = {0};
 
-	sg_buffer_add(&notes, "%s%s%s%s", job->id, job->is_nested ? " (inner)" : "",
+	sg_buffer_add(&notes, "%s%s%s", job->is_nested ? " (inner)" : "",
 	              job->is_degraded ? " (degraded)" : "", job->is_backfill ? " (backfill)" : "");
 	note_time(&notes, "paused", job->is_paused, job->paused_seconds);
 	note_time(&notes, "parked", job->parked_bytes > 0, job->parked_seconds);
 	if (*job->unparkable)
 		sg_buffer_add(&notes, " (cannot be parked: it %s)", job->unparkable);
+	sg_buffer_add(&notes, " %s", job->command);
 
 	SG_AUTO_FREE char *text = sg_or_die(sg_buffer_take(&notes));
 
-	sg_table_add_text(table, text);
+	sg_table_add_text(table, sg_trim(text));
 }
 
 static void add_row(struct sg_table *table, const struct sg_job_row *job,
                     const struct sg_page_style *style)
 {
-	add_name(table, "  ", job->user);
-	add_name(table, "", job->slot);
+	add_name(table, "  ", job->id);
+	add_name(table, "", job->user);
 	sg_table_add_number(table, 100 * job->use, 0, "%");
 	if (style->graph_width)
 		add_graph(table, job, style);
 	sg_table_add(table, isnan(job->limit_bytes) ? "%.0f/-" : "%.0f/%.0f",
 	             job->memory_bytes / SG_MIB, job->limit_bytes / SG_MIB);
-	sg_table_add_number(table, 100 * job->share, 0, "%");
-	add_duration(table, job->held_back_seconds);
+	sg_table_add_number(table, job->refusals, 0, "");
 	add_duration(table, job->idle_seconds);
-	add_duration(table, job->wall_seconds);
-	add_job(table, job);
+	if (!style->is_narrow) {
+		add_duration(table, job->held_back_seconds);
+		add_duration(table, job->wall_seconds);
+		sg_table_add_number(table, 100 * job->share, 0, "%");
+		add_name(table, "", job->slot);
+	}
+	sg_table_add_number(table, job->pid, 0, "");
+	add_command(table, job);
 }
 
 static char *job_lines(const struct sg_top *top, const struct sg_page_style *style)
 {
-	static const char *const with_graph[] = {"  USER", "SLOT",  ">USE",  "HISTORY", ">MIB/CAP",
-	                                         ">SHARE", ">HELD", ">IDLE", ">TIME",   "JOB"};
-	const char *headings[SG_COUNT(with_graph)];
+	const bool is_wide = !style->is_narrow;
+	const struct {
+		const char *heading;
+		bool is_shown;
+	} all[] = {{"  JOB", true},    {"USER", true},
+	           {">USE", true},     {"HISTORY", style->graph_width},
+	           {">MIB/CAP", true}, {">REFUSED", true},
+	           {">IDLE", true},    {">WAITED", is_wide},
+	           {">TIME", is_wide}, {">SHARE", is_wide},
+	           {"SLOT", is_wide},  {">PID", true},
+	           {"COMMAND", true}};
+	const char *headings[SG_COUNT(all)];
 	struct sg_table table = {.headings = headings};
 
-	for (size_t i = 0; i < SG_COUNT(with_graph); i++)
-		if (style->graph_width || strcmp(with_graph[i], "HISTORY") != 0)
-			headings[table.columns++] = with_graph[i];
+	for (size_t i = 0; i < SG_COUNT(all); i++)
+		if (all[i].is_shown)
+			headings[table.columns++] = all[i].heading;
 	for (const struct sg_job_row *job = top->job_rows; job; job = job->hh.next)
-		add_row(&table, job, style);
+		if (!job->is_hidden)
+			add_row(&table, job, style);
 	return sg_table_text(&table);
 }
 
 /* `job` is the card's first row, if it has any. */
 static char *card_line(const struct sg_top *top, int position, const struct sg_job_row *job)
 {
-	const struct sg_gpu *card = &top->cards.at[position];
+	const struct sg_gpu *card = &top->cards.at[position].gpu;
+	const char *why_lost = top->cards.at[position].why_lost;
 	struct sg_buffer line = {0};
 	double use = 0, bytes = 0;
 	int count = 0;
@@ -144,16 +159,21 @@ static char *card_line(const struct sg_top *top, int position, const struct sg_j
 			bytes += sg_or_zero(job->memory_bytes);
 		}
 	}
-	if (position < top->node_card_count)
+	if (card->number != SG_UNKNOWN)
 		sg_buffer_add(&line, "GPU %d  ", card->number);
 	sg_buffer_add(&line, "%s  %s%s", card->id, card->model, *card->model ? "  " : "");
-	if (count) {
+	if (why_lost) {
+		sg_buffer_add(&line, "LOST: %s", why_lost);
+	} else if (count) {
 		sg_buffer_add(&line, "%d job%s, use %.0f%%, %.0f", count, count == 1 ? "" : "s",
 		              100 * (use < 1 ? use : 1), bytes / SG_MIB);
 		sg_buffer_add(&line, card->memory_bytes ? "/%.0f MiB" : " MiB",
 		              (double)card->memory_bytes / SG_MIB);
+	} else if (top->cards.at[position].is_unseen) {
+		sg_buffer_add(&line, "cannot be checked in this container");
 	} else {
-		sg_buffer_add(&line, "no job");
+		sg_buffer_add(&line, card->memory_bytes ? "no job, %.0f MiB" : "no job",
+		              (double)card->memory_bytes / SG_MIB);
 	}
 	return sg_buffer_take(&line);
 }
@@ -175,13 +195,15 @@ struct sg_page sg_page_make(struct sg_top *top, const struct sg_page_style *styl
 	struct sg_page page = {0};
 
 	add_line(&page, strdup(sg_strsep(&rest, "\n")), SG_PAGE_HEADINGS);
-	for (int card = 0; card < top->cards.count; card++) {
-		add_line(&page, card_line(top, card, job), SG_PAGE_CARD);
+	for (int card = 0; card < (int)top->cards.count; card++) {
+		add_line(&page, card_line(top, card, job),
+		         top->cards.at[card].why_lost ? SG_PAGE_WARNING : SG_PAGE_CARD);
 		for (; job && job->card == card; job = job->hh.next)
-			add_line(&page, strdup(sg_strsep(&rest, "\n")),
-			         job->memory_bytes >= NEAR_CAP * job->limit_bytes
-			                 ? SG_PAGE_JOB_NEAR_CAP
-			                 : SG_PAGE_JOB);
+			if (!job->is_hidden)
+				add_line(&page, strdup(sg_strsep(&rest, "\n")),
+				         job->memory_bytes >= NEAR_CAP * job->limit_bytes
+				                 ? SG_PAGE_WARNING
+				                 : SG_PAGE_JOB);
 	}
 	return page;
 }

@@ -9,11 +9,12 @@ extern const char *const sg_top_orders[];
 struct sg_page_style {
 	int order; /* a position among those */
 	bool is_reversed;
+	bool is_narrow;  /* it leaves out the columns that matter least */
 	int graph_width; /* 0 for no graph */
 	bool has_blocks; /* Unicode's, for the graph */
 };
 
-enum sg_page_role { SG_PAGE_HEADINGS, SG_PAGE_CARD, SG_PAGE_JOB, SG_PAGE_JOB_NEAR_CAP };
+enum sg_page_role { SG_PAGE_HEADINGS, SG_PAGE_CARD, SG_PAGE_JOB, SG_PAGE_WARNING };
 
 /* The first line has the headings. No line has a control character. */
 struct sg_page {

@@ -1,9 +1,7 @@
 /* `top` on a terminal. */
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
-#include <langinfo.h>
 #include <limits.h>
-#include <locale.h>
 #include <poll.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -12,10 +10,13 @@
 
 #include "core/base/text.h"
 #include "top/page.h"
+#include "util/terminal.h"
 
 #define FIXED_LINES 3 /* the title, the headings and the keys */
 #define NARROWEST_GRAPH 8
-#define WIDTH_OF_THE_REST 64
+#define WIDE_FROM 120
+#define NARROW_REST 64 /* the width of all but the graph, with a short command */
+#define WIDE_REST 104
 #define HEADINGS_COLOUR 1
 #define CARD_COLOUR 2
 #define WARNING_COLOUR 3
@@ -85,10 +86,12 @@ static void draw(struct screen *screen)
 		[SG_PAGE_HEADINGS] = A_REVERSE | COLOR_PAIR(HEADINGS_COLOUR),
 		[SG_PAGE_CARD] = A_BOLD | COLOR_PAIR(CARD_COLOUR),
 		[SG_PAGE_JOB] = A_NORMAL,
-		[SG_PAGE_JOB_NEAR_CAP] = A_BOLD | COLOR_PAIR(WARNING_COLOUR),
+		[SG_PAGE_WARNING] = A_BOLD | COLOR_PAIR(WARNING_COLOUR),
 	};
-	int spare = (COLS - WIDTH_OF_THE_REST) / 2, room = LINES - FIXED_LINES;
+	int spare = (COLS - (COLS < WIDE_FROM ? NARROW_REST : WIDE_REST)) / 2;
+	int room = LINES - FIXED_LINES;
 
+	screen->style.is_narrow = COLS < WIDE_FROM;
 	screen->style.graph_width = spare < NARROWEST_GRAPH ? 0 : clamp(spare, 0, SG_TOP_HISTORY);
 
 	struct sg_page page = sg_page_make(screen->top, &screen->style);
@@ -171,8 +174,7 @@ static void run(struct screen *screen, uint64_t interval_ns)
 
 bool sg_top_show(struct sg_top *top, struct sg_page_style style, uint64_t interval_ns)
 {
-	setlocale(LC_CTYPE, "");
-	style.has_blocks = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
+	style.has_blocks = sg_terminal_has_blocks();
 
 	const char *name = sg_env_setting(environ, "TERM");
 	SCREEN *terminal = name && strcmp(name, "dumb") != 0 ? newterm(name, stdout, stdin) : NULL;

@@ -21,9 +21,11 @@ static uint64_t parse_interval_ns(const char *text)
 	return (uint64_t)(seconds * SG_SECOND);
 }
 
-static void parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, char **argv)
+static void parse(struct sg_strings *users, struct sg_page_style *style, uint64_t *interval_ns,
+                  int argc, char **argv)
 {
 	static const struct sg_option options[] = {
+		{"user", .key = 'u', .has_arg = required_argument, .repeats = true},
 		{"sort", .key = 's', .has_arg = required_argument},
 		{"interval", .key = 'i', .has_arg = required_argument},
 		{0}};
@@ -31,6 +33,8 @@ static void parse(struct sg_page_style *style, uint64_t *interval_ns, int argc, 
 	for (int key; (key = sg_next_option(argc, argv, options));) {
 		if (key == 'i')
 			*interval_ns = parse_interval_ns(optarg);
+		else if (key == 'u')
+			sg_strings_add_option(users, "--user");
 		else
 			style->order = sg_choose_or_die("--sort", optarg, sg_top_orders);
 	}
@@ -65,9 +69,7 @@ static int top(int argc, char **argv)
 	struct sg_top model = {0};
 	char directory[PATH_MAX] = "";
 
-	parse(&style, &interval_ns, argc, argv);
-	sg_gpus_discover(&model.cards);
-	model.node_card_count = model.cards.count;
+	parse(&model.users, &style, &interval_ns, argc, argv);
 	sg_top_sample(&model);
 	if (!isatty(STDOUT_FILENO) || !sg_top_show(&model, style, interval_ns))
 		print_snapshot(&model, &style, interval_ns);
@@ -80,11 +82,13 @@ static int top(int argc, char **argv)
 
 SG_COMMAND(top_command) = {
 	.name = "top",
+	.group = SG_FOR_WATCHERS,
 	.summary = "watch the jobs on each card",
-	.help = "usage: slotgpu top [--sort KEY] [--interval SECONDS]\n"
+	.help = "usage: slotgpu top [--user NAME] [--sort KEY] [--interval SECONDS]\n"
 		"Shows each card, and under it each running job of any user. It needs no root.\n"
 		"Where the output is not a terminal, it prints one snapshot.\n"
 		"\n"
+		"  --user NAME         only that user's jobs; give it again for more users\n"
 		"  --sort KEY          use (the default), memory, held, time, user, slot or job\n"
 		"  --interval SECONDS  the time between looks; 1 by default\n"
 		"\n"

@@ -5,50 +5,107 @@
 #include "core/base/text.h"
 #include "core/gpu/limits.h"
 #include "records/job_ad.h"
+#include "records/job_id.h"
+#include "records/words.h"
 #include "usage/reports.h"
 #include "util/classad.h"
 #include "util/json.h"
 #include "util/table.h"
-
-static const char *const readable_headings[] = {
-	"JOB",     "USER",      "SLOT",     "STATE",    "GPU",      ">WALL_S",    ">GPU_S", ">USE",
-	">HELD_S", ">PEAK_MIB", ">CAP_MIB", ">REFUSED", ">GUARDED", ">GPU_HOURS", ">RATIO"};
 
 static double ratio(double part, double whole)
 {
 	return whole > 0 ? part / whole : NAN;
 }
 
-static void add_readable_row(struct sg_table *table, const struct sg_row *row,
+/* ---- The table ---- */
+
+struct job_table {
+	struct sg_table table;
+	const struct sg_usage *usage;
+	struct sg_sums observed;
+	size_t shown;
+};
+
+static void add_notes(struct sg_table *table, const struct sg_analysis *analysis)
+{
+	const struct sg_row *row = analysis->row;
+	const struct {
+		bool holds;
+		const char *word;
+	} notes[] = {{!*row->end, ",running"},
+	             {*row->parent, ",inner"},
+	             {row->degraded == 1, ",degraded"},
+	             {sg_analysis_was_refused(analysis), ",refused"},
+	             {analysis->is_observed && analysis->causes & SG_CAUSE(OWN_CAP), ",over-cap"},
+	             {sg_analysis_has_strayed(analysis), ",strayed"}};
+	char text[80] = ",", *end = text;
+
+	for (size_t i = 0; i < SG_COUNT(notes); i++)
+		if (notes[i].holds)
+			end = stpcpy(end, notes[i].word);
+	sg_table_add_text(table, text + 1);
+}
+
+static void add_readable_row(struct sg_table *table, const struct sg_analysis *analysis,
                              const struct sg_row_gpu *gpu)
 {
-	static const char *const states[2][2] = {{"running", "running,degraded"},
-	                                         {"ended", "ended,degraded"}};
-	double use = ratio(gpu->gpu_seconds, row->wall_seconds),
-	       held = sg_row_seconds_held(row, gpu);
+	const struct sg_row *row = analysis->row;
+	double held = sg_row_seconds_held(row, gpu);
+	char id[SG_SHORT_ID_SIZE];
 
 	if (row->attempt > 1)
-		sg_table_add(table, "%s (%.0f)", row->job, row->attempt);
+		sg_table_add(table, "%s (%.0f)", sg_row_short_id(row, id), row->attempt);
 	else
-		sg_table_add_text(table, row->job);
+		sg_table_add_text(table, sg_row_short_id(row, id));
 	sg_table_add_text(table, row->user);
-	sg_table_add_text(table, row->slot);
-	sg_table_add_text(table, states[*row->end != 0][row->degraded == 1]);
-	sg_table_add_text(table, sg_row_gpu_id(gpu));
-	sg_table_add_number(table, row->wall_seconds, 2, "");
-	sg_table_add_number(table, gpu->gpu_seconds, 2, "");
-	sg_table_add_number(table, use > 1 ? 100 : 100 * use, 0, "%");
-	sg_table_add_number(table, sg_or_zero(gpu->held_back_seconds), 2, "");
-	sg_table_add_number(table, gpu->peak_memory_bytes / SG_MIB, 0, "");
-	sg_table_add_number(table, gpu->memory_limit_bytes / SG_MIB, 0, "");
-	sg_table_add_number(table, row->refused_allocations, 0, "");
-	sg_table_add_number(table, row->guarded_calls, 0, "");
-	sg_table_add_number(table, held / SG_HOUR_SECONDS, 3, "");
-	if (sg_row_is_untouched(gpu))
-		sg_table_add_text(table, "untouched");
+	if (isnan(gpu->number))
+		sg_table_add_text(table, sg_row_gpu_id(gpu));
 	else
-		sg_table_add_number(table, ratio(gpu->gpu_seconds, held), 2, "");
+		sg_table_add_number(table, gpu->number, 0, "");
+	sg_usage_add_hours(table, held, gpu->gpu_seconds, sg_row_seconds_wasted(row, gpu));
+	sg_table_add_text(table, sg_row_is_untouched(gpu)
+	                                 ? "untouched"
+	                                 : sg_words_percent(ratio(gpu->gpu_seconds, held)).text);
+	add_notes(table, analysis);
 }
+
+static void add_readable_rows(const struct sg_row *row, void *context)
+{
+	struct job_table *list = context;
+
+	if (!row->gpu_count && !list->usage->with_cpu_jobs && !list->usage->jobs.job)
+		return;
+
+	struct sg_analysis analysis = sg_analyse(row);
+
+	for (size_t i = 0; i == 0 || i < row->gpu_count; i++)
+		add_readable_row(&list->table, &analysis,
+		                 row->gpu_count ? &row->gpus[i] : &sg_row_no_gpu);
+	if (analysis.is_observed && sg_jobs_count_in_sums(&list->usage->jobs, row))
+		sg_sums_add(&list->observed, &analysis);
+	list->shown++;
+	sg_table_spill(&list->table, false);
+}
+
+static void print_table(struct sg_usage *usage)
+{
+	static const char *const headings[] = {"JOB", "USER", "GPU", SG_HOURS_HEADINGS, "NOTE"};
+	struct job_table list = {.table = {.headings = headings,
+	                                   .columns = SG_COUNT(headings),
+	                                   .most_width = SG_TABLE_WIDTH},
+	                         .usage = usage,
+	                         .observed = {.keys = {SG_BY_USER}, .key_count = 1}};
+
+	sg_usage_visit(usage, add_readable_rows, &list);
+	if (list.shown)
+		sg_table_print(&list.table);
+	else if (usage->jobs.count)
+		sg_complain("none of the jobs had a GPU; --all shows them");
+	sg_usage_print_observed(&list.observed);
+	sg_sums_free(&list.observed);
+}
+
+/* ---- For programs ---- */
 
 /* New columns go at the end. */
 /* clang-format off */
@@ -70,7 +127,10 @@ static void add_readable_row(struct sg_table *table, const struct sg_row *row,
 	COLUMN(number, row, part_offset_seconds) COLUMN(number, gpu, weight) \
 	COLUMN(number, gpu, limit) COLUMN(text, gpu, class) COLUMN(number, gpu, idle_seconds) \
 	COLUMN(number, gpu, paused_seconds) COLUMN(number, gpu, parked_seconds) \
-	COLUMN(number, row, changes) COLUMN(text, row, eviction_asked)
+	COLUMN(number, row, changes) COLUMN(text, row, eviction_asked) \
+	COLUMN(truth, row, unguarded_runtime) COLUMN(text, row, short_id) \
+	COLUMN(number, gpu, number) COLUMN(number, gpu, card_memory_bytes) \
+	COLUMN(number, gpu, limit_wait_seconds) COLUMN(number, gpu, neighbour_wait_seconds)
 /* clang-format on */
 
 #define CSV_HEADING(kind, from, name) #name,
@@ -105,15 +165,11 @@ static void add_csv_row(struct sg_table *table, const struct sg_row *row,
 	CSV_COLUMNS(CSV_CELL)
 }
 
-static void add_rows(const struct sg_row *row, void *context)
+static void add_csv_rows(const struct sg_row *row, void *table)
 {
-	struct sg_table *table = context;
-	bool as_csv = table->headings == csv_headings;
-
 	for (size_t i = 0; i == 0 || i < row->gpu_count; i++)
-		(as_csv ? add_csv_row : add_readable_row)(
-			table, row, row->gpu_count ? &row->gpus[i] : &sg_row_no_gpu);
-	sg_table_spill(table, as_csv);
+		add_csv_row(table, row, row->gpu_count ? &row->gpus[i] : &sg_row_no_gpu);
+	sg_table_spill(table, true);
 }
 
 static bool is_printable_ascii(const char *text)
@@ -171,22 +227,17 @@ static void print_ad(const struct sg_row *row, void *unused)
 	       (unsigned long long)ad.peak_mib, held / SG_HOUR_SECONDS, untouched);
 }
 
-void sg_usage_list(struct sg_jobs *jobs, enum sg_format format)
+void sg_usage_list(struct sg_usage *usage)
 {
-	struct sg_table table = {
-		.headings = format == SG_AS_CSV ? csv_headings : readable_headings,
-		.columns =
-			format == SG_AS_CSV ? SG_COUNT(csv_headings) : SG_COUNT(readable_headings),
-	};
+	struct sg_table csv = {.headings = csv_headings, .columns = SG_COUNT(csv_headings)};
 
-	jobs->skips_messages = format != SG_AS_JSON;
-	sg_jobs_visit(jobs,
-	              format == SG_AS_JSON      ? print_json
-	              : format == SG_AS_CLASSAD ? print_ad
-	                                        : add_rows,
-	              &table);
-	if (format == SG_AS_CSV)
-		sg_table_print_csv(&table);
-	else if (format == SG_AS_TABLE && jobs->count)
-		sg_table_print(&table);
+	usage->jobs.skips_messages = usage->format != SG_AS_JSON;
+	if (usage->format == SG_AS_TABLE) {
+		print_table(usage);
+	} else if (usage->format == SG_AS_CSV) {
+		sg_usage_visit(usage, add_csv_rows, &csv);
+		sg_table_print_csv(&csv);
+	} else {
+		sg_usage_visit(usage, usage->format == SG_AS_JSON ? print_json : print_ad, NULL);
+	}
 }

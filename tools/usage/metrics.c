@@ -120,6 +120,7 @@ void sg_usage_metrics(struct sg_jobs *jobs)
 	sg_prometheus_family("running_jobs",
 	                     "Jobs that have a GPU, less those inside another job.");
 	sg_prometheus_sample("running_jobs", "", (double)all.job_count);
+	sg_prometheus_node();
 	for (size_t m = 0; m < SG_COUNT(metrics); m++) {
 		sg_prometheus_family(metrics[m].name, metrics[m].help);
 		SG_EACH(series, &all)

@@ -3,22 +3,40 @@
 
 #include "core/base/text.h"
 #include "records/jobs.h"
-
-#define SG_HOUR_SECONDS 3600.0
+#include "records/sums.h"
+#include "util/table.h"
 
 enum sg_format { SG_AS_TABLE, SG_AS_JSON, SG_AS_CSV, SG_AS_CLASSAD, SG_AS_PROMETHEUS };
 
-/* Each job by itself, in any format but Prometheus's. */
-void sg_usage_list(struct sg_jobs *jobs, enum sg_format format);
+struct sg_usage {
+	struct sg_jobs jobs;
+	struct sg_sums sums; /* by the keys of --by */
+	enum sg_format format;
+	bool is_sorted, with_cpu_jobs;
+	enum sg_order order;
+};
 
-/* Each running job by itself, for Prometheus. */
+/* Each job by itself, in any format but Prometheus's. */
+void sg_usage_list(struct sg_usage *usage);
+
+/* The node, and each running job by itself, for Prometheus. */
 void sg_usage_metrics(struct sg_jobs *jobs);
 
-/* What --by takes; NULL-terminated. */
-extern const char *const sg_usage_keys[];
+void sg_usage_sum(struct sg_usage *usage);
 
-/* `key` is a position among those. */
-void sg_usage_sum(struct sg_jobs *jobs, int key, enum sg_format format);
+/* As sg_jobs_visit, but in the order that was asked for. */
+void sg_usage_visit(struct sg_usage *usage, sg_jobs_visit_fn *visit, void *context);
+
+/* ---- What the tables for people share ---- */
+
+#define SG_TABLE_WIDTH 80
+#define SG_HOURS_HEADINGS ">HOURS\nHELD", ">HOURS\nUSED", ">HOURS\nWASTED", ">EFFICIENCY"
+
+/* The first three of those cells, from seconds. */
+void sg_usage_add_hours(struct sg_table *table, double held, double used, double wasted);
+
+/* What enforcing would have changed, for each user. It prints nothing unless a job was observed. */
+void sg_usage_print_observed(struct sg_sums *by_user);
 
 /* ---- Prometheus's text format ---- */
 
@@ -30,3 +48,6 @@ void sg_prometheus_family(const char *name, const char *help);
 
 /* A figure that is NaN has no sample. */
 void sg_prometheus_sample(const char *name, const char *labels, double value);
+
+/* The node's health and its cards. */
+void sg_prometheus_node(void);

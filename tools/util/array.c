@@ -28,3 +28,12 @@ void sg_strings_free(struct sg_strings *strings)
 	free(strings->at);
 	*strings = (struct sg_strings){0};
 }
+
+void sg_strings_add_option(struct sg_strings *names, const char *option)
+{
+	SG_EACH_PART(name, optarg, ",") {
+		if (!*name)
+			sg_usage_error("%s needs a name, but got an empty one", option);
+		sg_strings_add(names, "%s", name);
+	}
+}

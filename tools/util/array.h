@@ -28,6 +28,10 @@ struct sg_strings {
 
 /* Adds a string unless the array has it. */
 void sg_strings_add(struct sg_strings *strings, const char *format, ...) SG_PRINTF(2);
+
+/* Adds each name that optarg lists with commas. An empty one is a usage error. */
+void sg_strings_add_option(struct sg_strings *names, const char *option);
+
 bool sg_strings_have(const struct sg_strings *strings, const char *text);
 void sg_strings_free(struct sg_strings *strings);
 

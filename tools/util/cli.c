@@ -16,7 +16,6 @@ const char slotgpu_command = 1;
 
 const char *sg_command_file = "/proc/self/exe";
 
-#define MOST_OPTIONS 32
 #define FIRST_WITHOUT_KEY 256
 
 static const struct sg_command *running = &(const struct sg_command){0};
@@ -100,6 +99,9 @@ static _Noreturn void explain_unknown(const char *word, const struct sg_option *
 	for (; options->name; options++)
 		sg_nearest_offer(&nearest, options->name);
 	sg_nearest_offer(&nearest, "help");
+	if (!nearest.best)
+		sg_usage_error("%s has no option %s; see `slotgpu %s --help`", running->name, word,
+		               running->name);
 	if (!nearest.distance && strchr(word, '='))
 		sg_usage_error("--%s takes no value", nearest.best);
 	sg_usage_error("%s has no option %s; did you mean --%s? See `slotgpu %s --help`",
@@ -123,11 +125,27 @@ void sg_option_shares(bool divides, int most, int *shares)
 	*shares = sg_option_count(divides ? "--divide" : "--repeat", most);
 }
 
-static void store(const struct sg_option *option)
+static void check_repeat(struct sg_option_scan *scan, const struct sg_option *option, int place)
+{
+	const char *before = scan->values[place], *value = optarg ?: "";
+
+	scan->values[place] = value;
+	if (!before || option->repeats || strcmp(before, value) == 0)
+		return;
+	if (!scan->takes_last)
+		sg_usage_error("--%s is given twice, as '%s' and '%s'; give it once", option->name,
+		               before, value);
+	sg_complain("-%s is given twice, so '%s' takes the place of '%s'", option->name, value,
+	            before);
+}
+
+static void store(struct sg_option_scan *scan, const struct sg_option *option, int place)
 {
 	char word[32];
 
 	SG_FORMAT(word, "--%s", option->name);
+	if (option->text || option->count || option->has_arg)
+		check_repeat(scan, option, place);
 	if (option->flag)
 		*option->flag = true;
 	if (option->text)
@@ -136,13 +154,13 @@ static void store(const struct sg_option *option)
 		*option->count = sg_option_count(word, option->most);
 }
 
-int sg_scan_option(__typeof__(getopt_long) *scan, int argc, char **argv,
+int sg_scan_option(struct sg_option_scan *scan, int argc, char **argv,
                    const struct sg_option *options)
 {
-	struct option table[MOST_OPTIONS + 2] = {0};
+	struct option table[SG_MOST_OPTIONS + 2] = {0};
 	int count = 0;
 
-	for (const struct sg_option *each = options; each->name && count < MOST_OPTIONS;
+	for (const struct sg_option *each = options; each->name && count < SG_MOST_OPTIONS;
 	     each++, count++)
 		table[count] = (struct option){
 			each->name, each->text || each->count ? required_argument : each->has_arg,
@@ -150,23 +168,24 @@ int sg_scan_option(__typeof__(getopt_long) *scan, int argc, char **argv,
 	table[count] = (struct option){"help", no_argument, NULL, 'h'};
 	opterr = 0;
 
-	int key = scan(argc, argv, running->letters ?: ":h", table, NULL);
+	int key = scan->next(argc, argv, running->letters ?: ":h", table, NULL);
 
 	if (key == 'h')
 		show_help();
 	for (int i = 0; i < count; i++)
 		if (table[i].val == key)
-			store(&options[i]);
+			store(scan, &options[i], i);
 	return key;
 }
 
 int sg_next_option(int argc, char **argv, const struct sg_option *options)
 {
+	static struct sg_option_scan scan = {.next = getopt_long}; /* a process runs one command */
 	int before, key;
 
 	do {
 		before = optind;
-		key = sg_scan_option(getopt_long, argc, argv, options);
+		key = sg_scan_option(&scan, argc, argv, options);
 	} while (key >= FIRST_WITHOUT_KEY);
 	if (key == ':')
 		sg_usage_error("%s needs a value; see `slotgpu %s --help`", argv[optind - 1],
@@ -203,7 +222,8 @@ int sg_command_run(const struct sg_command *command, int argc, char **argv)
 		fputs(command->help, stderr);
 		return SG_EXIT_USAGE;
 	}
-	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+	    strcmp(argv[1], "help") == 0)
 		show_help();
 	for (size_t i = 0; command->members[i] && i + 1 < SG_COUNT(names); i++)
 		names[i] = command->members[i]->name + strlen(command->name) + 1;

@@ -14,8 +14,12 @@
 
 enum { SG_EXIT_OK = 0, SG_EXIT_FAILURE = 1, SG_EXIT_USAGE = 2 };
 
+/* Who uses a command. The help groups them so. */
+enum sg_command_group { SG_FOR_OWNERS, SG_FOR_WATCHERS, SG_FOR_ADMINS, SG_COMMAND_GROUP_COUNT };
+
 struct sg_command {
 	const char *name, *summary, *help;
+	enum sg_command_group group;
 	int (*run)(int argc, char **argv); /* argv[0] is the subcommand's name */
 
 	/* In place of `run`: the commands under it, such as "condor config", up to a NULL. */
@@ -94,6 +98,7 @@ struct sg_option {
 	const char **text; /* gets the value */
 	int *count, most;  /* gets the value, a whole number from 1 to `most` */
 	int key, has_arg;  /* as in getopt, for an option that the command handles itself */
+	bool repeats;      /* each value counts; else a second one that differs is a usage error */
 };
 
 /*
@@ -102,8 +107,18 @@ struct sg_option {
  */
 int sg_next_option(int argc, char **argv, const struct sg_option *options);
 
+#define SG_MOST_OPTIONS 32
+
+/* Set the first two; the rest starts as zeros. */
+struct sg_option_scan {
+	__typeof__(getopt_long) *next;
+	bool takes_last; /* of an option's two values, and says so, where a failure would cost more
+	                  */
+	const char *values[SG_MOST_OPTIONS];
+};
+
 /* Reads one option with getopt_long or its like, and leaves a wrong one to the caller. */
-int sg_scan_option(__typeof__(getopt_long) *scan, int argc, char **argv,
+int sg_scan_option(struct sg_option_scan *scan, int argc, char **argv,
                    const struct sg_option *options);
 
 /* For after the last option. */

@@ -23,6 +23,24 @@ json_t *sg_json_text(const char *text)
 	return sg_or_die(json_string(ascii));
 }
 
+json_t *sg_json_seconds(uint64_t ns)
+{
+	uint64_t ms = ns / SG_MS + (ns % SG_MS >= SG_MS / 2);
+
+	return json_real((double)ms / 1000);
+}
+
+json_t *sg_json_count(uint64_t value)
+{
+	return json_integer((json_int_t)sg_min(value, INT64_MAX));
+}
+
+void sg_json_put(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) != 0)
+		sg_or_die(NULL);
+}
+
 char *sg_json_line(const json_t *value)
 {
 	SG_AUTO_FREE char *text =

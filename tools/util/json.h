@@ -2,9 +2,19 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 /* null for NULL and "". Bytes that are not UTF-8 become '?'. */
 json_t *sg_json_text(const char *text);
+
+/* To the millisecond. */
+json_t *sg_json_seconds(uint64_t ns);
+
+/* Stops at the largest that JSON's readers take. */
+json_t *sg_json_count(uint64_t value);
+
+/* Gives the value to the object. */
+void sg_json_put(json_t *object, const char *key, json_t *value);
 
 /* One line with its newline, for the caller to free. */
 char *sg_json_line(const json_t *value);

@@ -72,6 +72,14 @@ bool sg_append_lines(int fd, const char *lines)
 	return false;
 }
 
+mode_t sg_output_file_usual_mode(void)
+{
+	mode_t mask = umask(0);
+
+	umask(mask);
+	return 0666 & ~mask;
+}
+
 bool sg_output_file_open(struct sg_output_file *file, const char *name, struct sg_error *error)
 {
 	int named = descriptor_named(name);

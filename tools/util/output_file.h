@@ -9,6 +9,9 @@
 /* The mode of a file that every user's jobs or commands read, whatever the admin's umask. */
 #define SG_EVERYONE_READS 0644
 
+/* The mode that the umask gives any other new file. */
+mode_t sg_output_file_usual_mode(void);
+
 struct sg_output_file {
 	const char *name;
 	char path[PATH_MAX];

@@ -14,6 +14,8 @@
 
 #define MOST_DECIMALS 6
 #define LARGEST_WITH_DECIMALS 1e13
+#define LONGEST_HEADING 32
+#define NARROWEST_CELL 4
 #define SPILL_CELLS 150000
 #define FIRST_CHUNK_BYTES (2 << 20) /* usually holds that many, so that none is moved */
 
@@ -90,6 +92,25 @@ static void pad(struct obstack *line, int count)
 	memset((char *)obstack_next_free(line) - count, ' ', count);
 }
 
+static const char *skip_characters(const char *text, int count)
+{
+	for (; count; count--)
+		while ((*++text & 0xc0) == 0x80)
+			;
+	return text;
+}
+
+/* Names often differ only at their end. */
+static void put_shortened(const char *text, int width, struct obstack *line)
+{
+	int head = (width - 1) / 2, tail = width - 2 - head;
+	const char *end = skip_characters(text, width_of(text) - tail);
+
+	obstack_grow(line, text, (int)(skip_characters(text, head) - text));
+	obstack_grow(line, "..", 2);
+	obstack_grow(line, end, (int)strlen(end));
+}
+
 static void put_aligned(const struct sg_table *table, size_t column, const char *text,
                         struct obstack *line)
 {
@@ -97,7 +118,11 @@ static void put_aligned(const struct sg_table *table, size_t column, const char 
 	bool is_right = table->headings[column][0] == '>';
 
 	pad(line, is_right ? padding : 0);
-	obstack_grow(line, *text ? text : "-", (int)strlen(text) ?: 1);
+	if (padding < 0)
+		put_shortened(text, table->widths[column], line);
+	else
+		obstack_grow(line, *text ? text : "-", (int)strlen(text) ?: 1);
+	padding = padding < 0 ? 0 : padding;
 	if (column + 1 < table->columns)
 		pad(line, (is_right ? 0 : padding) + 2);
 }
@@ -146,9 +171,26 @@ static void print_line(struct obstack *line, FILE *out)
 	obstack_free(line, text);
 }
 
-static const char *heading(const struct sg_table *table, size_t column)
+/* The upper or lower line of a heading. One that has a single line leaves the upper one blank. */
+static const char *heading(const struct sg_table *table, size_t column, bool is_upper,
+                           char room[LONGEST_HEADING])
 {
-	return table->headings[column] + (table->headings[column][0] == '>');
+	const char *text = table->headings[column] + (table->headings[column][0] == '>');
+	const char *newline = strchr(text, '\n');
+
+	if (!is_upper)
+		return newline ? newline + 1 : text;
+	sg_format(room, LONGEST_HEADING, "%.*s", newline ? (int)(newline - text) : 1,
+	          newline ? text : " ");
+	return room;
+}
+
+static int heading_width(const struct sg_table *table, size_t column)
+{
+	char room[LONGEST_HEADING];
+
+	return (int)sg_max(width_of(heading(table, column, true, room)),
+	                   width_of(heading(table, column, false, room)));
 }
 
 static void print_headings(const struct sg_table *table, bool as_csv, struct obstack *line,
@@ -156,12 +198,41 @@ static void print_headings(const struct sg_table *table, bool as_csv, struct obs
 {
 	bool is_bold = !as_csv && out == stdout && isatty(STDOUT_FILENO) &&
 	               !sg_env_setting(environ, "NO_COLOR");
+	size_t upper_columns = 0;
+	char room[LONGEST_HEADING];
 
-	fputs(is_bold ? "\033[1m" : "", out);
 	for (size_t i = 0; i < table->columns; i++)
-		(as_csv ? put_csv : put_aligned)(table, i, heading(table, i), line);
+		upper_columns = strchr(table->headings[i], '\n') ? i + 1 : upper_columns;
+	fputs(is_bold ? "\033[1m" : "", out);
+	for (size_t i = 0; i < upper_columns; i++)
+		put_aligned(table, i, heading(table, i, true, room), line);
+	if (upper_columns) {
+		obstack_blank_fast(line, upper_columns < table->columns ? -2 : 0);
+		obstack_1grow(line, '\n');
+	}
+	for (size_t i = 0; i < table->columns; i++)
+		(as_csv ? put_csv : put_aligned)(table, i, heading(table, i, false, room), line);
 	print_line(line, out);
 	fputs(is_bold ? "\033[0m\n" : "\n", out);
+}
+
+static void narrow_to_fit(struct sg_table *table)
+{
+	int excess = -table->most_width - 2;
+
+	for (size_t i = 0; i < table->columns; i++)
+		excess += table->widths[i] + 2;
+	for (; table->most_width && excess > 0; excess--) {
+		int *widest = &(int){NARROWEST_CELL}, *least = widest;
+
+		for (size_t i = 0; i < table->columns; i++)
+			if (table->headings[i][0] != '>' && table->widths[i] > *widest &&
+			    table->widths[i] > heading_width(table, i))
+				widest = &table->widths[i];
+		if (widest == least)
+			return;
+		--*widest;
+	}
 }
 
 static void widen(int *width, int needed)
@@ -190,9 +261,10 @@ static void print_cells(struct sg_table *table, bool as_csv, FILE *out)
 	if (is_first) {
 		table->widths = sg_or_die(calloc(table->columns, sizeof *table->widths));
 		for (size_t i = 0; i < table->columns; i++)
-			table->widths[i] = width_of(heading(table, i));
+			table->widths[i] = heading_width(table, i);
 	}
 	prepare_cells(table, as_csv);
+	narrow_to_fit(table);
 	if (is_first)
 		print_headings(table, as_csv, &line, out);
 

@@ -5,11 +5,14 @@
 
 #include "core/base/error.h"
 
-/* Set the first two; the rest starts as zeros. */
+/* Set the first three; the rest starts as zeros. */
 struct sg_table {
-	const char *const *headings; /* one that starts with '>' aligns its column right */
+	/* One that starts with '>' aligns its column right. It may have one newline. */
+	const char *const *headings;
 	size_t columns;
-	int *widths; /* NULL until the headings are printed */
+	int most_width; /* if not 0, the widest cells that are aligned left lose their middle to fit
+	                 */
+	int *widths;    /* NULL until the headings are printed */
 
 	struct obstack cells; /* those that are not printed yet, each terminated */
 	size_t count;         /* of those */

@@ -1,9 +1,11 @@
 # shellcheck shell=bash disable=SC2154 # setup sets $dir
-# The programs that read what `usage`, `collect` and `top` write.
+# The programs that read what `usage`, `report`, `collect` and `top` write.
 
-for_tests+=(terminal monitoring)
+for_tests+=(terminal monitoring browser gathering)
 
 debian_terminal() { packages ncurses-base tmux; }
+debian_browser() { packages chromium fonts-dejavu-core; }
+debian_gathering() { packages rsync; }
 
 # Installing these would start services.
 stack_monitoring() {

@@ -1,0 +1,11 @@
+/* The fields of a record that come from its ledger's profile. */
+#pragma once
+
+#include <jansson.h>
+
+#include "records/ledger_copy.h"
+
+/* Each adds to the record, or to its entry for the GPU. A ledger of version 1 has no profile. */
+void sg_record_add_origin(json_t *record, const struct sg_ledger *ledger);
+void sg_record_add_profile(json_t *entry, const struct sg_ledger_gpu *gpu,
+                           const struct sg_ledger_copy *copy);
