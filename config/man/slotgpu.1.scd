@@ -7,7 +7,7 @@ slotgpu - confine and account the GPUs of batch jobs
 # SYNOPSIS
 
 *slotgpu* _command_ [_option_]...++
-*slotgpu* [_command_] *--help*++
+*slotgpu help* [_command_]++
 *slotgpu --version*
 
 # DESCRIPTION
@@ -15,7 +15,8 @@ slotgpu - confine and account the GPUs of batch jobs
 *slotgpu* starts jobs under *libslotgpu*(7), sets up HTCondor and Slurm to do so, and reports on GPUs and jobs.
 A _slot_ is the set of GPUs that one job may use, with its limits on each.
 
-Results go to standard output, and messages to standard error.
+Results go to standard output, and messages to standard error. Two different values for one option are an error, unless
+it may be repeated.
 
 # COMMANDS
 
@@ -23,8 +24,8 @@ Results go to standard output, and messages to standard error.
 
 *slotgpu list* [*--json*]
 
-Show this node's GPUs, or inside a job the job's, with every name that each goes by. The last four columns give a GPU's
-index in each API, or "-" if that API does not show it.
+Show this node's GPUs, or inside a job the job's, with every name that each goes by. An API's column gives a GPU's
+index there, or "-" if that API does not show it.
 
 *--json*
 	Print one JSON object.
@@ -91,6 +92,16 @@ the slot but never widen it. Signals, the terminal and descriptors behave as the
 *--trace*[=_file_]
 	Log how the job finds its GPUs, even with no slot. The log goes to standard error, or to the end of _file_.
 
+## job
+
+*slotgpu job* [_id_] [*--json*] [_history_]...
+
+Show what a running or ended job was given and used, what held it up, and what to request next time. The _id_ is as
+*condor_q* or *squeue* prints it; with none, show the job that this runs in. Each _history_ is read as by *usage*.
+
+*--json*
+	Print one JSON object for each of the job's nodes.
+
 ## set
 
 *slotgpu set* _id_ _option_...
@@ -125,10 +136,13 @@ Let a paused or parked job go on. Only root can end a pause that root began.
 
 ## top
 
-*slotgpu top* [*--sort* _key_] [*--interval* _seconds_]
+*slotgpu top* [*--user* _name_] [*--sort* _key_] [*--interval* _seconds_]
 
 Show each card, and under it each running job of any user. It needs no root. Where the output is not a terminal, print
 one snapshot. The key *q* quits, *s* sorts by the next column, *r* reverses, and the arrows scroll.
+
+*--user* _name_
+	List only this user's jobs. It may be repeated.
 
 *--sort* _key_
 	Sort by *use* (the default), *memory*, *held*, *time*, *user*, *slot* or *job*.
@@ -147,18 +161,41 @@ file, directory or link that cannot be read makes the status 1.
 *--job* _id_
 	Show only that job.
 
+*--user* _name_, *--group* _name_
+	Show only the jobs of this user or group. Each may be repeated.
+
+*--all*
+	Put jobs with no GPU into the table too.
+
 *--since* _time_, *--until* _time_
 	Show only this period. A job that spans either end counts in proportion. A time is written as 2026-12,
 	2026-12-25, "2026-12-25 10:30", today or 7d.
 
 *--by* _key_
-	Show sums for each *user*, *group*, *slot*, *gpu*, *host* or *uid*.
+	Show sums for each *user*, *group*, *day*, *month*, *model*, *gpu*, *host*, *slot*, *uid* or *claimed_user*, or for
+	two of these with a comma between.
+
+*--sort* _key_
+	Sort by *held*, *used*, *wasted*, *efficiency*, *memory*, *jobs* or *name*.
 
 *--json*, *--csv*, *--classad*
 	Print a JSON record on each line, comma-separated rows, or HTCondor ads.
 
 *--prometheus*
-	Print metrics of the running jobs, or of the sums.
+	Print metrics of the node and its running jobs, or of the sums.
+
+## report
+
+*slotgpu report* [*--since* _time_] [*--until* _time_] *-o* _file_ [_history_]...
+
+Write one HTML page that needs no network: the pool's capacity and its hours held and used, by day, group, user and
+model, and the jobs that wasted most. It reads what *usage* reads.
+
+*--since* _time_, *--until* _time_
+	Report on this period, as *usage* does.
+
+*-o*, *--output* _file_
+	Replace _file_ in one step.
 
 ## collect
 

@@ -28,6 +28,22 @@ groups:
         annotations:
           summary: "Job {{ $labels.job_id }} of {{ $labels.user }} was refused GPU memory"
 
+      - alert: SlotgpuGpuLost
+        expr: slotgpu_gpu_lost == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has lost the GPU {{ $labels.gpu }}; run `slotgpu doctor` there"
+
+      - alert: SlotgpuNodeUnhealthy
+        expr: slotgpu_node_healthy == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot confine or record GPU jobs; run `slotgpu doctor` there"
+
       - alert: SlotgpuMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?slotgpu.prom"} > 600
         labels:
