@@ -179,10 +179,11 @@ void sg_sum_merge(struct sg_sum *sum, const struct sg_sum *other)
 
 double sg_sum_known(const struct sg_sum *sum, enum sg_figure figure)
 {
-	return (figure == SG_USED_TIME || figure == SG_WASTED_TIME) && !sum->measured_gpus &&
-	                       sum->figures[SG_HELD_TIME] > 0
-	               ? NAN
-	               : sum->figures[figure];
+	bool is_unmeasured = sum->measured_gpus == 0 && sum->figures[SG_HELD_TIME] > 0;
+
+	if (is_unmeasured && (figure == SG_USED_TIME || figure == SG_WASTED_TIME))
+		return NAN;
+	return sum->figures[figure];
 }
 
 /* ---- Sorting ---- */

@@ -46,8 +46,8 @@ static double grid_step(double most)
 
 static void begin(struct chart *chart, const char *title, const char *unit)
 {
-	double step = grid_step(chart->most),
-	       lines = (double)(int)(chart->most / step + 0.999) ?: 1;
+	double step = grid_step(chart->most);
+	int lines = (int)(chart->most / step + 0.999) ?: 1;
 	size_t every = 1 + (size_t)(LABEL_WIDTH / bar_width(chart));
 
 	chart->most = step * lines;

@@ -124,6 +124,8 @@ struct sg_bars sg_pool_bars(struct sg_pool *pool, const struct sg_period *period
 		        MOST_MONTH_BARS * sizeof *bars.at);
 		bars.count = MOST_MONTH_BARS;
 	}
+	if (!bars.count)
+		return bars;
 	SG_EACH(bar, &bars) {
 		bar->sum = sg_or_die(calloc(1, sizeof *bar->sum));
 		bar->sum->figures[SG_RATIO] = NAN;

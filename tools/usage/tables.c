@@ -11,8 +11,8 @@ void sg_usage_add_hours(struct sg_table *table, double held, double used, double
 
 static bool would_change(const struct sg_sum *sum)
 {
-	return sum->figures[SG_WOULD_REFUSE] || sum->figures[SG_WOULD_SLOW] ||
-	       sum->figures[SG_STRAYED];
+	return sum->figures[SG_WOULD_REFUSE] > 0 || sum->figures[SG_WOULD_SLOW] > 0 ||
+	       sum->figures[SG_STRAYED] > 0;
 }
 
 void sg_usage_print_observed(struct sg_sums *by_user)
@@ -24,7 +24,7 @@ void sg_usage_print_observed(struct sg_sums *by_user)
 		.headings = headings, .columns = SG_COUNT(headings), .most_width = SG_TABLE_WIDTH};
 	const struct sg_sum *total = by_user->total;
 
-	if (!total || !total->figures[SG_OBSERVED])
+	if (!total || total->figures[SG_OBSERVED] == 0)
 		return;
 	printf("\n%s ran under `mode = observe`. %s\n",
 	       sg_words_count(total->figures[SG_OBSERVED], "job").text,
@@ -32,7 +32,7 @@ void sg_usage_print_observed(struct sg_sums *by_user)
 	                           : "None passed its limits or strayed.");
 	sg_sums_sort(by_user, SG_BY_NAME);
 	SG_EACH_SUM(sum, by_user) {
-		if (!would_change(sum) && !sum->figures[SG_OUT_OF_MEMORY])
+		if (!would_change(sum) && sum->figures[SG_OUT_OF_MEMORY] == 0)
 			continue;
 		sg_table_add_text(&table, sum->names[0]);
 		for (enum sg_figure i = SG_OBSERVED; i <= SG_OUT_OF_MEMORY; i++)
