@@ -50,5 +50,6 @@ def measure_state(report):
         multiply_ledger(node.state, node.record()["run"], count)
         node.env.update(SLOTGPU_STATE_DIR=node.state, TMPDIR=node.directory)
         keep_history(node)
+        cost(node, "usage")  # fills the page cache
         for command in ("usage", "top", "collect"):
             report.row(f"{command}, {count:,} jobs", "{:5.2f} s {:4.0f} MB".format(*cost(node, command)))
