@@ -50,8 +50,7 @@ static bool is_own(const struct sg_row *row)
 	return strcmp(row->user, sg_unix_user(geteuid())->name) == 0;
 }
 
-/* This user's comes before another's, an outer job before its namesake inside, and then the latest.
- */
+/* First this user's, then an outer job before its namesake inside, and then the latest. */
 static int by_preference(const void *a, const void *b)
 {
 	const struct sg_row *left = a, *right = b;
