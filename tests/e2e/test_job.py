@@ -137,7 +137,8 @@ def test_a_name_that_a_user_gave_does_not_hide_the_schedulers_job(host):
 
 def test_the_last_run_is_shown_on_each_of_its_nodes(host):
     later = {"job": "12", "attempt": 2, "start": "2026-11-11T10:00:00Z"}
-    past = history(host, record(1, job="12"), record(2, host="a", **later), record(3, host="b", **later))
+    requeued = record(1, job="12", start="2026-11-11T09:00:00Z", wall_seconds=3600)
+    past = history(host, requeued, record(2, host="a", **later), record(3, host="b", **later))
     pages = host.tool("job", "12", "--json", past).lines
     assert sorted(json.loads(line)["record"]["host"] for line in pages) == ["a", "b"]
     assert "slotgpu job 0000000000000001" in host.tool("job", "12", past).err

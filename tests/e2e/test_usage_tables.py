@@ -113,6 +113,8 @@ def test_under_observe_it_says_who_would_be_refused_apart_from_real_failures(nvi
     assert result.lines[-1].split()[1:] == ["4", "1", "0", "1", "1"]
     assert sums(nvidia.tool("usage", "--by", "user", "--json"), "observed_jobs", "would_be_refused_jobs",
                 "strayed_jobs", "out_of_memory_jobs") == [(4, 1, 1, 1)]
+    alone = nvidia.tool("usage", "--job", "full")
+    assert "None passed its limits" in alone.out and alone.lines[-1].split()[1:] == ["1", "0", "0", "0", "1"]
 
 
 @pytest.mark.parametrize("options, words", [
