@@ -8,7 +8,7 @@ import pytest
 from history import ALLOCATOR, WAITER, ask, eventually, gpu, keep_history, multiply_ledger, read, started
 from history import record as made_up
 from marks import as_root, timed
-from simnode import GIB, MIB, ROOT, TOOL, finish
+from simnode import GIB, MIB, ROOT, TOOL, finish, objects_of
 
 # Dies just before the call that changes a file for the Nth time. A write gets half-way first.
 KILLER = r"""
@@ -43,9 +43,8 @@ int main(int argc, char **argv)
 @pytest.fixture(scope="module")
 def caller(tmp_path_factory):
     """Calls the functions that other commands use."""
-    directory, objects = tmp_path_factory.mktemp("caller"), TOOL.parent / "obj"
-    subprocess.run(["ar", "rcT", directory / "all.a", *objects.glob("tools/**/*.o"),
-                    *objects.glob("shim/core/*/*.o")], check=True)
+    directory = tmp_path_factory.mktemp("caller")
+    subprocess.run(["ar", "rcT", directory / "all.a", *objects_of("tools/**/*.c", "shim/core/*/*.c")], check=True)
     subprocess.run(["cc", f"-I{ROOT}/tools", f"-I{ROOT}/shim", "-o", directory / "caller", "-xc", "-", "-xnone",
                     directory / "all.a", "-ljansson", "-lyajl", "-lz"], input=CALLER, text=True, check=True)
     return directory / "caller"

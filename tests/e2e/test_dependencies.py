@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from binaries import SANITIZED, SANITIZER_OPTIONS, compile_c, damaged_copies, library, program
-from simnode import MAIN, PROGRAMS, ROOT, TESTS
+from simnode import MAIN, ROOT, TESTS, objects_of
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"
@@ -15,10 +15,10 @@ RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpa
 @pytest.fixture(scope="module")
 def closure(tmp_path_factory):
     """Runs tests/inspect/closure.c, and gives its rows by their first word."""
-    driver, objects = tmp_path_factory.mktemp("closure") / "closure", PROGRAMS.parent / "obj"
+    driver = tmp_path_factory.mktemp("closure") / "closure"
     subprocess.run([*SANITIZED, "-o", driver, TESTS / "inspect/closure.c", *ROOT.glob("tools/elf/*.c"),
-                    ROOT / "tools/util/array.c", objects / "tools/util/cli.o",
-                    *objects.glob("shim/core/*/*.o"), "-lelf"], check=True)
+                    ROOT / "tools/util/array.c", *objects_of("tools/util/cli.c", "shim/core/*/*.c"), "-lelf"],
+                   check=True)
 
     def run(*words, **options):
         rows = {"object": [], "problem": [], "candidate": [], "error": []}

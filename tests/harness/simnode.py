@@ -51,6 +51,12 @@ STANDIN_OPENCL = {"OCL_ICD_VENDORS": PROGRAMS / "lib/libstandin-opencl.so"}
 STANDIN_MIG = {"LD_LIBRARY_PATH": PROGRAMS / "mig"}
 
 
+def objects_of(*patterns):
+    """The compiled form of those sources. The build directory may also hold objects whose sources are gone."""
+    return [PROGRAMS.parent / "obj" / source.relative_to(ROOT).with_suffix(".o")
+            for pattern in patterns for source in ROOT.glob(pattern)]
+
+
 def why_missing(part):
     """None if `tests/sim/setup` got the part."""
     if (CACHE / part / ".complete").exists():
