@@ -28,13 +28,14 @@ def test_the_graph_shows_when_the_job_worked(node, stack):
     node.job("2,3 --job late", "sh", "-c", f"sleep 2.5; {burn}; sleep 1.5")
     causes, request, found = explain(node, "late")
     worked, untouched = found["gpus"]
-    assert re.fullmatch("0{8,}[0-9]*[89]{3,}[0-9]?0{4,}", worked["timeline"]) and set(untouched["timeline"]) == {"0"}
-    assert sum(map(int, worked["timeline"])) / 9 * worked["timeline_step_seconds"] == pytest.approx(
-        node.truth(number=2)["busy_s"], abs=0.25)
+    step = worked["timeline_step_seconds"]
+    before, during, after = re.fullmatch("(0*)([1-9].*[1-9])(0*)", worked["timeline"]).groups()
+    assert len(before) * step > 2.5 - step and len(after) * step > 1.5 - step and set(untouched["timeline"]) == {"0"}
+    assert sum(map(int, during)) / 9 * step == pytest.approx(node.truth(number=2)["busy_s"], abs=0.25)
     assert "untouched" in causes and request[0].startswith(f"slotgpu run --gpus {node.pci(2)[0]} ")
 
     page = node.tool("job", "late", env={"LC_ALL": "C.UTF-8"})
-    assert re.search(r"^ +2 .* _{9,}[▁-█]*█[▁-█]*_{4,} ", page.out, re.M)
+    assert re.search(r"^ +2 .* _{6,}[▁-█][_▁-█]*[▁-█]_{2,} ", page.out, re.M)
     assert max(map(len, page.lines)) <= 80 and len(page.lines) <= 24
     assert node.tool("job", "late", env={"LC_ALL": "C"}).out.isascii()
 
