@@ -38,16 +38,6 @@ static int number_on_node(const struct sg_node *node, const struct sg_gpu *gpu)
 	return card ? card->number : SG_UNKNOWN;
 }
 
-static void take_common_names(struct sg_gpus *gpus)
-{
-	SG_EACH_GPU(gpu, gpus) {
-		const struct sg_gpu *card = sg_gpus_find(sg_node_cards(), gpu->id);
-
-		if (card && *card->model)
-			SG_COPY(gpu->model, card->model);
-	}
-}
-
 static void add_row(struct sg_table *table, const struct sg_node *node, const struct sg_gpu *gpu)
 {
 	const struct sg_runtime_query *query = &node->query;
@@ -169,7 +159,8 @@ static int list(int argc, char **argv)
 	sg_node_load(&node);
 	sg_gpus_append_all(&gpus, node.scope.gpus);
 	sg_node_keep_usable(&node, &gpus);
-	take_common_names(&gpus);
+	SG_EACH_GPU(gpu, &gpus)
+		sg_take_card_name(gpu);
 	find_other_devices(&node, &others);
 	(as_json ? print_json : print_table)(&node, &gpus, &others);
 	return SG_EXIT_OK;

@@ -78,7 +78,6 @@ static void check_without_slot(const struct run_request *request)
 
 static bool write_report(const json_t *record, struct sg_output_file *file, struct sg_error *error)
 {
-
 	if (!record)
 		return SG_FAIL_IN(error, "cannot write %s: ", file->name);
 

@@ -5,6 +5,7 @@
 
 #include "core/base/system.h"
 #include "core/base/text.h"
+#include "records/words.h"
 #include "util/array.h"
 #include "util/cli.h"
 #include "util/json.h"
@@ -46,7 +47,7 @@ const char *sg_phrase_quoted(const char *word)
 
 const char *sg_phrase_count(int count, const char *singular)
 {
-	return sg_phrase("%d %s%s", count, singular, count == 1 ? "" : "s");
+	return sg_phrase("%s", sg_words_count(count, singular).text);
 }
 
 const char *sg_phrase_ids(const struct sg_gpus *gpus)

@@ -90,11 +90,9 @@ bool sg_health_survey(struct sg_health *health, struct sg_card_list *cards)
 		sg_gpus_discover(&health->site.gpus);
 	sg_health_ask_driver(health);
 	SG_EACH_GPU(gpu, &health->site.gpus) {
-		const struct sg_gpu *named = sg_gpus_find(sg_node_cards(), gpu->id);
 		bool is_unseen = is_out_of_reach(health, gpu);
 
-		if (named && *named->model)
-			SG_COPY(gpu->model, named->model);
+		sg_take_card_name(gpu);
 		SG_APPEND(cards, (struct sg_listed_card){
 					 *gpu, is_unseen ? NULL : sg_health_why_lost(health, gpu),
 					 is_unseen});

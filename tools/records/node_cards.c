@@ -58,6 +58,14 @@ const struct sg_gpus *sg_node_cards(void)
 	return &node;
 }
 
+void sg_take_card_name(struct sg_gpu *gpu)
+{
+	const struct sg_gpu *card = sg_gpus_find(sg_node_cards(), gpu->id);
+
+	if (card && *card->model)
+		SG_COPY(gpu->model, card->model);
+}
+
 static uint64_t known_size(const struct sg_ledger_gpu *gpu)
 {
 	const struct sg_gpu *card = sg_gpus_find(sg_node_cards(), gpu->id);

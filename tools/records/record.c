@@ -23,11 +23,6 @@ static json_t *timestamp(uint64_t ns)
 	return sg_json_text(text);
 }
 
-static json_t *bytes_of(uint64_t pages)
-{
-	return sg_json_count(sg_times(pages, SG_PAGE_BYTES));
-}
-
 static const char *method_word(uint32_t methods)
 {
 	static const char *const words[] = {"unused", "sampled", "events", "sampled+events"};
@@ -120,7 +115,7 @@ static void describe_activity(json_t *entry, const struct sg_ledger_gpu *gpu,
 	sg_json_put(entry, "paused_seconds", sg_json_seconds(control->paused_ns + paused_ns));
 	sg_json_put(entry, "parked_seconds", sg_json_seconds(activity->parked_ns + parked_ns));
 	sg_json_put(entry, "parked_bytes",
-	            copy->has_ended ? json_null() : bytes_of(activity->parked_pages));
+	            copy->has_ended ? json_null() : sg_record_bytes(activity->parked_pages));
 	sg_json_put(entry, "unparkable",
 	            sg_json_text(copy->has_ended ? NULL : sg_obstacle_text(activity->obstacle)));
 }
@@ -153,11 +148,12 @@ static json_t *describe_gpu(const struct sg_ledger_gpu *gpu, const struct sg_led
 	            method ? sg_json_seconds(gpu->sharing.contended_ns) : json_null());
 	sg_json_put(entry, "held_back_seconds", sg_json_seconds(gpu->sharing.held_back_ns));
 	sg_json_put(entry, "method", sg_json_text(method));
-	sg_json_put(entry, "peak_memory_bytes", bytes_of(gpu->memory.peak_pages));
+	sg_json_put(entry, "peak_memory_bytes", sg_record_bytes(gpu->memory.peak_pages));
 	sg_json_put(entry, "memory_limit_bytes",
 	            cap_bytes ? sg_json_count(cap_bytes) : json_null());
 	sg_json_put(entry, "memory_bytes",
-	            copy->has_ended ? json_null() : bytes_of(pages_on_card(copy->ledger, gpu)));
+	            copy->has_ended ? json_null()
+	                            : sg_record_bytes(pages_on_card(copy->ledger, gpu)));
 	describe_limits(entry, copy->ledger);
 	describe_activity(entry, gpu, copy);
 	sg_json_put(entry, "number",

@@ -21,11 +21,6 @@ void sg_record_add_origin(json_t *record, const struct sg_ledger *ledger)
 	PUT(record, "slivers", *origin.scheduler ? json_boolean(origin.has_slivers) : json_null());
 }
 
-static json_t *bytes_of(uint64_t pages)
-{
-	return sg_json_count(sg_times(pages, SG_PAGE_BYTES));
-}
-
 static json_t *after_start(const struct sg_ledger *ledger, uint64_t ns)
 {
 	return sg_json_seconds(ns - sg_min(ledger->identity.start_ns, ns));
@@ -60,7 +55,7 @@ static void add_memory(json_t *entry, const struct sg_profile *profile,
 
 	PUT(entry, "memory_wait_seconds", sg_json_seconds(profile->memory_wait_ns));
 	PUT(entry, "largest_allocation_bytes",
-	    profile->largest_pages ? bytes_of(profile->largest_pages) : json_null());
+	    profile->largest_pages ? sg_record_bytes(profile->largest_pages) : json_null());
 	PUT(entry, "preallocator",
 	    sg_json_text(preallocator < SG_PREALLOCATOR_COUNT ? preallocators[preallocator]
 	                                                      : NULL));
@@ -68,7 +63,7 @@ static void add_memory(json_t *entry, const struct sg_profile *profile,
 		return;
 	PUT(entry, "cap_refusals", sg_json_count(profile->cap_refusals));
 	PUT(entry, "full_card_refusals", sg_json_count(profile->full_refusals));
-	PUT(entry, "wanted_memory_bytes", bytes_of(profile->wanted_pages));
+	PUT(entry, "wanted_memory_bytes", sg_record_bytes(profile->wanted_pages));
 	PUT(entry, "first_refusal_seconds", after_start(ledger, profile->first_refusal_ns));
 	PUT(entry, "last_refusal_seconds", after_start(ledger, profile->last_refusal_ns));
 }

@@ -145,12 +145,16 @@ static void add_by_days(struct sg_sums *sums, struct job_piece piece)
 	}
 }
 
+bool sg_sums_are_by_time(const struct sg_sums *sums)
+{
+	for (int i = 0; i < sums->key_count; i++)
+		if (sums->keys[i] == SG_BY_DAY || sums->keys[i] == SG_BY_MONTH)
+			return true;
+	return false;
+}
+
 void sg_sums_add(struct sg_sums *sums, const struct sg_analysis *analysis)
 {
-	bool is_by_time = false;
-
-	for (int i = 0; i < sums->key_count; i++)
-		is_by_time |= sums->keys[i] == SG_BY_DAY || sums->keys[i] == SG_BY_MONTH;
 	sums->total = sums->total ?: make_sum("total", sizeof "total");
 	sums->job_count++;
 	SG_EACH_ROW_GPU(gpu, analysis->row) {
@@ -158,7 +162,7 @@ void sg_sums_add(struct sg_sums *sums, const struct sg_analysis *analysis)
 		                          sg_or_zero(analysis->row->part_offset_seconds) == 0, ""};
 
 		add_piece(sums->total, &piece, sums->job_count);
-		if (is_by_time)
+		if (sg_sums_are_by_time(sums))
 			add_by_days(sums, piece);
 		else if (sums->key_count)
 			add_piece(sum_for(sums, &piece), &piece, sums->job_count);

@@ -63,6 +63,9 @@ struct sg_sums {
 #define SG_EACH_SUM(each, sums) \
 	for (const struct sg_sum *(each) = (sums)->by_name; (each); (each) = (each)->hh.next)
 
+/* Whether a key is the day or the month. */
+bool sg_sums_are_by_time(const struct sg_sums *sums);
+
 /* A job's seconds are split between days or months. Its counts go to the one in which it began. */
 void sg_sums_add(struct sg_sums *sums, const struct sg_analysis *analysis);
 

@@ -216,15 +216,11 @@ void sg_usage_sum(struct sg_usage *usage)
 {
 	struct summing summing = {usage, {.keys = {SG_BY_USER}, .key_count = 1}};
 	struct sg_sums *sums = &usage->sums;
-	bool is_by_time = false;
+	enum sg_order usual = sg_sums_are_by_time(sums) ? SG_BY_NAME : SG_MOST_HELD;
 
-	for (int i = 0; i < sums->key_count; i++)
-		is_by_time |= sums->keys[i] == SG_BY_DAY || sums->keys[i] == SG_BY_MONTH;
 	usage->jobs.skips_messages = true;
 	sg_jobs_visit(&usage->jobs, add_job, &summing);
-	sg_sums_sort(sums, usage->is_sorted ? usage->order
-	                   : is_by_time     ? SG_BY_NAME
-	                                    : SG_MOST_HELD);
+	sg_sums_sort(sums, usage->is_sorted ? usage->order : usual);
 	if (usage->format == SG_AS_PROMETHEUS) {
 		print_metrics(sums);
 	} else if (usage->format == SG_AS_CSV) {

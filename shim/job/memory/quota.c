@@ -117,10 +117,11 @@ bool sg_quota_waits(struct sg_charge *charge)
 	uint64_t now_ns = sg_monotonic_ns();
 
 	sg_recorder_check(now_ns);
-	for (int depth = 0; charge->card && depth < SG_MAX_NESTING; depth++)
-		if (charge->card->entries[depth])
-			sg_recorder_activity(charge->card, depth)->profile.memory_wait_ns +=
-				now_ns - start_ns;
+	if (!charge->card)
+		return true;
+	SG_EACH_ENTRY(depth, charge->card)
+		sg_recorder_activity(charge->card, depth)->profile.memory_wait_ns +=
+			now_ns - start_ns;
 	return true;
 }
 
