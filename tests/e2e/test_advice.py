@@ -77,10 +77,17 @@ def test_one_node_of_several_says_so(host):
 @pytest.mark.parametrize("fields, of_gpu, causes, wanted", [
     ({}, IDLE, ["idle"], sliver(4)),
     ({}, {**QUARTER, "held_back_seconds": 2000.0}, ["held-back"], ["request_gpus = 1"]),
+    ({}, {**QUARTER, "contended_seconds": 900.0}, ["held-back"], ["request_gpus = 1"]),
+    ({}, {**QUARTER, "contended_seconds": 10.0}, [], []),
     ({"refused_allocations": 1}, QUARTER, ["out-of-memory"], []),
     ({"refused_allocations": 1, "first_message": "slot1 is capped at 20480 MiB"}, QUARTER, ["cap"], sliver(24))])
 def test_a_record_of_the_first_release_says_only_what_it_knows(host, fields, of_gpu, causes, wanted):
     assert explain(host, record(1, gpus=[gpu(**of_gpu)], **fields))[:2] == (causes, wanted)
+
+
+def test_an_old_record_of_a_shared_card_claims_no_length_for_its_wait(host):
+    text = explain(host, record(1, gpus=[gpu(**QUARTER, contended_seconds=900.0)]))[2]
+    assert "during 15m00s of its work" in text and "does not say how long it waited" in text
 
 
 def test_doctor_gives_the_same_cause_and_request(host):

@@ -1,5 +1,6 @@
 """`slotgpu report`, as headless Chromium shows it."""
 import json
+import math
 import os
 import pty
 import re
@@ -148,3 +149,10 @@ def test_the_manual_gathers_the_nodes_histories(host):
     (host.directory / "node1/usage.jsonl").rename(host.directory / "node1/usage.jsonl.1")
     (host.directory / "node1/usage.jsonl").write_text(lines(record(4), record(5)))
     assert gather() == 5
+
+
+def test_use_that_was_not_measured_is_never_shown_as_none(host):
+    page = write(host, [job(1, gpus=[profiled(gpu_seconds=None, method=None)])])
+    found, text = tiles(page), page.read_text()
+    assert found["held"] == 1 and all(math.isnan(found[name]) for name in ("used", "wasted", "freeable"))
+    assert "1.0 card-hours held, use not known" in text and "would have freed" not in text

@@ -66,7 +66,10 @@ static void check_memory(struct evidence *found, const struct sg_row_gpu *gpu)
 		find(found, SG_CAUSE_PREALLOCATION, gpu, largest);
 }
 
-/* Returns the time for which its work waited. The first release's records do not say for what. */
+/*
+ * Returns the time for which its work waited. The first release's records do not say for what, and
+ * of a wait on the card they have only the time in which others worked there too.
+ */
 static double check_waits(struct evidence *found, const struct sg_row_gpu *gpu)
 {
 	const struct sg_row *row = found->analysis.row;
@@ -75,8 +78,10 @@ static double check_waits(struct evidence *found, const struct sg_row_gpu *gpu)
 	if (found->analysis.is_observed && gpu->gpu_seconds > gpu->limit * row->wall_seconds)
 		find(found, SG_CAUSE_OWN_LIMIT, gpu, gpu->gpu_seconds);
 	if (isnan(gpu->limit_wait_seconds)) {
-		find_wait(found, SG_CAUSE_HELD_BACK, gpu, gpu->held_back_seconds);
-		return sg_or_zero(gpu->held_back_seconds);
+		double waited = larger(sg_or_zero(gpu->held_back_seconds), gpu->contended_seconds);
+
+		find_wait(found, SG_CAUSE_HELD_BACK, gpu, waited);
+		return waited;
 	}
 	find_wait(found, SG_CAUSE_OWN_LIMIT, gpu, gpu->limit_wait_seconds);
 	find_wait(found, SG_CAUSE_NEIGHBOUR, gpu, gpu->neighbour_wait_seconds);

@@ -80,6 +80,18 @@ static void tell_limit(struct sg_buffer *out, const struct sg_analysis *analysis
 	add_wait(out, analysis->row, gpu->limit_wait_seconds);
 }
 
+static void tell_held_back(struct sg_buffer *out, const struct sg_row *row,
+                           const struct sg_row_gpu *gpu)
+{
+	if (gpu->contended_seconds > sg_or_zero(gpu->held_back_seconds))
+		return sg_buffer_add(
+			out,
+			"Neighbours worked on %s during %s of its work. Its record does not say how long it waited.",
+			CARD(gpu), TIME(gpu->contended_seconds));
+	sg_buffer_add(out, "Its limit or its neighbours held it back on %s", CARD(gpu));
+	add_wait(out, row, gpu->held_back_seconds);
+}
+
 static void tell_idle(struct sg_buffer *out, const struct sg_row *row, const struct sg_row_gpu *gpu)
 {
 	sg_buffer_add(out, "It left %s idle: it used it for %s of %s.", CARD(gpu),
@@ -144,8 +156,7 @@ static void tell_of_gpu(struct sg_buffer *out, const struct sg_analysis *analysi
 		              CARD(gpu));
 		return add_wait(out, row, gpu->neighbour_wait_seconds);
 	case SG_CAUSE_HELD_BACK:
-		sg_buffer_add(out, "Its limit or its neighbours held it back on %s", CARD(gpu));
-		return add_wait(out, row, gpu->held_back_seconds);
+		return tell_held_back(out, row, gpu);
 	case SG_CAUSE_PAUSED:
 		sg_buffer_add(out, "It was paused");
 		return add_wait(out, row, gpu->paused_seconds);

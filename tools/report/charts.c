@@ -112,9 +112,11 @@ void sg_chart_hours(FILE *out, const struct sg_bars *bars)
 	add_legend(&chart, 1, "held", "Held by jobs", false);
 	add_legend(&chart, 2, "used", "Used", false);
 	SG_EACH(bar, bars) {
-		fprintf(out, "<g><title>%s: %.1f card-hours held, %.1f used</title>", bar->name,
-		        bar->sum->figures[SG_HELD_TIME] / SG_HOUR_SECONDS,
-		        bar->sum->figures[SG_USED_TIME] / SG_HOUR_SECONDS);
+		double used = sg_sum_known(bar->sum, SG_USED_TIME) / SG_HOUR_SECONDS;
+
+		fprintf(out, "<g><title>%s: %.1f card-hours held, ", bar->name,
+		        bar->sum->figures[SG_HELD_TIME] / SG_HOUR_SECONDS);
+		fprintf(out, isnan(used) ? "use not known</title>" : "%.1f used</title>", used);
 		add_bar(&chart, bar, "capacity", bar->capacity);
 		add_bar(&chart, bar, "held", bar->sum->figures[SG_HELD_TIME]);
 		add_bar(&chart, bar, "used", bar->sum->figures[SG_USED_TIME]);

@@ -117,6 +117,7 @@ static void put_summary(FILE *out, const struct sg_pool *pool, const struct sg_b
 {
 	const struct sg_sum *total = pool->sums[SG_POOL_USERS].total;
 	double unmeasured = total->figures[SG_HELD_TIME] - total->measured_held;
+	double freeable = isnan(sg_sum_known(total, SG_USED_TIME)) ? NAN : pool->freeable;
 
 	fprintf(out, "<p class='note'>%s to %s. %s jobs began, on %s with %s.</p>\n<dl>",
 	        sg_day_at(bars->since).text,
@@ -130,9 +131,13 @@ static void put_summary(FILE *out, const struct sg_pool *pool, const struct sg_b
 	put_hours_tile(out, "wasted", "Hours wasted", sg_sum_known(total, SG_WASTED_TIME));
 	put_tile(out, "efficiency", "Efficiency", total->figures[SG_RATIO],
 	         sg_words_percent(total->figures[SG_RATIO]).text);
-	put_hours_tile(out, "freeable", "Sharing would free", pool->freeable);
+	put_hours_tile(out, "freeable", "Sharing would free", freeable);
+	if (isnan(freeable)) {
+		fputs("</dl>\n<p>Use was not measured in any of the hours held.</p>\n", out);
+		return;
+	}
 	fprintf(out, "</dl>\n<p>Smaller shares of a card would have freed %s card-hours.",
-	        hours(pool->freeable).text);
+	        hours(freeable).text);
 	if (pool->maybe_freeable > 0)
 		fprintf(out,
 		        " They might have freed up to %s more, on cards whose size was not recorded.",
